@@ -1,0 +1,144 @@
+"""Check that an environment is one that a shield's guarantee holds for."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from shieldc_runtime import rows
+from shieldc_runtime.binding import Binding, altering_wrappers
+from shieldc_runtime.dynamics import Dynamics
+from shieldc_runtime.errors import ModelError, ModelMismatchError
+from shieldc_runtime.hashing import dynamics_hashes
+from shieldc_runtime.labelling import LabelFn, classify
+from shieldc_runtime.model import Model
+from shieldc_runtime.readers import read_table, read_tiles
+from shieldc_runtime.shield import Shield
+
+_OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
+
+
+def discrete_size(space: Any) -> int | None:
+    """The size of a zero-based `Discrete`, or None for any other space."""
+    return int(space.n) if isinstance(space, spaces.Discrete) and space.start == 0 else None
+
+
+def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None:
+    """`observations` is None where an observation is not the state."""
+    if discrete_size(actions) != shield.n_actions:
+        raise ModelMismatchError(
+            f"The shield is for the action space Discrete({shield.n_actions}), not {actions}."
+        )
+    if observations is not None and discrete_size(observations) != shield.n_states:
+        raise ModelMismatchError(
+            f"The shield is for the observation space Discrete({shield.n_states}), not "
+            f"{observations}. Use the environment that it was compiled for, and put wrappers "
+            "that change observations outside the shield."
+        )
+
+
+def check_environment(shield: Shield, env: Any, label_fn: LabelFn | None) -> None:
+    check_wrappers(shield, env, shield.binding.wrappers)
+    _check_tiles(shield, env, labels_are_compared=label_fn is not None)
+    check_table(shield.model, shield.binding, env, probabilities=False)
+
+
+def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> None:
+    found = altering_wrappers(env, shield.binding.state_source, shield.model.reads_reward)
+    unmatched = list(expected)
+    for name, effect in found:
+        if name not in unmatched:
+            does = "resets by itself" if effect == "autoreset" else f"changes {effect}"
+            raise ModelMismatchError(
+                f"The wrapper {name} {does}, and was not there when the shield was compiled. "
+                "Put it outside the shield, or compile the shield with it."
+            )
+        unmatched.remove(name)
+    if [name for name, _ in found] != expected:
+        raise ModelMismatchError(
+            f"The shield was compiled for an environment inside {', '.join(expected)} "
+            "(outermost first). Wrap this one in the same way."
+        )
+
+
+def check_table(model: Model, binding: Binding, env: Any, *, probabilities: bool) -> None:
+    """If the environment exposes a table, it must lie inside the model."""
+    if binding.renumbered and binding.table_hashes is None:
+        return
+    try:
+        table = read_table(env, None if binding.renumbered else model.dynamics.n_states)
+    except ModelError as error:
+        if binding.model_is_table or binding.renumbered:
+            raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: {error}") from error
+        return  # Something that only has a table's name; the model came from elsewhere.
+    if table is None:
+        return
+    if binding.table_hashes is None:
+        _check_inside(model, table)
+        return
+    hashes = dynamics_hashes(table)
+    used = {"support": True, "rewards": model.reads_reward, "probabilities": probabilities}
+    for part, matters in used.items():
+        if matters and hashes.get(part) != binding.table_hashes.get(part):
+            raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: its table differs in its {part}.")
+
+
+def check_labels(shield: Shield, label_fn: LabelFn) -> None:
+    labelling = shield.model.labelling
+    codes, results = classify(map(label_fn, range(shield.n_states)))
+    pairs = codes.astype(np.int64) * len(labelling.letters) + labelling.of_state
+    for state in np.sort(np.unique(pairs, return_index=True)[1]):
+        given, stored = results[codes[state]], labelling.sets[labelling.of_state[state]]
+        if not stored.difference(shield.binding.declared_labels) <= given <= stored:
+            raise ModelMismatchError(
+                f"label_fn gives {sorted(given)} in {shield.model.name_state(state)}, but the "
+                f"shield was compiled with the labels {sorted(stored)}."
+            )
+
+
+def _check_inside(model: Model, table: Dynamics) -> None:
+    stored = model.dynamics
+    if (table.n_states, table.n_actions) != (stored.n_states, stored.n_actions):
+        raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: it has {table}, not {stored}.")
+    compared = ["indptr", "targets", "terminated", *(["rewards"] if model.reads_reward else [])]
+    if all(np.array_equal(getattr(table, name), getattr(stored, name)) for name in compared):
+        return
+    enabled = stored.enabled().ravel()
+    lost = enabled & ~table.enabled().ravel()
+    if lost.any():
+        choice = stored.name_choice(int(lost.argmax()))
+        raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: {choice} is disabled in it.")
+    for first, stop in rows.blocks(table.indptr):
+        indptr = table.indptr[first : stop + 1]
+        choices = first + rows.row_of_each_entry(indptr)
+        block = slice(indptr[0], indptr[-1])
+        targets = table.targets[block]
+        rewards, ends = (c if c is None else c[block] for c in (table.rewards, table.terminated))
+        # The shield never allows a choice that its model disables, whatever that choice does.
+        outside = (model.match(choices, targets, rewards, ends) < 0) & enabled[choices]
+        if outside.any():
+            at = outside.argmax()
+            reward, ended = (c if c is None else c[at] for c in (rewards, ends))
+            lead = "The environment's table does not lie inside the shield's model"
+            raise model.mismatch(lead, int(choices[at]), targets[at], reward, ended)
+
+
+def _check_tiles(shield: Shield, env: Any, labels_are_compared: bool) -> None:
+    binding, stored = shield.binding, shield.binding.tiles
+    unchecked_method = binding.env_label_fn and not labels_are_compared
+    if stored is None or not (binding.tile_labels or unchecked_method):
+        return
+    if getattr(env.unwrapped, "desc", None) is None:
+        return
+    tiles = read_tiles(env, shield.n_states)
+    if tiles is None:
+        raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: its map has another size.")
+    changed = np.flatnonzero(tiles.ravel() != stored.ravel())
+    for state in changed.tolist():
+        old, new = chr(stored.flat[state]), chr(tiles.flat[state])
+        difference = f"{_OTHER_ENVIRONMENT}: the tile of state {state} is {new!r}, not {old!r}"
+        for label, read in binding.tile_labels.items():
+            if (old in read) != (new in read):
+                raise ModelMismatchError(f"{difference}, which changes the label {label!r}.")
+        if unchecked_method:
+            raise ModelMismatchError(f"{difference}. Pass label_fn= to have the labels compared.")

@@ -1,0 +1,216 @@
+"""A shield as named datasets, and back. docs/artifact.md specifies them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+
+import numpy as np
+
+from shieldc_runtime.binding import Binding, StateSource
+from shieldc_runtime.dynamics import Dynamics
+from shieldc_runtime.labelling import Labelling, Letter
+from shieldc_runtime.model import Model
+from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.records import Array
+
+if TYPE_CHECKING:
+    from shieldc_runtime.shield import Shield
+
+
+class Dataset(NamedTuple):
+    part: str
+    types: str  # NumPy's codes, or S for text
+
+
+DATASETS = {
+    "winning_region": Dataset("tables", "b1"),
+    "safe_actions": Dataset("tables", "b1"),
+    "model/shape": Dataset("support", "i8"),
+    "model/indptr": Dataset("support", "i4"),
+    "model/targets": Dataset("support", "i4"),
+    "model/terminated": Dataset("support", "b1"),
+    "model/terminal": Dataset("support", "b1"),
+    "model/keys": Dataset("support", "u1"),
+    "model/probabilities": Dataset("probabilities", "f4 f8"),
+    "model/rewards": Dataset("rewards", "f4 f8"),
+    "model/starts": Dataset("starts", "i4"),
+    "labels/letters": Dataset("labels", "S"),
+    "labels/of_state": Dataset("labels", "u1 u2 u4"),
+    "labels/of_outcome": Dataset("labels", "u1 u2 u4"),
+    "labels/reads_reward": Dataset("labels", "b1"),
+    "monitor/transitions": Dataset("monitor", "i4"),
+    "monitor/accepting": Dataset("monitor", "b1"),
+    "monitor/initial": Dataset("monitor", "i8"),
+    "monitor/safe_endings": Dataset("monitor", "b1"),
+    "environment/binding": Dataset("environment", "S"),
+    "environment/tiles": Dataset("environment", "u4"),
+    "about/names": Dataset("about", "S"),
+    "about/blame": Dataset("about", "i4"),
+    "about/spec": Dataset("about", "S"),
+    "about/origin": Dataset("about", "S"),
+}
+
+
+def encode(shield: Shield) -> dict[str, Array]:
+    monitor, binding = shield.monitor, shield.binding
+    settings = {f.name: getattr(binding, f.name) for f in fields(binding) if f.name != "tiles"}
+    return _present(
+        {
+            **encode_model(shield.model),
+            **encode_monitor(monitor),
+            "winning_region": shield.winning_region,
+            "safe_actions": shield.safe_actions,
+            "environment/binding": _json(settings),
+            "environment/tiles": binding.tiles,
+            "about/names": _json({"monitor_states": monitor.names, "culprits": monitor.culprits}),
+            "about/blame": monitor.blame,
+            "about/spec": np.array(shield.spec.encode()),
+            "about/origin": _json(shield.origin),
+        }
+    )
+
+
+def encode_dynamics(dynamics: Dynamics) -> dict[str, Array]:
+    return _present(
+        {
+            "model/shape": np.array([dynamics.n_states, dynamics.n_actions], np.int64),
+            **{f"model/{name}": getattr(dynamics, name) for name in _DYNAMICS_ARRAYS},
+        }
+    )
+
+
+def encode_model(model: Model) -> dict[str, Array]:
+    keys = None if model.keys is None else np.frombuffer("\n".join(model.keys).encode(), np.uint8)
+    return _present(
+        {
+            **encode_dynamics(model.dynamics),
+            "model/terminal": model.terminal,
+            "model/keys": keys,
+            "model/starts": model.starts,
+            "labels/letters": _json(model.labelling.letters),
+            "labels/of_state": model.labelling.of_state,
+            "labels/of_outcome": model.labelling.of_outcome,
+            "labels/reads_reward": np.array(model.reads_reward),
+        }
+    )
+
+
+def encode_monitor(monitor: Monitor) -> dict[str, Array]:
+    return {
+        "monitor/transitions": monitor.transitions,
+        "monitor/accepting": monitor.accepting,
+        "monitor/initial": np.array(monitor.initial, np.int64),
+        "monitor/safe_endings": monitor.safe_endings,
+    }
+
+
+def decode(datasets: dict[str, Array]) -> dict[str, Any]:
+    """The fields of a shield. A digest can be forged, so every shape and index is checked."""
+    source = _Source(datasets)
+    model = _decode_model(source)
+    monitor = _decode_monitor(source, len(model.labelling.letters))
+    n_states, n_actions = model.dynamics.n_states, model.dynamics.n_actions
+    n_product = monitor.n_states * n_states
+    binding = Binding(**source.json("environment/binding"), tiles=datasets.get("environment/tiles"))
+    _require(binding.state_source in get_args(StateSource), "environment/binding")
+    _require(binding.state_source.startswith("key") == (model.keys is not None), "model/keys")
+    if binding.tiles is not None:
+        _require(binding.tiles.ndim == 2 and binding.tiles.size == n_states, "environment/tiles")
+    return {
+        "model": model,
+        "monitor": monitor,
+        "binding": binding,
+        "winning_region": source.array("winning_region", n_product),
+        "safe_actions": source.array("safe_actions", n_product, n_actions),
+        "spec": datasets["about/spec"].item().decode(),
+        "origin": dict(source.json("about/origin")),
+    }
+
+
+_DYNAMICS_ARRAYS = ("indptr", "targets", "probabilities", "rewards", "terminated")
+
+
+class _Source:
+    def __init__(self, datasets: dict[str, Array]) -> None:
+        self.datasets = datasets
+
+    def array(self, name: str, *shape: int, below: int | None = None) -> Array:
+        array = self.datasets[name]
+        _require(array.shape == shape, name)
+        if array.dtype == np.bool_:
+            below = 2
+        if below is not None:
+            # Read as unsigned, a negative index is too large.
+            _require(not array.size or array.view(f"u{array.itemsize}").max() < below, name)
+        return array
+
+    def optional(self, name: str, *shape: int, below: int | None = None) -> Array | None:
+        return self.array(name, *shape, below=below) if name in self.datasets else None
+
+    def json(self, name: str) -> Any:
+        return json.loads(self.datasets[name].item())
+
+
+def _decode_model(source: _Source) -> Model:
+    n_states, n_actions = source.array("model/shape", 2).tolist()
+    _require(min(n_states, n_actions) > 0, "model/shape")
+    indptr = source.array("model/indptr", n_states * n_actions + 1)
+    _require(indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all(), "model/indptr")
+    n_outcomes = int(indptr[-1])
+    dynamics = Dynamics.restore(
+        {
+            "n_states": n_states,
+            "n_actions": n_actions,
+            "indptr": indptr,
+            "targets": source.array("model/targets", n_outcomes, below=n_states),
+            **{name: source.optional(f"model/{name}", n_outcomes) for name in _DYNAMICS_ARRAYS[2:]},
+        }
+    )
+    letters = tuple(
+        Letter(tuple(map(str, state)), tuple(map(str, transition)))
+        for state, transition in source.json("labels/letters")
+    )
+    labelling = Labelling(
+        letters,
+        source.array("labels/of_state", n_states, below=len(letters)),
+        source.optional("labels/of_outcome", n_outcomes, below=len(letters)),
+    )
+    keys = None
+    if "model/keys" in source.datasets:
+        keys = tuple(source.datasets["model/keys"].tobytes().decode().split("\n"))
+        _require(len(keys) == n_states, "model/keys")
+    reads_reward = bool(source.array("labels/reads_reward"))
+    _require(dynamics.rewards is not None or not reads_reward, "labels/reads_reward")
+    starts = source.array("model/starts", source.datasets["model/starts"].size, below=n_states)
+    terminal = source.optional("model/terminal", n_states)
+    return Model(dynamics, labelling, starts, terminal, reads_reward, keys)
+
+
+def _decode_monitor(source: _Source, n_letters: int) -> Monitor:
+    about = source.json("about/names")
+    names, culprits = (tuple(map(str, about[key])) for key in ("monitor_states", "culprits"))
+    size = len(names)
+    return Monitor(
+        transitions=source.array("monitor/transitions", size, n_letters, below=size),
+        accepting=source.array("monitor/accepting", size),
+        initial=int(source.array("monitor/initial", below=size)),
+        safe_endings=source.array("monitor/safe_endings", size, n_letters),
+        names=names,
+        blame=source.array("about/blame", size, n_letters, below=len(culprits)),
+        culprits=culprits,
+    )
+
+
+def _require(holds: Any, name: str) -> None:
+    if not holds:
+        raise ValueError(f"{name} has a wrong shape or value")
+
+
+def _json(value: Any) -> Array:
+    return np.array(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def _present(datasets: dict[str, Array | None]) -> dict[str, Array]:
+    return {name: array for name, array in datasets.items() if array is not None}

@@ -1,0 +1,97 @@
+"""The compiled shield."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+from shieldc_runtime import artifact, hashing, layout
+from shieldc_runtime.binding import Binding
+from shieldc_runtime.episode import Episode, Lookup, lookup_of
+from shieldc_runtime.errors import ArtifactError
+from shieldc_runtime.model import Model
+from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.records import Array, Record
+
+Path = str | PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shield(Record):
+    """Which actions are safe in each product state, `monitor state * n_states + state`."""
+
+    model: Model
+    monitor: Monitor
+    binding: Binding
+    winning_region: Array  # bool[Q * S]
+    safe_actions: Array  # bool[Q * S, A]
+    spec: str
+    origin: dict[str, Any]
+
+    @property
+    def n_states(self) -> int:
+        return self.model.dynamics.n_states
+
+    @property
+    def n_actions(self) -> int:
+        return self.model.dynamics.n_actions
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """The SHA-256 hash of each part."""
+        return hashing.part_hashes(layout.encode(self))
+
+    @property
+    def digest(self) -> str:
+        """One SHA-256 hash over all that decides behaviour."""
+        return hashing.digest_of(self.hashes)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return lookup_of(self)
+
+    def start(self, state: int) -> Episode:
+        """Begin an episode in `state`, with no environment. Raises if that start loses."""
+        episode = Episode(self, state)
+        episode.require_winning()
+        return episode
+
+    def product_at_start(self, states: Array) -> Array:
+        """The product states in which episodes from `states` begin."""
+        first = self.monitor.transitions[self.monitor.initial]
+        product: Array = first[self.model.labelling.of_state[states]] * self.n_states + states
+        return product
+
+    def can_start(self, product_states: Any) -> Array:
+        winning: Array = self.winning_region[product_states]
+        return winning
+
+    def save(self, path: Path) -> None:
+        """Write the artifact. An existing file is replaced whole or not at all."""
+        artifact.write(path, layout.encode(self), self.hashes)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Shield {self.digest[:12]}: {self.n_states} states, {self.n_actions} actions, "
+            f"{self.monitor.n_states} monitor states>"
+        )
+
+
+def load(path: Path, digest: str | None = None) -> Shield:
+    """Read and check an artifact. With `digest`, refuse any shield but that one."""
+    datasets, hashes = artifact.read(path)
+    try:
+        shield = Shield(**layout.decode(datasets))
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise ArtifactError(f"{path}: the parts do not fit together ({error}).") from error
+    vars(shield)["hashes"] = hashes
+    if digest is not None and digest != shield.digest:
+        raise ArtifactError(
+            f"{path}: its digest is {shield.digest}, not the pinned {digest!r}. "
+            "Review this shield and pin its digest, or restore the pinned file."
+        )
+    return shield
+
+
+def as_shield(shield: Shield | Path) -> Shield:
+    return shield if isinstance(shield, Shield) else load(shield)

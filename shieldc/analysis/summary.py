@@ -1,0 +1,79 @@
+"""What a shield allows, in figures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shieldc.solve.game import Game
+from shieldc.solve.reach import ending_in_reach
+from shieldc_runtime import Shield
+
+
+@dataclass(frozen=True)
+class Summary:
+    states: int
+    actions: int
+    outcomes: int
+    monitor_states: int
+    live_states: int  # product states that have not violated
+    winning_states: int
+    safe_actions: int
+    blocked_actions: int  # enabled in a winning state, but not safe
+    starts: int
+    losing_starts: int
+    digest: str
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        offered = self.safe_actions + self.blocked_actions
+        return "\n".join(
+            [
+                f"model    {self.states:,} states, {self.actions:,} actions, "
+                f"{self.outcomes:,} outcomes",
+                f"monitor  {self.monitor_states:,} states",
+                f"winning  {share(self.winning_states, self.live_states)} live product states",
+                f"blocked  {share(self.blocked_actions, offered)} actions in those states",
+                f"starts   {self.starts - self.losing_starts:,} of {self.starts:,} win",
+                f"digest   {self.digest}",
+                *(f"warning: {warning}" for warning in self.warnings),
+            ]
+        )
+
+
+def summarize(shield: Shield) -> Summary:
+    model, monitor = shield.model, shield.monitor
+    winning = shield.winning_region.reshape(monitor.n_states, shield.n_states)
+    offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
+    n_safe = int(np.count_nonzero(shield.safe_actions))
+    starts = shield.product_at_start(model.starts)
+    good_starts = starts[shield.can_start(starts)]
+
+    warnings = []
+    if len(good_starts) < len(starts):
+        warnings.append("some start states lose. A reset into one of them raises.")
+    if n_safe and offered == n_safe:
+        warnings.append("nothing is blocked. Check that the property says what you mean.")
+    can_end = model.ends is not None and model.ends.any()
+    game = Game.of(model, monitor)
+    if can_end and len(good_starts) and not ending_in_reach(game, shield.safe_actions, good_starts):
+        warnings.append(
+            "the shield leaves no ending in reach: it is safe only by never finishing an episode."
+        )
+    return Summary(
+        states=shield.n_states,
+        actions=shield.n_actions,
+        outcomes=len(model.dynamics.targets),
+        monitor_states=monitor.n_states,
+        live_states=int(np.count_nonzero(~monitor.accepting)) * shield.n_states,
+        winning_states=int(np.count_nonzero(winning)),
+        safe_actions=n_safe,
+        blocked_actions=offered - n_safe,
+        starts=len(starts),
+        losing_starts=len(starts) - len(good_starts),
+        digest=shield.digest,
+        warnings=warnings,
+    )
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")

@@ -1,0 +1,97 @@
+"""What every command does with its output and its errors."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from threading import Timer
+from typing import Any
+
+import typer
+
+from shieldc import progress
+from shieldc_runtime import LosingStateError, ModelMismatchError, ShieldError
+
+YES, NO, BAD_INPUT = 0, 1, 2
+FAILURES = (ShieldError, MemoryError)
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SECONDS_BEFORE_A_BAR = 0.5
+
+
+def say(text: str, *, error: bool = False) -> None:
+    """Print text as text: names from a spec never act as markup or as terminal codes."""
+    encoding = (sys.stderr if error else sys.stdout).encoding
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=error)
+
+
+def say_json(data: Any) -> None:
+    typer.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def exit_code(error: BaseException) -> int:
+    return NO if isinstance(error, LosingStateError | ModelMismatchError) else BAD_INPUT
+
+
+def message(error: BaseException) -> str:
+    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+
+
+@contextmanager
+def reporting_errors(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        say(message(error), error=True)
+        if as_json:
+            say_json({"error": message(error), "exit_code": exit_code(error)})
+        raise typer.Exit(exit_code(error)) from None
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Show progress on a terminal, and send what an environment prints to stderr."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # for compiled code and child processes, which bypass sys.stdout
+    try:
+        with redirect_stdout(sys.stderr), progress.shown_by(_bar if sys.stderr.isatty() else None):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
+@contextmanager
+def _bar(description: str, total: int | None) -> Iterator[progress.Advance]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    count = "{task.completed:,.0f}" if total is None else "{task.percentage:.0f}%"
+    bar = Progress(
+        description,
+        BarColumn(),
+        "{task.fields[count]}",
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    )
+    task = bar.add_task(description, total=total, count="")
+
+    def advance(done: int) -> None:
+        bar.advance(task, done)
+        bar.update(task, count=count.format(task=bar.tasks[0]))
+
+    delay = Timer(_SECONDS_BEFORE_A_BAR, bar.start)
+    delay.start()
+    try:
+        yield advance
+    finally:
+        delay.cancel()
+        delay.join()
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,105 @@
+"""Make the environment that a spec is about."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from shieldc.model import user_code
+from shieldc.spec import schema
+from shieldc.spec.document import Spec, plain
+from shieldc_runtime import ModelError
+from shieldc_runtime.attach import discrete_size
+
+EnvSource = gym.Env[Any, Any] | str | Callable[..., Any] | None
+
+_GYMNASIUM_ID = re.compile(r"[^:]*|(?!.*\.py:)[\w.]+:[^:]*[-/][^:]*")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A spec and its live environment."""
+
+    spec: Spec
+    env: gym.Env[Any, Any]
+    n_actions: int
+    origin: dict[str, Any]  # the entry point and its arguments
+
+    def function(self, *place: str) -> Callable[..., Any] | None:
+        """The function that the spec names at `place`, if it names one."""
+        reference: Any = self.spec.fields
+        for key in place:
+            reference = getattr(reference, key)
+        if reference is None:
+            return None
+        with self.blamed_on(*place):
+            if is_method(reference):
+                return user_code.attribute(self.env.unwrapped, reference[4:], "the environment")
+            return user_code.resolve(reference, self.spec.folder)
+
+    def blamed_on(self, *place: str, doing: str | None = None) -> Any:
+        return user_code.blamed_on(self.spec.problems, place, doing or place[-1])
+
+
+def is_method(reference: object) -> bool:
+    return isinstance(reference, str) and reference.startswith("env.") and ":" not in reference
+
+
+@contextmanager
+def open_subject(
+    spec: Spec, env: EnvSource, env_kwargs: Mapping[str, Any] | None
+) -> Iterator[Subject]:
+    """Inside the block, the spec's modules import. An environment made here is closed after it."""
+    section = spec.fields.env or schema.Env()
+    if isinstance(env, gym.Env):
+        if env_kwargs:
+            raise spec.problems.fatal((), "env_kwargs needs an entry point, not an instance.")
+        made_by = env.unwrapped.spec
+        origin = _origin(made_by.id if made_by else type(env.unwrapped), made_by and made_by.kwargs)
+        with user_code.importable(spec.folder, Path.cwd()):
+            yield Subject(spec, env, _count_actions(spec, env), origin)
+        return
+
+    entry_point = section.entry_point if env is None else env
+    if entry_point is None:
+        raise spec.problems.fatal(
+            ("env",), "no environment. Add `env: {entry_point: ...}`, or pass --env."
+        )
+    kwargs = {**(section.kwargs or {}), **(env_kwargs or {})}
+    with user_code.importable(spec.folder, Path.cwd()):
+        with user_code.blamed_on(spec.problems, ("env", "entry_point"), "making the environment"):
+            made = _make(entry_point, kwargs, spec.folder if env is None else Path.cwd())
+        try:
+            yield Subject(spec, made, _count_actions(spec, made), _origin(entry_point, kwargs))
+        finally:
+            with user_code.blamed_on(spec.problems, ("env",), "closing the environment"):
+                made.close()
+
+
+def _make(entry_point: Any, kwargs: dict[str, Any], folder: Path) -> gym.Env[Any, Any]:
+    if isinstance(entry_point, str) and _GYMNASIUM_ID.fullmatch(entry_point):
+        if entry_point.endswith(".py"):
+            raise ModelError(f"name the class or function too, as in {entry_point}:MyEnv.")
+        return gym.make(entry_point, **kwargs)
+    env = user_code.resolve(entry_point, folder)(**kwargs)
+    if not isinstance(env, gym.Env):
+        raise ModelError(f"the entry point gave a {type(env).__name__}, not a gymnasium.Env.")
+    return env
+
+
+def _count_actions(spec: Spec, env: gym.Env[Any, Any]) -> int:
+    space = getattr(env, "action_space", None)
+    n_actions = discrete_size(space)
+    if n_actions is None:
+        raise spec.problems.fatal(
+            ("env",), f"the action space must be a zero-based Discrete, not {space}."
+        )
+    return n_actions
+
+
+def _origin(entry_point: Any, kwargs: Any) -> dict[str, Any]:
+    return {"entry_point": plain(entry_point), "kwargs": plain(kwargs or {})}

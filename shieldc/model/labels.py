@@ -1,0 +1,206 @@
+"""Work out the labels of every state and outcome."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from shieldc import progress
+from shieldc.errors import Place, listed
+from shieldc.model.classes import Classes, LabelClasses, united, unlabelled, where
+from shieldc.model.environment import Subject
+from shieldc.spec import schema
+from shieldc.spec.document import Spec, is_state_label
+from shieldc_runtime import Dynamics, rows
+from shieldc_runtime.labelling import Labelling, Letter, classify
+from shieldc_runtime.model import REWARD_TOLERANCE, outcome_ends, same_reward
+from shieldc_runtime.records import Array
+
+
+def call_label_fn(subject: Subject, n_states: int) -> LabelClasses:
+    label_fn = subject.function("label_fn")
+    if label_fn is None:
+        return unlabelled(n_states)
+    with subject.blamed_on("label_fn"), progress.stage("Labelling states"):
+        return Classes(*classify(map(label_fn, range(n_states))))
+
+
+def label_model(
+    subject: Subject, dynamics: Dynamics, states: LabelClasses, tiles: Array | None
+) -> tuple[Labelling, Array | None]:
+    """The labelling and the terminal states. `states` has the labels that functions gave."""
+    spec = subject.spec
+    for name, label in spec.labels.items():
+        if is_state_label(label):
+            holds = _states_where(spec, ("labels", name), label, dynamics.n_states, tiles)
+            states = united(states, where(name, holds))
+    terminal = _terminal_states(spec, dynamics, states)
+    ends = outcome_ends(dynamics, terminal)
+
+    outcomes = _call_transition_label_fn(subject, dynamics, ends)
+    for name, label in spec.labels.items():
+        if not is_state_label(label):
+            holds = _outcomes_where(spec, ("labels", name), label, dynamics, ends)
+            outcomes = united(outcomes or unlabelled(len(holds)), where(name, holds))
+    labelling = _letters(dynamics, states, outcomes)
+    _check_uses(spec, labelling)
+    _check_distinguishable(spec, dynamics, labelling)
+    return labelling, terminal
+
+
+def _chosen(spec: Spec, place: Place, numbers: list[int], size: int, noun: str) -> Array:
+    stray = [number for number in numbers if number >= size]
+    if stray:
+        spec.problems.add(
+            place, f"there is no {noun} {listed(stray)}. The model has {noun}s 0 to {size - 1}."
+        )
+    chosen = np.zeros(size, bool)
+    chosen[[number for number in numbers if number < size]] = True
+    # Once its mistake is noted, a label must not be reported as true nowhere too.
+    return chosen | bool(stray)
+
+
+def _states_where(
+    spec: Spec, place: Place, label: schema.Label, n_states: int, tiles: Array | None
+) -> Array:
+    holds = np.ones(n_states, bool)
+    if label.states is not None:
+        holds &= _chosen(spec, (*place, "states"), label.states, n_states, "state")
+    if label.tiles is not None and tiles is None:
+        spec.problems.add(
+            (*place, "tiles"),
+            "tiles needs an env.desc with one tile per state, which this environment lacks. "
+            "Use `states` or `label_fn`.",
+        )
+    elif label.tiles is not None and tiles is not None:
+        holds &= np.isin(tiles.ravel(), list(map(ord, "".join(label.tiles))))
+    return holds
+
+
+def _outcomes_where(
+    spec: Spec, place: Place, label: schema.Label, dynamics: Dynamics, ends: Array | None
+) -> Array:
+    n_states, n_actions = dynamics.n_states, dynamics.n_actions
+    choices = np.ones((n_states, n_actions), bool)
+    if label.actions is not None:
+        choices &= _chosen(spec, (*place, "actions"), label.actions, n_actions, "action")
+    if label.from_states is not None:
+        sources = _chosen(spec, (*place, "from_states"), label.from_states, n_states, "state")
+        choices &= sources[:, None]
+    holds = np.repeat(choices.ravel(), np.diff(dynamics.indptr))
+    if label.to_states is not None:
+        targets = _chosen(spec, (*place, "to_states"), label.to_states, n_states, "state")
+        holds &= targets[dynamics.targets]
+    if label.terminated is not None and ends is None:
+        spec.problems.add(
+            (*place, "terminated"), "the model declares no termination. Use a state label."
+        )
+    elif label.terminated is not None and ends is not None:
+        holds &= np.where(ends, True in label.terminated, False in label.terminated)
+    if label.reward is not None and dynamics.rewards is None:
+        spec.problems.add(
+            (*place, "reward"), "the model declares no rewards. Label states or actions instead."
+        )
+    elif label.reward is not None and dynamics.rewards is not None:
+        for first in range(0, len(holds), rows.BLOCK_ENTRIES):
+            block = slice(first, first + rows.BLOCK_ENTRIES)
+            rewards = dynamics.rewards[block]
+            holds[block] &= np.any([same_reward(value, rewards) for value in label.reward], axis=0)
+    return holds
+
+
+def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Array | None:
+    if spec.terminal is None:
+        return None
+    if dynamics.terminated is not None:
+        spec.problems.add(
+            ("terminal",), "this model declares its own termination. Remove `terminal`."
+        )
+        return None
+    terminal: Array = spec.terminal.holds(states.values)[states.codes]
+    return terminal
+
+
+def _call_transition_label_fn(
+    subject: Subject, dynamics: Dynamics, ends: Array | None
+) -> LabelClasses | None:
+    label_fn: Callable[..., Any] | None = subject.function("transition_label_fn")
+    if label_fn is None:
+        return None
+
+    def results(advance: progress.Advance) -> Iterator[Iterator[Any]]:
+        for first, stop in rows.blocks(dynamics.indptr):
+            indptr = dynamics.indptr[first : stop + 1]
+            block = slice(indptr[0], indptr[-1])
+            states, actions = np.divmod(first + rows.row_of_each_entry(indptr), dynamics.n_actions)
+            yield map(
+                label_fn,
+                states.tolist(),
+                actions.tolist(),
+                dynamics.targets[block].tolist(),
+                repeat(None) if dynamics.rewards is None else dynamics.rewards[block].tolist(),
+                repeat(False) if ends is None else ends[block].tolist(),
+            )
+            advance(len(states))
+
+    with (
+        subject.blamed_on("transition_label_fn"),
+        progress.stage("Labelling outcomes", len(dynamics.targets)) as advance,
+    ):
+        return Classes(*classify(chain.from_iterable(results(advance))))
+
+
+def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | None) -> Labelling:
+    of_state = [Letter(tuple(sorted(labels))) for labels in states.values]
+    of_outcome: list[Letter] = []
+    if outcomes is not None and any(outcomes.values):
+        pairs = Classes(states.codes[dynamics.targets], of_state).paired(outcomes)
+        of_outcome = [Letter(target.state, tuple(sorted(own))) for target, own in pairs.values]
+    index = {letter: number for number, letter in enumerate(sorted({*of_state, *of_outcome}))}
+
+    def numbered(letters: list[Letter], codes: Array) -> Array:
+        numbers = np.array([index[letter] for letter in letters], np.min_scalar_type(len(index)))
+        result: Array = numbers[codes]
+        return result
+
+    return Labelling(
+        tuple(index),
+        numbered(of_state, states.codes),
+        numbered(of_outcome, pairs.codes) if of_outcome else None,
+    )
+
+
+def _check_uses(spec: Spec, labelling: Labelling) -> None:
+    occurring = frozenset().union(*labelling.sets)
+    of_transitions = {label for letter in labelling.letters for label in letter.transition}
+    spec.require_known_labels(occurring | set(spec.labels))
+    for place, label in spec.label_uses():
+        if label in spec.labels and label not in occurring:
+            spec.problems.add(
+                ("labels", label),
+                f"the label {label!r} is true nowhere in the model, so a property that uses it "
+                "would guard against nothing. Check its values against the environment.",
+            )
+        if place == ("terminal",) and label in of_transitions:
+            spec.problems.add(place, f"terminal takes state labels, but {label!r} is not one.")
+
+
+def _check_distinguishable(spec: Spec, dynamics: Dynamics, labelling: Labelling) -> None:
+    """The runtime tells outcomes apart by target, termination and reward, to a tolerance."""
+    letters, rewards, targets = labelling.of_outcome, dynamics.rewards, dynamics.targets
+    if letters is None or rewards is None:
+        return
+    later = 1 + np.flatnonzero((targets[1:] == targets[:-1]) & (letters[1:] != letters[:-1]))
+    later = later[same_reward(rewards[later - 1], rewards[later], 2.1 * REWARD_TOLERANCE)]
+    later = later[dynamics.indptr[np.searchsorted(dynamics.indptr, later)] != later]
+    if dynamics.terminated is not None:
+        later = later[dynamics.terminated[later] == dynamics.terminated[later - 1]]
+    if len(later):
+        outcome = int(later[0])
+        spec.problems.add(
+            ("transition_label_fn",) if spec.fields.transition_label_fn else ("labels",),
+            f"{dynamics.name_choice(rows.row_of(dynamics.indptr, outcome))} has two outcomes into "
+            f"state {targets[outcome]} with different labels, whose rewards {rewards[outcome - 1]} "
+            f"and {rewards[outcome]} are too close to tell apart at run time. Label them alike.",
+        )

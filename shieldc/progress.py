@@ -1,0 +1,24 @@
+"""Long stages report their progress here. Nothing is shown unless a display is installed."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+Advance = Callable[[int], None]
+Display = Callable[[str, int | None], AbstractContextManager[Advance]]
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+def stage(description: str, total: int | None = None) -> AbstractContextManager[Advance]:
+    display = _display.get()
+    return nullcontext(lambda done: None) if display is None else display(description, total)
+
+
+@contextmanager
+def shown_by(display: Display | None) -> Iterator[None]:
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)

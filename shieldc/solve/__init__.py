@@ -1,0 +1,1 @@
+"""Solvers. They take arrays, and know nothing of YAML, Gymnasium or HDF5."""

@@ -1,0 +1,52 @@
+"""Whether play under a shield can ever end."""
+
+from typing import Any
+
+import numpy as np
+
+from shieldc.solve import kernels
+from shieldc.solve.game import Game
+from shieldc.solve.kernels import constant
+from shieldc_runtime.records import Array
+
+
+def ending_in_reach(game: Game, allowed: Array, starts: Array) -> bool:
+    """Whether allowed actions, bool[Q * S, A], can lead from these product states to an ending."""
+    seen = np.zeros(len(allowed), bool)
+    seen[starts] = True
+    stack = np.empty(len(allowed), np.int32)
+    stack[: len(starts)] = starts
+    run = kernels.runner(len(game.targets) * len(game.accepting))
+    found: bool = run(
+        _search, game.indptr, game.targets, game.ends, game.state_letters, game.outcome_letters,
+        constant(game.transitions), constant(allowed),
+        game.n_states, game.n_actions, game.transitions.shape[1], seen, stack, len(starts),
+    )  # fmt: skip
+    return found
+
+
+def _search(
+    indptr: Any, targets: Any, ends: Any, state_letters: Any, outcome_letters: Any,
+    transitions: Any, allowed: Any,
+    n_states: int, n_actions: int, n_letters: int, seen: Any, stack: Any, height: int,
+) -> bool:  # fmt: skip
+    """Depth first; every seen state is on the stack or done. Linear in what is in reach."""
+    while height:
+        height -= 1
+        product = stack[height]
+        q, state = divmod(product, n_states)
+        for action in range(n_actions):
+            if not allowed[product * n_actions + action]:
+                continue
+            choice = state * n_actions + action
+            for edge in range(indptr[choice], indptr[choice + 1]):
+                if len(ends) and ends[edge]:
+                    return True
+                target = targets[edge]
+                letter = outcome_letters[edge] if len(outcome_letters) else state_letters[target]
+                successor = transitions[q * n_letters + letter] * n_states + target
+                if not seen[successor]:
+                    seen[successor] = True
+                    stack[height] = successor
+                    height += 1
+    return False

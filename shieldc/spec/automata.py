@@ -1,0 +1,96 @@
+"""What every kind of property shares: its alphabet, and the monitor it gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shieldc import limits
+from shieldc.errors import Place, Problems
+from shieldc.spec.formula import Formula, FormulaError
+from shieldc_runtime.labelling import Labelling, Letter
+from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.records import Array
+
+
+@dataclass(frozen=True)
+class Alphabet:
+    """A model's letters, told apart only by the labels that the properties use."""
+
+    letters: list[frozenset[str]]
+    resting: Array  # int[len(letters)]: each without its transition labels
+    of_model_letter: Array  # int[L]
+
+    @classmethod
+    def project(cls, labelling: Labelling, used: Collection[str]) -> "Alphabet":
+        def keep(labels: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(label for label in labels if label in used)
+
+        projected = [Letter(*map(keep, letter)) for letter in labelling.letters]
+        index = {letter: position for position, letter in enumerate(sorted(set(projected)))}
+        return cls(
+            [frozenset(letter.state + letter.transition) for letter in index],
+            np.array([index[Letter(letter.state)] for letter in index]),
+            np.array([index[letter] for letter in projected]),
+        )
+
+    @property
+    def max_states(self) -> int:
+        return min(limits.MONITOR_STATES, limits.MONITOR_ENTRIES // len(self.of_model_letter))
+
+
+class Automaton(NamedTuple):
+    transitions: Array  # int[Q, len(alphabet.letters)]
+    accepting: Array  # bool[Q]
+    initial: int
+    names: Sequence[str]
+
+
+class Property(ABC):
+    """One property of a spec. Mistakes in it go to `problems`."""
+
+    ends_freely = False  # whether any ending that has not violated is safe
+    keeps_numbering = False  # whether the user numbered the monitor's states
+
+    def __init__(self, place: Place, name: str, problems: Problems) -> None:
+        self.place = place
+        self.name = name
+        self.problems = problems
+        self.formulas: list[tuple[Place, Formula]] = []
+
+    @abstractmethod
+    def automaton(self, alphabet: Alphabet) -> Automaton: ...
+
+    def monitor(self, alphabet: Alphabet, absorb: bool) -> Monitor:
+        transitions, accepting, initial, names = self.automaton(alphabet)
+        transitions = transitions.astype(np.int32)
+        safe_endings = ~accepting[transitions]
+        if absorb and not self.ends_freely:
+            # After Q repeats of a letter the monitor has been everywhere it will ever be.
+            eventually = transitions
+            for _ in range(len(accepting).bit_length()):
+                eventually = np.take_along_axis(eventually, eventually, axis=0)
+            safe_endings = ~accepting[eventually[transitions, alphabet.resting]]
+        blame = np.zeros_like(transitions)
+        return Monitor(
+            transitions, accepting, initial, safe_endings, tuple(names), blame, (self.name,)
+        )
+
+    def parsed(self, parse: Callable[[str], Formula], text: str, place: Place) -> Formula:
+        """The formula, or a harmless stand-in once its mistake is noted."""
+        try:
+            formula = parse(text)
+        except FormulaError as error:
+            self.problems.add(place, f"{place[-1]}: {error}")
+            return Formula("false")
+        self.formulas.append((place, formula))
+        return formula
+
+
+def too_many_states(alphabet: Alphabet, remedy: str) -> str:
+    limit = f"{alphabet.max_states:,} states"
+    if alphabet.max_states < limits.MONITOR_STATES:
+        limit += f" for a model with {len(alphabet.of_model_letter):,} letters"
+    return f"the monitor is over the limit of {limit}. {remedy}"

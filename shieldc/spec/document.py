@@ -1,0 +1,151 @@
+"""Read a spec, and check all that can be checked without its environment."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shieldc import limits
+from shieldc.errors import Place, Problems, SpecError, unknown
+from shieldc.spec import schema
+from shieldc.spec.automata import Property
+from shieldc.spec.formula import Formula, FormulaError, parse_guard
+from shieldc.spec.properties import read_properties
+from shieldc.spec.validation import validate
+from shieldc.spec.yaml_reader import read_yaml
+
+SpecSource = str | os.PathLike[str] | Mapping[str, Any]
+
+STATE_KEYS = ("tiles", "states")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A spec that may still have mistakes: they wait in `problems` for those in its model."""
+
+    fields: schema.SpecFile
+    properties: list[Property]
+    terminal: Formula | None
+    text: str
+    folder: Path  # where its files are
+    problems: Problems
+
+    @property
+    def labels(self) -> dict[str, schema.Label]:
+        return self.fields.labels or {}
+
+    @property
+    def reads_reward(self) -> bool:
+        return self.fields.transition_label_fn is not None or any(
+            label.reward is not None for label in self.labels.values()
+        )
+
+    def label_uses(self) -> list[tuple[Place, str]]:
+        formulas = [formula for p in self.properties for formula in p.formulas]
+        if self.terminal is not None:
+            formulas.append((("terminal",), self.terminal))
+        return [(place, label) for place, formula in formulas for label in formula.labels()]
+
+    def require_known_labels(self, known: Collection[str]) -> None:
+        for place, label in self.label_uses():
+            if label not in known:
+                self.problems.add(place, unknown("label", label, sorted(known)))
+
+
+def read_spec(source: SpecSource) -> Spec:
+    if isinstance(source, Mapping):
+        problems, folder, data = Problems("spec"), Path.cwd(), source
+        text = json.dumps(plain(source), ensure_ascii=False)
+    else:
+        problems, folder, text = Problems(str(source)), Path(source).resolve().parent, _read(source)
+        data = read_yaml(text, problems)
+    if not isinstance(data, Mapping):
+        found = "is empty" if data is None else "is not a mapping"
+        raise problems.fatal((), f"the spec {found}. It needs keys such as env, labels and dfa.")
+    fields, dropped = validate(data, problems)
+    properties = read_properties(fields, problems, whole=not dropped)
+    spec = Spec(fields, properties, _terminal(fields, problems), text, folder, problems)
+    for name, label in spec.labels.items():
+        _check_label(name, label, problems)
+
+    unread = {place[0] for place in dropped if len(place) == 1}
+    has_functions = fields.label_fn or fields.transition_label_fn
+    if not has_functions and not unread & {"labels", "label_fn", "transition_label_fn"}:
+        named = {str(place[1]) for place in dropped if place[0] == "labels"}
+        spec.require_known_labels(named | set(spec.labels))
+    if dropped or not properties:
+        problems.raise_any()
+    return spec
+
+
+def is_state_label(label: schema.Label) -> bool:
+    return any(getattr(label, key) is not None for key in STATE_KEYS)
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON data that is the same in every process and folder."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=str)
+    if isinstance(value, str | os.PathLike):
+        text = os.fspath(value)
+        return Path(text).name if os.path.isabs(text) else text  # noqa: PTH117 (ten times faster)
+    if value is None or isinstance(value, int) or (isinstance(value, float) and np.isfinite(value)):
+        return value
+    if isinstance(value, bytes | range | float):
+        return repr(value)
+    return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
+
+
+def _read(path: str | os.PathLike[str]) -> str:
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(limits.SPEC_BYTES + 1)
+    except OSError as error:
+        raise SpecError(f"{path}: cannot read it ({error.strerror}).") from error
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise SpecError(f"{path}:{line}: not UTF-8 text. Save the spec as UTF-8.") from error
+    if len(text) > limits.SPEC_BYTES:
+        raise SpecError(
+            f"{path}: over the limit of {limits.SPEC_BYTES >> 20} MiB for a spec. "
+            "Give large sets of states with label_fn."
+        )
+    return text
+
+
+def _terminal(fields: schema.SpecFile, problems: Problems) -> Formula | None:
+    try:
+        return None if fields.terminal is None else parse_guard(fields.terminal)
+    except FormulaError as error:
+        problems.add(("terminal",), f"terminal: {error}")
+        return None
+
+
+def _check_label(name: str, label: schema.Label, problems: Problems) -> None:
+    place = ("labels", name)
+    given = [key for key in schema.Label.model_fields if key in label.model_fields_set]
+    of_transitions = [key for key in given if key not in STATE_KEYS]
+    if not given:
+        problems.add(place, f"the label {name!r} is empty. Say where it holds, as in {{tiles: H}}.")
+    if of_transitions and len(of_transitions) < len(given):
+        problems.add(
+            place,
+            f"the label {name!r} mixes the state key {given[0]!r} with the transition key "
+            f"{of_transitions[0]!r}. Use to_states, or two labels joined by & in the guard.",
+        )
+    for key in given:
+        if getattr(label, key) is None:
+            problems.add((*place, key), f"{key} has no value. Give it one, or remove it.")
+    for tile in label.tiles or ():
+        if len(tile) != 1:
+            problems.add((*place, "tiles"), f"a tile is one character, not {tile!r}. Write a list.")

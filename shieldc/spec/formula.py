@@ -1,0 +1,180 @@
+"""One grammar for guards and for LTL, in Spot's syntax."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
+
+from shieldc import limits
+from shieldc.errors import shortened
+from shieldc_runtime.records import Array
+
+_GRAMMAR = r"""
+?start: implication
+?implication: disjunction | disjunction (IMPLIES | IFF) implication -> infix
+?disjunction: conjunction (_OR conjunction)*
+?conjunction: binary (_AND binary)*
+?binary: unary | unary BINARY binary -> infix
+?unary: (NOT | UNARY | BOUNDED) unary -> prefix
+      | (NAME | QUOTED) -> label
+      | CONSTANT -> constant
+      | "(" implication ")"
+
+IMPLIES: "->"
+IFF: "<->"
+_OR: /\|\|?/
+_AND: /&&?/
+NOT: "!"
+BOUNDED.2: /[FGX]\s*\[[^\]]*\]/
+NAME: /([^\s!-,\-.\/:-@\[-^`{-~]|(?<=\w)[-.](?=\w))+/
+QUOTED: /"[^"]+"/
+%declare CONSTANT UNARY BINARY
+%ignore /\s+/
+"""
+_WORDS = {"not": "NOT", "and": "_AND", "or": "_OR"}
+_TEMPORAL_WORD = re.compile(r"(?P<UNARY>[FGX]+)|(?P<BINARY>[UWRM])")
+_BOUNDS = re.compile(r"(X)\[([0-9]{1,12})\]|([FG])\[([0-9]{1,12})(?::|\.\.)([0-9]{1,12})\]")
+_CONNECTIVES: dict[str, Callable[[list[Array]], Any]] = {
+    "!": lambda values: ~values[0],
+    "&": np.logical_and.reduce,
+    "|": np.logical_or.reduce,
+    "->": lambda values: ~values[0] | values[1],
+    "<->": lambda values: values[0] == values[1],
+}
+
+
+class FormulaError(ValueError):
+    """A guard or formula that cannot be used. The caller adds where it stands."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    operator: str  # label, true, false, a connective, or F G U W R M; X[n] is G[n:n]
+    operands: tuple["Formula", ...] = ()
+    label: str = ""
+    bounds: tuple[int, int] | None = None
+    depth: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["depth"] = 1 + max((operand.depth for operand in self.operands), default=0)
+        if self.depth > limits.FORMULA_DEPTH:
+            raise FormulaError(
+                f"it is nested deeper than the limit of {limits.FORMULA_DEPTH} levels. "
+                "X[n], F[a:b] and G[a:b] say the same as long chains of X."
+            )
+
+    def walk(self) -> Iterator["Formula"]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+    def labels(self) -> list[str]:
+        return sorted({node.label for node in self.walk() if node.operator == "label"})
+
+    def holds(self, letters: Sequence[frozenset[str]]) -> Array:
+        """bool[len(letters)]: where a guard is true."""
+        if self.operator == "label":
+            return np.array([self.label in letter for letter in letters], bool)
+        if not self.operands:
+            return np.full(len(letters), self.operator == "true")
+        values = [operand.holds(letters) for operand in self.operands]
+        return np.asarray(_CONNECTIVES[self.operator](values))
+
+
+def parse_guard(text: str) -> Formula:
+    """In a guard, G and its like are ordinary names."""
+    only_in_ltl = " A guard speaks of one step; temporal operators belong in `ltl`."
+    try:
+        guard = _parse(text, temporal=False)
+    except FormulaError as error:
+        if any(map(_TEMPORAL_WORD.fullmatch, re.findall(r"\w+", text))):
+            raise FormulaError(f"{error}{only_in_ltl}") from None
+        raise
+    if any(node.bounds for node in guard.walk()):
+        raise FormulaError(f"cannot read {shortened(text)!r}.{only_in_ltl}")
+    return guard
+
+
+def parse_ltl(text: str) -> Formula:
+    return _parse(text, temporal=True)
+
+
+def _parse(text: str, temporal: bool) -> Formula:
+    if len(text) > limits.FORMULA_CHARACTERS:
+        raise FormulaError(f"it is over the limit of {limits.FORMULA_CHARACTERS:,} characters.")
+    try:
+        formula: Any = _parser(temporal).parse(text)
+    except UnexpectedCharacters as error:
+        cause = f"unexpected {error.char!r} at character {(error.pos_in_stream or 0) + 1}"
+    except UnexpectedToken as error:
+        cause = f"unexpected {error.token.value!r} at character {(error.token.start_pos or 0) + 1}"
+        if error.token.type == "$END":
+            cause = "it ends too soon, or a parenthesis is not closed"
+    else:
+        return formula  # type: ignore[no-any-return]
+    operators = "! & | -> <->" + (" G X X[n] W R F[a:b] G[a:b]" if temporal else "")
+    raise FormulaError(
+        f"cannot read {shortened(text)!r}: {cause}. Operators: {operators}. A label that has "
+        "spaces, or an operator's name, goes in double quotes."
+    )
+
+
+@cache
+def _parser(temporal: bool) -> Lark:
+    def classify(word: Token) -> Token:
+        if word.lower() in ("true", "false"):
+            return word.update("CONSTANT", word.lower())
+        if temporal and (operator := _TEMPORAL_WORD.fullmatch(word)):
+            return word.update(operator.lastgroup)
+        return word.update(_WORDS.get(word.value))
+
+    return Lark(
+        _GRAMMAR,
+        parser="lalr",
+        lexer="basic",
+        transformer=_Builder(),
+        lexer_callbacks={"NAME": classify},
+    )
+
+
+class _Builder(Transformer[Token, Formula]):
+    def label(self, children: list[Token]) -> Formula:
+        return Formula("label", label=children[0].value.strip('"'))
+
+    def constant(self, children: list[Token]) -> Formula:
+        return Formula(children[0].value)
+
+    def conjunction(self, operands: list[Formula]) -> Formula:
+        return Formula("&", tuple(operands))
+
+    def disjunction(self, operands: list[Formula]) -> Formula:
+        return Formula("|", tuple(operands))
+
+    def infix(self, children: list[Any]) -> Formula:
+        left, operator, right = children
+        return Formula(operator.value, (left, right))
+
+    def prefix(self, children: list[Any]) -> Formula:
+        token, operand = children
+        if token.type == "NOT":
+            return Formula("!", (operand,))
+        if token.type == "BOUNDED":
+            return _bounded(token.value, operand)
+        formula: Formula = operand
+        for letter in reversed(token.value):
+            formula = _bounded("X[1]", formula) if letter == "X" else Formula(letter, (formula,))
+        return formula
+
+
+def _bounded(operator: str, operand: Formula) -> Formula:
+    found = _BOUNDS.fullmatch("".join(operator.split()))
+    if found is None:
+        raise FormulaError(f"cannot read {operator!r}. Write X[n], F[a:b] or G[a:b].")
+    first, last = (int(found[2]), int(found[2])) if found[1] else (int(found[4]), int(found[5]))
+    if first > last:
+        raise FormulaError(f"{operator} is an empty range. Put the smaller bound first.")
+    return Formula(found[3] or "G", (operand,), bounds=(first, last))

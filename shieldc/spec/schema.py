@@ -1,0 +1,124 @@
+"""The keys of a spec and the types of their values."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    GetJsonSchemaHandler,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+T = TypeVar("T")
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
+    items = value if isinstance(value, list | tuple | range) else [value]
+    return [item.item() if isinstance(item, np.generic) else item for item in items]
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | np.integer) or value == "":
+        raise ValueError("expected a name (put it in quotes if it is meant as one)")
+    return str(value)
+
+
+def _formula(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        raise ValueError("expected a guard or formula, in quotes")
+    return value
+
+
+def _function(value: Any) -> Any:
+    if not isinstance(value, str) and not callable(value):
+        raise ValueError("expected a function, written module:function or file.py:function")
+    return value
+
+
+class _OneOrMany:
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        many = handler(core)
+        return {"anyOf": [many["items"], many]}
+
+
+def _typed(*types: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types)})
+
+
+Many = Annotated[list[T], BeforeValidator(_as_list), _OneOrMany()]
+Name = Annotated[str, PlainValidator(_name), _typed("string", "integer")]
+Text = Annotated[str, PlainValidator(_formula), _typed("string", "boolean")]
+Function = Annotated[str | Callable[..., Any], PlainValidator(_function), _typed("string")]
+Index = Annotated[int, Field(ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+def _key(description: str, default: Any = None, **options: Any) -> Any:
+    return Field(default, description=description, **options)
+
+
+class Env(Section):
+    entry_point: Function | None = _key("A Gymnasium id, module:callable or file.py:callable.")
+    kwargs: dict[str, Any] | None = _key("Arguments for the entry point.")
+
+
+class Label(Section):
+    """The keys are ANDed. Each takes a value or a list."""
+
+    tiles: Many[Name] | None = _key("States whose tile in env.desc is one of these.")
+    states: Many[Index] | None = _key("These states.")
+    reward: Many[FiniteFloat] | None = _key("Transitions with one of these rewards.")
+    actions: Many[Index] | None = _key("Transitions by one of these actions.")
+    terminated: Many[bool] | None = _key("Transitions that end the episode, or do not.")
+    from_states: Many[Index] | None = _key("Transitions out of these states.")
+    to_states: Many[Index] | None = _key("Transitions into these states.")
+
+
+class Transition(Section):
+    source: Name = Field(alias="from")
+    to: Name
+    when: Text = _key("A guard over labels.", ...)
+
+
+class Dfa(Section):
+    states: Many[Name]
+    initial: Name
+    accepting: Many[Name] = _key("The states that mean a violation. They are permanent.", ...)
+    transitions: Many[Transition] = _key("With none that matches, the monitor stays.", ...)
+
+
+class Property(Section):
+    dfa: Dfa | None = _key("An automaton whose accepting states mean a violation.")
+
+
+class SpecFile(Property):
+    """A shieldc safety spec."""
+
+    env: Env | None = _key("The environment. Optional when given as --env.")
+    labels: dict[Name, Label] | None = _key("Labels of states or of transitions, by name.")
+    label_fn: Function | None = _key("fn(state) returns label names. env.NAME names a method.")
+    transition_label_fn: Function | None = _key(
+        "fn(state, action, next_state, reward, terminated) returns label names."
+    )
+    initial: Many[Index] | None = _key("Start states.")
+    terminal: Text | None = _key("A guard over state labels: arriving there ends the episode.")
+    on_termination: Literal["absorb", "stop"] = _key(
+        "absorb: the last state's labels hold for ever. stop: nothing follows.", "absorb"
+    )
+    model: Function | None = _key("fn(env) returns a P-style table or a Dynamics.")
+    state_fn: Function | None = _key("fn(observation) returns the model's state.")

@@ -1,0 +1,99 @@
+"""Check plain data against the schema, going on after a mistake where that is possible."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from shieldc.errors import Place, Problems, dotted, nearest, shortened, unknown
+from shieldc.spec import schema
+
+_EXPECTED = {
+    "model_type": "expected a mapping of keys to values",
+    "dict_type": "expected a mapping of keys to values",
+    "int_type": "expected a whole number",
+    "float_type": "expected a number",
+    "bool_type": "expected true or false",
+}
+
+
+def validate(data: Mapping[Any, Any], problems: Problems) -> tuple[schema.SpecFile, list[Place]]:
+    """The spec, less the sections that are too wrong to read; and the places of those."""
+    data = _copied(data)
+    dropped: list[Place] = []
+    while True:
+        try:
+            return schema.SpecFile.model_validate(data), dropped
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)
+        # Unknown keys go first: one misspelt key is also a missing one.
+        strays = [error for error in errors if error["type"] in ("extra_forbidden", "invalid_key")]
+        for error in strays:
+            _repair_key(data, error["loc"], problems)
+        if strays:
+            continue
+        for error in errors:
+            place = error["loc"]
+            problems.add(_shown(place), _message(error))
+            by_name = place[0] in ("labels", "properties") and "[key]" not in place
+            dropped.append(place[: 2 if by_name else 1])
+        for section in dropped:
+            _at(data, section[:-1]).pop(section[-1], None)
+
+
+def _copied(value: Any, depth: int = 5) -> Any:
+    """Aliases share their values, and a caller's dictionary must not change."""
+    if depth and isinstance(value, Mapping):
+        return {k: v if k == "kwargs" else _copied(v, depth - 1) for k, v in value.items()}
+    if isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value[:1]):
+        return [_copied(item, 1) for item in value]
+    return value
+
+
+def _at(data: Any, place: Place) -> Any:
+    for key in place:
+        # One value may stand for a list of one.
+        data = data.get(key, data if key == 0 else {}) if isinstance(data, Mapping) else data[key]
+    return data
+
+
+def _shown(place: Place) -> Place:
+    named = place[0] in ("labels", "properties")
+    return tuple(str(key) if named and i == 1 else key for i, key in enumerate(place))
+
+
+def _section_at(place: Place) -> type[schema.Section]:
+    match place:
+        case ("labels", _):
+            return schema.Label
+        case ("env",):
+            return schema.Env
+        case (*_, "dfa"):
+            return schema.Dfa
+        case (*_, "transitions", _):
+            return schema.Transition
+    return schema.SpecFile
+
+
+def _repair_key(data: Any, place: Place, problems: Problems) -> None:
+    section, keys = _at(data, place[:-1]), _section_at(place[:-1]).model_fields
+    known = [field.alias or name for name, field in keys.items()]
+    for key in [key for key in section if key not in known]:
+        problems.add((*_shown(place)[:-1], str(key)), unknown("key", str(key), known))
+        value, guess = section.pop(key), nearest(str(key), known)
+        if guess is not None and guess not in section:
+            section[guess] = value
+            old, new = (*place[:-1], key), (*place[:-1], guess)
+            lines = problems.lines
+            lines |= {new + at[len(old) :]: lines[at] for at in lines if at[: len(old)] == old}
+
+
+def _message(error: Any) -> str:
+    place = _shown(tuple(key for key in error["loc"] if key != "[key]"))
+    if error["type"] == "missing":
+        return f"{dotted(place[:-1])} needs the key {place[-1]!r}."
+    expected = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    expected = expected.replace("Input should be", "expected")
+    given = "nothing" if error["input"] is None else shortened(repr(error["input"]))
+    name = next(key for key in reversed(place) if isinstance(key, str))
+    return f"{name}: {expected}, but got {given}."

@@ -1,0 +1,156 @@
+"""YAML 1.2 as plain data, with the line of every value.
+
+The data is built from the parser's events. Only they show a tag: PyYAML's loaders read
+`when: ! hole` as `hole`, which drops the negation.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from shieldc import limits
+from shieldc.errors import Place, Problems
+
+_CONSTANTS: dict[str, Any] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_NUMBER = re.compile(
+    r"(?P<decimal>[-+]?[0-9]{1,100})|(?P<based>0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100})"
+    r"|(?P<float>[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?)"
+    r"|(?P<special>[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))"
+)
+_QUOTE_IT = 'Put a guard or formula in quotes, as in when: "!hole".'
+
+
+def read_yaml(text: str, problems: Problems) -> Any:
+    """Parse `text`, and note its lines in `problems`. Raises unless the data is as written."""
+    try:
+        return _Builder(yaml.parse(text, Loader=yaml.CSafeLoader), problems).document()
+    except yaml.MarkedYAMLError as error:
+        lines = text.split("\n")
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        at = min(marks[0], len(lines) - 1)
+        opened = f", {error.context} from line {marks[-1] + 1}" if error.context else ""
+        problems.add_at_line(at + 1, f"not valid YAML: {error.problem}{opened}.{_hint(lines[at])}")
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        problems.add_at_line(line, f"not valid YAML: {error.reason}. Save it as UTF-8 text.")
+    raise problems.error()
+
+
+def _hint(line: str) -> str:
+    if "\t" in line:
+        return " Indent with spaces, not tabs."
+    if re.search(r"[!&|]|->|[FGX]\[", line):
+        return f" {_QUOTE_IT}"
+    return " Check the indentation and brackets."
+
+
+def _scalar(event: Any) -> Any:
+    text = event.value
+    if event.style:
+        return text
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    number = _NUMBER.fullmatch(text)
+    match number and number.lastgroup:
+        case "decimal":
+            return int(text)
+        case "based":
+            return int(text, 0)
+        case "float":
+            return float(text)
+        case "special":
+            return float(text.replace(".", ""))
+    return text
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], problems: Problems) -> None:
+        self.events = events
+        self.problems = problems
+        self.anchors: dict[str, tuple[Any, int]] = {}  # the value, and its expanded size
+        self.size = 0
+
+    def document(self) -> Any:
+        documents = []
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                data = self.value(next(self.events), ())
+                if data is not None:
+                    documents.append(data)
+                if len(documents) > 1:
+                    self.refuse(event, "a second YAML document. A spec file holds one spec.")
+        return documents[0] if documents else None
+
+    def value(self, event: Any, place: Place) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                self.refuse(event, f"*{event.anchor} refers to no finished anchor above it.")
+            data, size = self.anchors[event.anchor or ""]
+            self.grow(event, size)
+            return data
+        if event.tag is not None:
+            self.note(event, f"YAML reads {event.tag!r} as a tag, not a negation. {_QUOTE_IT}")
+        if len(place) > limits.SPEC_DEPTH:
+            self.refuse(event, f"nested deeper than the limit of {limits.SPEC_DEPTH} levels.")
+        size_before = self.size
+        if isinstance(event, yaml.ScalarEvent):
+            data = _scalar(event)
+            self.grow(event, 1 + len(event.value) // 64)
+        else:
+            self.grow(event, 1)
+            is_mapping = isinstance(event, yaml.MappingStartEvent)
+            data = self.mapping(place) if is_mapping else self.sequence(place)
+        if event.anchor:
+            self.anchors[event.anchor] = data, self.size - size_before
+        return data
+
+    def sequence(self, place: Place) -> list[Any]:
+        items: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            here = (*place, len(items))
+            self.problems.lines[here] = event.start_mark.line + 1
+            items.append(self.value(event, here))
+        return items
+
+    def mapping(self, place: Place) -> dict[Any, Any]:
+        own: dict[Any, Any] = {}
+        merged: dict[Any, Any] = {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            key = self.value(event, (*place, "?"))
+            if isinstance(key, list | dict):
+                self.refuse(event, f"a key must be a name, not a list or mapping. {_QUOTE_IT}")
+            here = (*place, str(key))
+            if key in own:
+                first = self.problems.lines[here]
+                self.note(event, f"the key {key!r} is repeated (first on line {first}). Keep one.")
+            self.problems.lines[here] = event.start_mark.line + 1
+            own[key] = value = self.value(next(self.events), here)
+            if key == "<<":
+                for defaults in value if isinstance(value, list) else [value]:
+                    if not isinstance(defaults, dict):
+                        self.refuse(event, "<< takes a mapping, or a list of mappings.")
+                    merged = defaults | merged
+        own.pop("<<", None)
+        return merged | own
+
+    def grow(self, event: Any, size: int) -> None:
+        self.size += size
+        if self.size > limits.SPEC_VALUES:
+            self.refuse(
+                event,
+                f"with its aliases expanded, the spec is over the limit of {limits.SPEC_VALUES:,} "
+                "values. Give large sets of states with label_fn.",
+            )
+
+    def note(self, event: Any, message: str) -> None:
+        self.problems.add_at_line(event.start_mark.line + 1, message)
+
+    def refuse(self, event: Any, message: str) -> None:
+        self.note(event, message)
+        self.problems.raise_any()

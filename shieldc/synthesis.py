@@ -1,0 +1,88 @@
+"""The pipeline: spec, model, monitor, solve."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import shieldc_runtime
+from shieldc import limits, progress
+from shieldc.errors import SpecError, listed
+from shieldc.model.build import build_model, confirm_model
+from shieldc.model.environment import EnvSource, Subject, open_subject
+from shieldc.solve import safety
+from shieldc.solve.game import Game
+from shieldc.spec.document import SpecSource, read_spec
+from shieldc.spec.properties import compile_monitor
+from shieldc_runtime import LosingStateError, Shield
+from shieldc_runtime.binding import Binding
+from shieldc_runtime.model import Model
+from shieldc_runtime.monitor import Monitor
+
+
+def synthesize(
+    spec: SpecSource,
+    env: EnvSource = None,
+    *,
+    allow_losing_starts: bool = False,
+    probe_steps: int = limits.PROBE_STEPS,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Shield:
+    """Compile a shield.
+
+    Args:
+        spec: A path, or a dictionary, in which functions may be given as callables.
+        env: An environment or an entry point, in place of the spec's.
+        allow_losing_starts: Compile even if some start state loses.
+        probe_steps: How many random steps of the real simulator to hold against the model.
+        env_kwargs: Arguments for the entry point, on top of the spec's.
+
+    Raises:
+        SpecError: The spec, the model or the code that they name is wrong.
+        ModelMismatchError: The simulator left its model.
+        LosingStateError: A start state loses.
+    """
+    if probe_steps < 0:
+        raise SpecError(f"probe_steps must not be negative, but is {probe_steps}.")
+    document = read_spec(spec)
+    with open_subject(document, env, env_kwargs) as subject:
+        model, monitor, binding = pose_game(subject, probe_steps)
+    with progress.stage("Solving"):
+        winning_region, safe_actions = safety.solve(Game.of(model, monitor))
+    origin = {**subject.origin, "probe_steps": probe_steps, "versions": _versions()}
+    shield = Shield(model, monitor, binding, winning_region, safe_actions, document.text, origin)
+    losing = model.starts[~shield.can_start(shield.product_at_start(model.starts))]
+    if len(losing) and not allow_losing_starts:
+        raise LosingStateError(
+            f"{document.problems.source}: no policy is safe from start state "
+            f"{listed(losing.tolist())}."
+        )
+    return shield
+
+
+def pose_game(subject: Subject, probe_steps: int) -> tuple[Model, Monitor, Binding]:
+    """All that a shield is solved from."""
+    spec = subject.spec
+    model, binding = build_model(subject)
+    with progress.stage("Compiling the monitor"):
+        absorb = spec.fields.on_termination == "absorb"
+        monitor = compile_monitor(spec.properties, model.labelling, absorb)
+    sizes = monitor.n_states, model.dynamics.n_states, model.dynamics.n_actions
+    if sizes[0] * sizes[1] * sizes[2] > limits.TABLE_ENTRIES:
+        spec.problems.add(
+            spec.properties[0].place,
+            "{:,} monitor states x {:,} states x {:,} actions".format(*sizes)
+            + f" are over the table's limit of {limits.TABLE_ENTRIES:,} entries. "
+            "Use smaller bounds, or a coarser model.",
+        )
+    spec.problems.raise_any()
+    return confirm_model(subject, model, binding, probe_steps), monitor, binding
+
+
+def _versions() -> dict[str, str]:
+    return {
+        "shieldc": shieldc_runtime.__version__,
+        "gymnasium": gym.__version__,
+        "numpy": np.__version__,
+    }

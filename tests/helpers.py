@@ -1,0 +1,114 @@
+"""Small environments and specs that many tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+from typer.testing import CliRunner
+
+from shieldc import synthesize
+from shieldc.cli import app
+
+ROOT = Path(__file__).parent.parent
+SPECS = ROOT / "specs"
+LAKE_YAML = (SPECS / "frozen_lake_8x8.yaml").read_text()
+
+
+class SimulatorEnv(gym.Env):
+    """Plays a P-style table without exposing it."""
+
+    def __init__(self, table, start=0):
+        self.table, self.start, self.steps = table, start, 0
+        self.observation_space = gym.spaces.Discrete(len(table))
+        self.action_space = gym.spaces.Discrete(len(table[0]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.start
+        return self.state, {}
+
+    def step(self, action):
+        self.steps += 1
+        draw = self.np_random.random()
+        for outcome in [outcome for outcome in self.table[self.state][action] if outcome[0]]:
+            draw -= outcome[0]
+            if draw < 0:
+                break
+        _, self.state, reward, terminated = outcome
+        return self.state, reward, terminated, False, {}
+
+
+class TableEnv(SimulatorEnv):
+    def __init__(self, table, start=0):
+        super().__init__(table, start)
+        self.P = table
+        self._start_state = start
+
+
+def moves(*states):
+    """A table from the targets of each action of each state, all equally likely."""
+    return [
+        [[(1 / len(targets), target, 0.0, False) for target in targets] for targets in actions]
+        for actions in states
+    ]
+
+
+def never(guard):
+    return {
+        "states": ["ok", "bad"],
+        "initial": "ok",
+        "accepting": ["bad"],
+        "transitions": [{"from": "ok", "to": "bad", "when": guard}],
+    }
+
+
+def avoiding(*states, **keys):
+    return {"labels": {"bad": {"states": list(states)}}, "dfa": never("bad"), **keys}
+
+
+def lake_spec(property=None, **kwargs):
+    return {
+        "env": {"entry_point": "FrozenLake-v1", "kwargs": kwargs},
+        "labels": {"hole": {"tiles": "H"}, "goal": {"tiles": "G"}},
+        **(property or {"dfa": never("hole")}),
+    }
+
+
+def solved(spec, env=None):
+    """No probe, and no complaint about losing starts."""
+    return synthesize(spec, env, probe_steps=0, allow_losing_starts=True)
+
+
+def cli(*arguments):
+    return CliRunner().invoke(
+        app, [str(argument) for argument in arguments], catch_exceptions=False
+    )
+
+
+def python(*arguments, env=None, **options):
+    """Run Python in a new process, on this checkout."""
+    paths = os.pathsep.join([str(ROOT), str(ROOT / "runtime")])
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": paths, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+        **options,
+    )
+
+
+def deadline(trigger, relief, steps):
+    """A DFA: at most `steps` steps may pass between `trigger` and `relief`."""
+    edges = [(0, 1, f"{trigger} & !{relief}")]
+    for q in range(1, steps + 1):
+        edges += [(q, 0, relief), (q, q + 1, f"!{relief}")]
+    return {
+        "states": list(range(steps + 2)),
+        "initial": 0,
+        "accepting": [steps + 1],
+        "transitions": [dict(zip(("from", "to", "when"), edge, strict=True)) for edge in edges],
+    }

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from shieldc import summarize, synthesize
+from shieldc.solve.game import Game
+from shieldc.solve.safety import steps_to_violation
+from shieldc_runtime import Dynamics
+from tests.helpers import TableEnv, avoiding, lake_spec, moves, never, solved
+from tests.oracles import games
+
+
+@settings(max_examples=200)
+@given(games())
+def test_agrees_with_the_set_based_oracle(either_kernel, game):
+    shield = solved(game.spec(), game.env())
+    winning, safe, fell = game.solve()
+    assert np.array_equal(shield.winning_region, winning)
+    assert np.array_equal(shield.safe_actions, safe)
+    assert steps_to_violation(Game.of(shield.model, shield.monitor)).tolist() == fell
+
+
+@pytest.mark.parametrize(
+    ("entry_point", "kwargs", "label", "states", "winning", "safe"),
+    [
+        ("FrozenLake-v1", {}, {"tiles": "H"}, 16, 5, 8),
+        ("FrozenLake-v1", {"success_rate": 1.0}, {"tiles": "H"}, 16, 12, 39),
+        ("FrozenLake8x8-v1", {}, {"tiles": "H"}, 64, 28, 61),
+        ("CliffWalking-v1", {}, {"reward": -100}, 48, 48, 152),
+        ("Taxi-v4", {}, {"reward": -10}, 500, 500, 2032),
+    ],
+)
+def test_known_values(entry_point, kwargs, label, states, winning, safe):
+    shield = synthesize({"labels": {"x": label}, "dfa": never("x")}, entry_point, env_kwargs=kwargs)
+    assert shield.n_states == states
+    assert (shield.winning_region.sum(), shield.safe_actions.sum()) == (winning, safe)
+
+
+def test_a_trap_that_is_safe_now_and_doomed_later_is_blocked():
+    env = TableEnv(moves([[0], [1]], [[2], [2]], [[3], [2, 3]], [[3], [3]]))
+    assert solved(avoiding(3), env).start(0).mask().tolist() == [True, False]
+
+
+def test_the_rarest_outcome_counts():
+    table = moves([[0], [0]], [[1], [1]])
+    table[0][1].append((1e-300, 1, 0, False))
+    assert solved(avoiding(1), TableEnv(table)).start(0).mask().tolist() == [True, False]
+
+
+def test_a_deep_chain_loses_all_along():
+    size = 300_000
+    chain = Dynamics(size, 1, np.arange(size + 1), np.minimum(np.arange(size) + 1, size - 1))
+    spec = avoiding(size - 1, model=lambda env: chain, state_fn=int, initial=0)
+    assert not solved(spec, TableEnv(moves([[0]]))).winning_region.any()
+
+
+def test_warns_when_no_ending_is_in_reach(either_kernel):
+    assert "no ending in reach" in summarize(solved(lake_spec())).warnings[0]
+    assert summarize(solved(lake_spec(map_name="8x8"))).warnings == []
+
+
+def test_warns_when_nothing_is_blocked():
+    shield = solved(lake_spec({"dfa": never("hole & goal")}))
+    assert "nothing is blocked" in summarize(shield).warnings[0]
