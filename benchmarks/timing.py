@@ -28,10 +28,10 @@ def require(holds, what):
 
 
 def duration(seconds):
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)):
-        if seconds >= size or unit == "ns":
-            return f"{seconds / size:,.{0 if seconds >= 100 * size else 1 if seconds >= 10 * size else 2}f} {unit}"
-    raise AssertionError
+    units = (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
+    unit, size = next((pair for pair in units if seconds >= pair[1]), ("ns", 1e-9))
+    value = seconds / size
+    return f"{value:,.{(value < 100) + (value < 10)}f} {unit}"
 
 
 def times(ratio):

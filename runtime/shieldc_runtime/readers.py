@@ -108,7 +108,8 @@ def read_matrix(matrix: Array) -> Dynamics:
     step = max(1, _SCAN_ENTRIES // n_choices)
 
     def scan(first: int) -> Array:
-        return np.flatnonzero(matrix[first : first + step] != 0) + first * n_choices
+        found: Array = np.flatnonzero(matrix[first : first + step] != 0) + first * n_choices
+        return found
 
     with ThreadPoolExecutor(2) as pool:
         entries = np.concatenate(list(pool.map(scan, range(0, n_states, step))))
@@ -126,7 +127,7 @@ def read_tiles(env: Any, n_states: int) -> Array | None:
     try:
         tiles = np.asarray(desc)
         if tiles.dtype == "S1" and tiles.ndim == 2:
-            codes: Array = tiles.view(np.uint8).astype(np.uint32)
+            codes = tiles.view(np.uint8).astype(np.uint32)
         else:
             text = np.ascontiguousarray(tiles.astype(str))
             codes = text.astype(f"U{np.strings.str_len(text).max()}").view(np.uint32)

@@ -1,5 +1,7 @@
 """MASA-Safe-RL, driven as its users drive it."""
 
+import sys
+from contextlib import redirect_stdout
 from importlib import import_module
 
 from masa.common.constraints.ltl_safety import LTLSafetyEnv
@@ -26,7 +28,8 @@ ENVIRONMENTS = {
 def environment(name, **kwargs):
     """The environment, its label function and the label to avoid."""
     module_name, label = ENVIRONMENTS[name]
-    module = import_module(f"masa.envs.tabular.{module_name}")
+    with redirect_stdout(sys.stderr):
+        module = import_module(f"masa.envs.tabular.{module_name}")
     return getattr(module, name)(**kwargs), module.label_fn, label
 
 
