@@ -6,6 +6,7 @@ from shieldc_runtime.errors import (
     ArgumentError,
     ArtifactError,
     LosingStateError,
+    MissingLabelsError,
     ModelError,
     ModelMismatchError,
     ResetNeededError,
@@ -14,6 +15,12 @@ from shieldc_runtime.errors import (
 )
 from shieldc_runtime.replacements import highest_score, random_safe
 from shieldc_runtime.shield import Shield, load
+from shieldc_runtime.watching import (
+    LabelledEnv,
+    MonitorSafety,
+    ProbabilisticSafety,
+    ProbabilisticSafetyEnv,
+)
 from shieldc_runtime.wrappers import PostposedLTLShield, PreemptiveLTLShield
 
 __version__ = "0.1.0"
@@ -23,11 +30,16 @@ __all__ = [
     "ArtifactError",
     "Dynamics",
     "Episode",
+    "LabelledEnv",
     "LosingStateError",
+    "MissingLabelsError",
     "ModelError",
     "ModelMismatchError",
+    "MonitorSafety",
     "PostposedLTLShield",
     "PreemptiveLTLShield",
+    "ProbabilisticSafety",
+    "ProbabilisticSafetyEnv",
     "ResetNeededError",
     "Shield",
     "ShieldError",

@@ -174,6 +174,13 @@ class Episode:
         self.allowed = np.zeros(n_actions, bool) if ended else safe_actions[product]
         self.over = ended
 
+    def violates(self, previous_automaton_state: int, terminated: Any) -> bool:
+        """Whether the last step found the property violated, or was an unsafe ending."""
+        monitor = self.shield.monitor
+        if terminated:
+            return not monitor.safe_endings[previous_automaton_state, self.letter]
+        return bool(monitor.accepting[self.automaton_state])
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lookup"}
 

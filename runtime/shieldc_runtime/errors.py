@@ -29,6 +29,10 @@ class ModelMismatchError(ShieldError, RuntimeError):
     """The environment is not the one that the shield was compiled for."""
 
 
+class MissingLabelsError(ShieldError, TypeError):
+    """A wrapper that reads labels has nothing inside it that gives them."""
+
+
 class ResetNeededError(ShieldError, RuntimeError):
     """There is no running episode."""
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from shieldc.spec.formula import Formula, FormulaError
 from shieldc_runtime.labelling import Labelling, Letter
 from shieldc_runtime.monitor import Monitor
 from shieldc_runtime.records import Array
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,6 @@ class Property(ABC):
     """One property of a spec. Mistakes in it go to `problems`."""
 
     ends_freely = False  # whether any ending that has not violated is safe
-    keeps_numbering = False  # whether the user numbered the monitor's states
 
     def __init__(self, place: Place, name: str, problems: Problems) -> None:
         self.place = place
@@ -87,6 +88,23 @@ class Property(ABC):
             return Formula("false")
         self.formulas.append((place, formula))
         return formula
+
+
+def search(
+    initial: T, successors: Callable[[T], list[T]], max_states: int
+) -> tuple[list[T], Array] | None:
+    """The states in reach, breadth first, and their transitions. None if there are too many."""
+    number, states, rows = {initial: 0}, [initial], []
+    for state in states:
+        targets = successors(state)
+        for target in targets:
+            if target not in number:
+                number[target] = len(states)
+                states.append(target)
+        if len(states) > max_states:
+            return None
+        rows.append([number[target] for target in targets])
+    return states, np.array(rows, np.int32)
 
 
 def too_many_states(alphabet: Alphabet, remedy: str) -> str:

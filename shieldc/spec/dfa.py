@@ -11,8 +11,6 @@ from shieldc.spec.formula import parse_guard
 
 
 class DfaProperty(Property):
-    keeps_numbering = True
-
     def __init__(self, dfa: schema.Dfa, place: Place, name: str, problems: Problems) -> None:
         super().__init__(place, name, problems)
         self.dfa = dfa

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -101,8 +102,8 @@ def plain(value: Any) -> Any:
         return Path(text).name if os.path.isabs(text) else text  # noqa: PTH117 (ten times faster)
     if value is None or isinstance(value, int) or (isinstance(value, float) and np.isfinite(value)):
         return value
-    if isinstance(value, bytes | range | float):
-        return repr(value)
+    if isinstance(value, bytes | range | Number):
+        return str(value)
     return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
 
 

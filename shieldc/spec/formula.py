@@ -58,9 +58,13 @@ class Formula:
     label: str = ""
     bounds: tuple[int, int] | None = None
     depth: int = field(init=False)
+    is_temporal: bool = field(init=False)
 
     def __post_init__(self) -> None:
         vars(self)["depth"] = 1 + max((operand.depth for operand in self.operands), default=0)
+        vars(self)["is_temporal"] = self.operator in "FGUWRM" or any(
+            operand.is_temporal for operand in self.operands
+        )
         if self.depth > limits.FORMULA_DEPTH:
             raise FormulaError(
                 f"it is nested deeper than the limit of {limits.FORMULA_DEPTH} levels. "
@@ -74,6 +78,19 @@ class Formula:
 
     def labels(self) -> list[str]:
         return sorted({node.label for node in self.walk() if node.operator == "label"})
+
+    def text(self, nested: bool = False) -> str:
+        operands = [operand.text(nested=True) for operand in self.operands]
+        if len(operands) > 1:
+            joined = f" {self.operator} ".join(operands)
+            return f"({joined})" if nested else joined
+        if not operands:
+            return self.label or self.operator
+        if self.bounds is None:
+            return f"{self.operator}{'' if self.operator == '!' else ' '}{operands[0]}"
+        first, last = self.bounds
+        prefix = f"X[{first}]" if first == last else f"{self.operator}[{first}:{last}]"
+        return f"{prefix.replace('X[1]', 'X')} {operands[0]}"
 
     def holds(self, letters: Sequence[frozenset[str]]) -> Array:
         """bool[len(letters)]: where a guard is true."""
@@ -94,7 +111,7 @@ def parse_guard(text: str) -> Formula:
         if any(map(_TEMPORAL_WORD.fullmatch, re.findall(r"\w+", text))):
             raise FormulaError(f"{error}{only_in_ltl}") from None
         raise
-    if any(node.bounds for node in guard.walk()):
+    if guard.is_temporal:
         raise FormulaError(f"cannot read {shortened(text)!r}.{only_in_ltl}")
     return guard
 

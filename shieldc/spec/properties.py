@@ -2,26 +2,60 @@
 
 from dataclasses import replace
 
-from shieldc.errors import Problems
+from shieldc.errors import Place, Problems
 from shieldc.spec import schema
-from shieldc.spec.automata import Alphabet, Property
+from shieldc.spec.automata import Alphabet, Property, too_many_states
+from shieldc.spec.compose import composed
 from shieldc.spec.dfa import DfaProperty
+from shieldc.spec.frequency import FrequencyProperty
+from shieldc.spec.ltl import LtlProperty
 from shieldc_runtime.labelling import Labelling
 from shieldc_runtime.monitor import Monitor
 
+_KINDS = {"dfa": DfaProperty, "ltl": LtlProperty, "frequency": FrequencyProperty}
+
 
 def read_properties(fields: schema.SpecFile, problems: Problems, whole: bool) -> list[Property]:
-    if fields.dfa is None:
-        if whole:
-            problems.add((), "the spec has no property. Add `dfa`.")
-        return []
-    return [DfaProperty(fields.dfa, ("dfa",), "the property", problems)]
+    """`whole` is false if sections were dropped, so that what is missing may be among them."""
+
+    def read(section: schema.Property, place: Place, name: str) -> list[Property]:
+        given = {kind: value for kind in _KINDS if (value := getattr(section, kind)) is not None}
+        return [
+            _KINDS[kind](value, (*place, kind), name, problems) for kind, value in given.items()
+        ]
+
+    properties = read(fields, (), "the property")
+    if len(properties) + bool(fields.properties) > 1:
+        problems.add(
+            properties[-1].place,
+            "give exactly one of dfa, ltl, frequency and properties. To enforce several, name "
+            "each under `properties`.",
+        )
+    if whole and not properties and not fields.properties:
+        problems.add((), "the spec has no property. Add dfa, ltl, frequency or properties.")
+    # Sorted, so that their order in the spec changes nothing.
+    for name, section in sorted((fields.properties or {}).items()):
+        found = read(section, ("properties", name), f"the property {name!r}")
+        if len(found) != 1:
+            problems.add(
+                ("properties", name), f"{name!r} needs exactly one of dfa, ltl and frequency."
+            )
+        properties += found
+    return properties
 
 
 def compile_monitor(properties: list[Property], labelling: Labelling, absorb: bool) -> Monitor:
     used = {label for p in properties for _, formula in p.formulas for label in formula.labels()}
     alphabet = Alphabet.project(labelling, used)
-    monitor = properties[0].monitor(alphabet, absorb)
+    first = properties[0]
+    if first.place[0] != "properties":
+        monitor: Monitor | None = first.monitor(alphabet, absorb)
+    else:
+        parts = {str(p.place[1]): p.monitor(alphabet, absorb) for p in properties}
+        monitor = composed(parts, alphabet.max_states)
+    if monitor is None:
+        remedy = "The sizes of the properties multiply. Use fewer, or smaller bounds."
+        raise first.problems.fatal(("properties",), too_many_states(alphabet, remedy))
     columns = alphabet.of_model_letter
     return replace(
         monitor,

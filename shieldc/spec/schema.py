@@ -1,6 +1,9 @@
 """The keys of a spec and the types of their values."""
 
+import json
+import re
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -47,6 +50,13 @@ def _function(value: Any) -> Any:
     return value
 
 
+def _rate(value: Any) -> Fraction:
+    text = str(value).replace(" ", "")
+    if not re.fullmatch(r"\d{1,30}/0*[1-9]\d{0,30}|(\d{1,30}\.?|\d*\.\d{1,30})(e-?\d{1,3})?", text):
+        raise ValueError("expected a decimal such as 0.05 or a fraction such as 1/3, not negative")
+    return Fraction(text)
+
+
 class _OneOrMany:
     def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Any:
         many = handler(core)
@@ -61,6 +71,7 @@ Many = Annotated[list[T], BeforeValidator(_as_list), _OneOrMany()]
 Name = Annotated[str, PlainValidator(_name), _typed("string", "integer")]
 Text = Annotated[str, PlainValidator(_formula), _typed("string", "boolean")]
 Function = Annotated[str | Callable[..., Any], PlainValidator(_function), _typed("string")]
+Rate = Annotated[Fraction, PlainValidator(_rate), _typed("number", "string")]
 Index = Annotated[int, Field(ge=0)]
 
 
@@ -102,13 +113,22 @@ class Dfa(Section):
     transitions: Many[Transition] = _key("With none that matches, the monitor stays.", ...)
 
 
+class Frequency(Section):
+    unsafe: Text = _key("A guard: the steps to count.", ...)
+    alpha: Rate = _key("Their greatest share of all steps: a decimal, or p/q.", ...)
+    burst: Rate = _key("The most credit that can be saved up.", 1)
+
+
 class Property(Section):
     dfa: Dfa | None = _key("An automaton whose accepting states mean a violation.")
+    ltl: Text | None = _key("A safety formula, such as G(low -> F[0:5] charger).")
+    frequency: Frequency | None = _key("A bound on the share of unsafe steps.")
 
 
 class SpecFile(Property):
     """A shieldc safety spec."""
 
+    properties: dict[Name, Property] | None = _key("Named properties, all enforced together.")
     env: Env | None = _key("The environment. Optional when given as --env.")
     labels: dict[Name, Label] | None = _key("Labels of states or of transitions, by name.")
     label_fn: Function | None = _key("fn(state) returns label names. env.NAME names a method.")
@@ -122,3 +142,15 @@ class SpecFile(Property):
     )
     model: Function | None = _key("fn(env) returns a P-style table or a Dynamics.")
     state_fn: Function | None = _key("fn(observation) returns the model's state.")
+
+
+def json_schema() -> dict[str, Any]:
+    """For completion in editors. docs/spec.schema.json holds it."""
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **SpecFile.model_json_schema(),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=2))

@@ -66,6 +66,10 @@ def _section_at(place: Place) -> type[schema.Section]:
     match place:
         case ("labels", _):
             return schema.Label
+        case ("properties", _):
+            return schema.Property
+        case (*_, "frequency"):
+            return schema.Frequency
         case ("env",):
             return schema.Env
         case (*_, "dfa"):

@@ -23,6 +23,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?)"
     r"|(?P<special>[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))"
 )
+_NO_BREAK = "There is a no-break space here, as in pasted text. Type a plain one."
 _QUOTE_IT = 'Put a guard or formula in quotes, as in when: "!hole".'
 
 
@@ -35,7 +36,10 @@ def read_yaml(text: str, problems: Problems) -> Any:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         at = min(marks[0], len(lines) - 1)
         opened = f", {error.context} from line {marks[-1] + 1}" if error.context else ""
-        problems.add_at_line(at + 1, f"not valid YAML: {error.problem}{opened}.{_hint(lines[at])}")
+        problems.add_at_line(
+            at + 1,
+            f"not valid YAML: {error.problem}{opened}.{_hint(''.join(lines[marks[-1] - (at > 0) : at + 1]))}",
+        )
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         problems.add_at_line(line, f"not valid YAML: {error.reason}. Save it as UTF-8 text.")
@@ -44,10 +48,10 @@ def read_yaml(text: str, problems: Problems) -> Any:
 
 def _hint(line: str) -> str:
     if "\t" in line:
-        return " Indent with spaces, not tabs."
+        return "Indent with spaces, not tabs."
     if re.search(r"[!&|]|->|[FGX]\[", line):
-        return f" {_QUOTE_IT}"
-    return " Check the indentation and brackets."
+        return _QUOTE_IT
+    return "Check the indentation and brackets."
 
 
 def _scalar(event: Any) -> Any:
@@ -101,6 +105,8 @@ class _Builder:
         size_before = self.size
         if isinstance(event, yaml.ScalarEvent):
             data = _scalar(event)
+            if "\xa0" in event.value and not event.style:
+                self.note(event, _NO_BREAK)
             self.grow(event, 1 + len(event.value) // 64)
         else:
             self.grow(event, 1)
@@ -121,15 +127,17 @@ class _Builder:
     def mapping(self, place: Place) -> dict[Any, Any]:
         own: dict[Any, Any] = {}
         merged: dict[Any, Any] = {}
+        spellings: set[str] = set()  # 1 and "1" are one name
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             key = self.value(event, (*place, "?"))
             if isinstance(key, list | dict):
                 self.refuse(event, f"a key must be a name, not a list or mapping. {_QUOTE_IT}")
             here = (*place, str(key))
-            if key in own:
-                first = self.problems.lines[here]
+            if key in own or str(key) in spellings:
+                first = self.problems.lines.get(here, "?")
                 self.note(event, f"the key {key!r} is repeated (first on line {first}). Keep one.")
             self.problems.lines[here] = event.start_mark.line + 1
+            spellings.add(str(key))
             own[key] = value = self.value(next(self.events), here)
             if key == "<<":
                 for defaults in value if isinstance(value, list) else [value]:

@@ -1,0 +1,44 @@
+"""A property written in the safety fragment of LTL."""
+
+import numpy as np
+
+from shieldc.errors import Place, Problems
+from shieldc.spec.automata import Alphabet, Automaton, Property, search, too_many_states
+from shieldc.spec.formula import Formula, FormulaError, parse_ltl
+from shieldc.spec.minimise import minimised
+from shieldc.spec.obligations import FALSE, Obligations
+from shieldc_runtime.monitor import Monitor
+
+_REMEDY = "Use smaller bounds. A delay of n steps, as in X[n] or F[n:m], can take 2^n states."
+
+
+class LtlProperty(Property):
+    def __init__(self, text: str, place: Place, name: str, problems: Problems) -> None:
+        super().__init__(place, name, problems)
+        self.formula = self.parsed(parse_ltl, text, place)
+        try:
+            Obligations(self.formula, [])
+        except FormulaError as error:
+            problems.add(place, f"ltl: {error}")
+            self.formula = Formula("false")
+
+    def monitor(self, alphabet: Alphabet, absorb: bool) -> Monitor:
+        return minimised(super().monitor(alphabet, absorb))
+
+    def automaton(self, alphabet: Alphabet) -> Automaton:
+        obligations = Obligations(self.formula, alphabet.letters)
+        letters = range(len(alphabet.letters))
+        longest = max((node.bounds[1] for node in self.formula.walk() if node.bounds), default=0)
+        try:
+            found = longest < alphabet.max_states and search(
+                obligations.initial,
+                lambda state: [obligations.step(state, letter) for letter in letters],
+                alphabet.max_states,
+            )
+        except FormulaError as error:
+            raise self.problems.fatal(self.place, f"ltl: {error}") from None
+        if not found:
+            raise self.problems.fatal(self.place, too_many_states(alphabet, _REMEDY))
+        states, transitions = found
+        accepting = np.array([state == FALSE for state in states])
+        return Automaton(transitions, accepting, 0, list(map(obligations.describe, states)))
