@@ -1,8 +1,6 @@
 """Errors in a spec: where, what, and what to do."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
-from itertools import islice
+from collections.abc import Mapping
 
 from shieldc_runtime import ShieldError
 
@@ -55,25 +53,3 @@ class Problems:
 
 def dotted(place: Place) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place)[1:]
-
-
-def nearest(name: str, known: Iterable[str]) -> str | None:
-    by_folded = {candidate.casefold(): candidate for candidate in islice(known, 5000)}
-    matches = get_close_matches(name.casefold(), by_folded, n=1)
-    return by_folded[matches[0]] if matches else None
-
-
-def unknown(noun: str, name: str, known: Sequence[str]) -> str:
-    """For example: unknown label 'hoel'. Did you mean 'hole'? Labels: goal, hole."""
-    guess = nearest(name, known)
-    hint = f" Did you mean {guess!r}?" if guess else ""
-    return f"unknown {noun} {name!r}.{hint} {noun.capitalize()}s: {listed(known) or 'none'}."
-
-
-def listed(items: Sequence[object], limit: int = 16) -> str:
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(map(str, items[:limit])) + more
-
-
-def shortened(text: str, limit: int = 80) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -8,13 +8,13 @@ import numpy as np
 
 import shieldc_runtime
 from shieldc import limits, progress
-from shieldc.errors import SpecError, listed
+from shieldc.analysis.explanation import explain
+from shieldc.errors import SpecError
 from shieldc.model.build import build_model, confirm_model
 from shieldc.model.environment import EnvSource, Subject, open_subject
 from shieldc.solve import safety
 from shieldc.solve.game import Game
 from shieldc.spec.document import SpecSource, read_spec
-from shieldc.spec.properties import compile_monitor
 from shieldc_runtime import LosingStateError, Shield
 from shieldc_runtime.binding import Binding
 from shieldc_runtime.model import Model
@@ -48,16 +48,16 @@ def synthesize(
     document = read_spec(spec)
     with open_subject(document, env, env_kwargs) as subject:
         model, monitor, binding = pose_game(subject, probe_steps)
+        origin = {**subject.origin, **subject.landmarks(model, binding)}
     with progress.stage("Solving"):
         winning_region, safe_actions = safety.solve(Game.of(model, monitor))
-    origin = {**subject.origin, "probe_steps": probe_steps, "versions": _versions()}
+    origin |= {"probe_steps": probe_steps, "versions": _versions()}
     shield = Shield(model, monitor, binding, winning_region, safe_actions, document.text, origin)
-    losing = model.starts[~shield.can_start(shield.product_at_start(model.starts))]
-    if len(losing) and not allow_losing_starts:
-        raise LosingStateError(
-            f"{document.problems.source}: no policy is safe from start state "
-            f"{listed(losing.tolist())}."
-        )
+    if (
+        not allow_losing_starts
+        and not shield.can_start(shield.product_at_start(model.starts)).all()
+    ):
+        raise LosingStateError(f"{document.problems.source}: a start loses.\n{explain(shield)}")
     return shield
 
 
@@ -66,8 +66,7 @@ def pose_game(subject: Subject, probe_steps: int) -> tuple[Model, Monitor, Bindi
     spec = subject.spec
     model, binding = build_model(subject)
     with progress.stage("Compiling the monitor"):
-        absorb = spec.fields.on_termination == "absorb"
-        monitor = compile_monitor(spec.properties, model.labelling, absorb)
+        monitor = spec.monitor(model.labelling)
     sizes = monitor.n_states, model.dynamics.n_states, model.dynamics.n_actions
     if sizes[0] * sizes[1] * sizes[2] > limits.TABLE_ENTRIES:
         spec.problems.add(

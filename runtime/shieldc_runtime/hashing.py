@@ -12,6 +12,16 @@ from shieldc_runtime.records import Array
 
 # Describes the shield and decides nothing, so it has a checksum and stays out of the digest.
 DESCRIPTIVE_PART = "about"
+# The parts that a shield is solved from, as reports name them.
+PART_NAMES = {
+    "support": "dynamics",
+    "probabilities": "dynamics (probabilities)",
+    "rewards": "dynamics (rewards)",
+    "labels": "labels",
+    "starts": "start states",
+    "monitor": "property",
+    "environment": "environment (map, wrappers or source of states)",
+}
 _WORTH_THREADS = 1 << 21
 
 

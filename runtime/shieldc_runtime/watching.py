@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from shieldc_runtime.binding import layers
 from shieldc_runtime.episode import Episode, as_action
-from shieldc_runtime.errors import ArgumentError, MissingLabelsError, ResetNeededError
+from shieldc_runtime.errors import ArgumentError, MissingLabelsError
 from shieldc_runtime.labelling import LabelFn, label_set
 from shieldc_runtime.observations import observe
 from shieldc_runtime.wrappers import Info, MonitoredEnv, Step
@@ -38,9 +38,7 @@ class MonitorSafety(MonitoredEnv):
         return self._report(episode, observation, info)
 
     def step(self, action: Any) -> Step:
-        episode = self._episode
-        if episode is None:
-            raise ResetNeededError
+        episode = self.episode
         action = as_action(action, self._n_actions)
         self._episode = None
         observation, reward, terminated, truncated, info = self.env.step(action)

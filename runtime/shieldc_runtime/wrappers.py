@@ -69,6 +69,13 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
     def safe_actions(self) -> Array:
         return self.shield.safe_actions
 
+    @property
+    def episode(self) -> Episode:
+        """The running episode, to read its `state`, `automaton_state` and `product_state`."""
+        if self._episode is None:
+            raise ResetNeededError
+        return self._episode
+
     def _state(self, observation: Any) -> Any:
         return observation if self._read_state is None else self._read_state(observation)
 
@@ -88,9 +95,7 @@ class _EnforcedEnv(MonitoredEnv):
 
     def action_masks(self) -> Array:
         """A fresh bool array: which actions are safe now."""
-        if self._episode is None:
-            raise ResetNeededError
-        return self._episode.allowed.copy()
+        return self.episode.allowed.copy()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

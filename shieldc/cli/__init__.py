@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import shieldc
+from shieldc.cli.review import diff, explain, export, inspect, plot, simulate, verify
 from shieldc.cli.synth import synth
 
 app = typer.Typer(
@@ -15,7 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(synth)
+for command in (synth, verify, inspect, explain, simulate, diff, plot, export):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

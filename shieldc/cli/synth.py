@@ -24,9 +24,7 @@ def synth(
     ] = None,
     env: options.Env = None,
     env_arg: options.EnvArgs = None,
-    allow_losing_starts: Annotated[
-        bool, typer.Option("--allow-losing-starts", help="Compile even if a start state loses.")
-    ] = False,
+    allow_losing_starts: options.AllowLosingStarts = False,
     probe_steps: Annotated[
         int, typer.Option(min=0, help="Random simulator steps to hold against the model.")
     ] = limits.PROBE_STEPS,
@@ -78,9 +76,5 @@ def _artifact_paths(specs: list[Path], output: str | None) -> list[Path]:
     for spec, path in zip(specs, paths, strict=True):
         if paths.count(path) > 1:
             raise SpecError(f"Two specs would both be written to {path}. Rename {spec}.")
-        if path.resolve() == spec.resolve() or (path.is_file() and path.suffix in _SOURCES):
-            raise SpecError(f"-o {path}: that would overwrite a source file. Name a .h5 file.")
+        options.protect_inputs(path, spec)
     return paths
-
-
-_SOURCES = (".yaml", ".yml", ".json", ".py")

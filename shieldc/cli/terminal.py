@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -12,19 +11,19 @@ from typing import Any
 import typer
 
 from shieldc import progress
+from shieldc.text import printable
 from shieldc_runtime import LosingStateError, ModelMismatchError, ShieldError
 
 YES, NO, BAD_INPUT = 0, 1, 2
 FAILURES = (ShieldError, MemoryError)
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECONDS_BEFORE_A_BAR = 0.5
 
 
 def say(text: str, *, error: bool = False) -> None:
     """Print text as text: names from a spec never act as markup or as terminal codes."""
     encoding = (sys.stderr if error else sys.stdout).encoding
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    text = printable(text)
     typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=error)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import EnumType
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from shieldc.spec import schema
 from shieldc.spec.document import Spec, plain
 from shieldc_runtime import ModelError
 from shieldc_runtime.attach import discrete_size
+from shieldc_runtime.binding import Binding
+from shieldc_runtime.model import Model
 
 EnvSource = gym.Env[Any, Any] | str | Callable[..., Any] | None
 
@@ -40,6 +43,25 @@ class Subject:
             if is_method(reference):
                 return user_code.attribute(self.env.unwrapped, reference[4:], "the environment")
             return user_code.resolve(reference, self.spec.folder)
+
+    def landmarks(self, model: Model, binding: Binding) -> dict[str, Any]:
+        """The grid's shape and the actions' names, where the environment shows them."""
+        base, found = self.env.unwrapped, dict[str, Any]()
+        shapes = [
+            None if binding.tiles is None else binding.tiles.shape,
+            getattr(base, "shape", None),
+            (getattr(base, "_nrow", None), getattr(base, "_ncol", None)),
+        ]
+        for shape in shapes:
+            match shape:
+                case (int(rows), int(columns)) if rows * columns == model.dynamics.n_states:
+                    found.setdefault("grid", [rows, columns])
+        actions = getattr(base, "actions", None)
+        if isinstance(actions, EnumType) and not binding.wrappers:
+            names = {member.value: name for name, member in actions.__members__.items()}  # type: ignore[var-annotated]
+            if all(action in names for action in range(self.n_actions)):
+                found["action_names"] = [names[action] for action in range(self.n_actions)]
+        return found
 
     def blamed_on(self, *place: str, doing: str | None = None) -> Any:
         return user_code.blamed_on(self.spec.problems, place, doing or place[-1])

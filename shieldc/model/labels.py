@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from shieldc import progress
-from shieldc.errors import Place, listed
+from shieldc.errors import Place
 from shieldc.model.classes import Classes, LabelClasses, united, unlabelled, where
 from shieldc.model.environment import Subject
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
+from shieldc.text import listed
 from shieldc_runtime import Dynamics, rows
 from shieldc_runtime.labelling import Labelling, Letter, classify
 from shieldc_runtime.model import REWARD_TOLERANCE, outcome_ends, same_reward

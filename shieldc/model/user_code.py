@@ -12,7 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from shieldc.errors import Place, Problems, SpecError, unknown
+from shieldc.errors import Place, Problems, SpecError
+from shieldc.text import unknown
 from shieldc_runtime import ModelError, ModelMismatchError
 
 # The modules that were imported from a spec's folders: their folder, and their file's version.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shieldc.errors import shortened
 from shieldc.spec.automata import search
 from shieldc.spec.minimise import minimised
+from shieldc.text import shortened
 from shieldc_runtime.monitor import Monitor
 
 _VIOLATED = ()

@@ -4,10 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from shieldc.errors import Place, Problems, unknown
+from shieldc.errors import Place, Problems
 from shieldc.spec import schema
 from shieldc.spec.automata import Alphabet, Automaton, Property, too_many_states
 from shieldc.spec.formula import parse_guard
+from shieldc.text import unknown
 
 
 class DfaProperty(Property):

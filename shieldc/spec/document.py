@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from shieldc import limits
-from shieldc.errors import Place, Problems, SpecError, unknown
+from shieldc.errors import Place, Problems, SpecError
 from shieldc.spec import schema
 from shieldc.spec.automata import Property
 from shieldc.spec.formula import Formula, FormulaError, parse_guard
-from shieldc.spec.properties import read_properties
+from shieldc.spec.properties import compile_monitor, read_properties
 from shieldc.spec.validation import validate
 from shieldc.spec.yaml_reader import read_yaml
+from shieldc.text import unknown
+from shieldc_runtime.labelling import Labelling
+from shieldc_runtime.monitor import Monitor
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -45,6 +48,9 @@ class Spec:
             label.reward is not None for label in self.labels.values()
         )
 
+    def monitor(self, labelling: Labelling) -> Monitor:
+        return compile_monitor(self.properties, labelling, self.fields.on_termination == "absorb")
+
     def label_uses(self) -> list[tuple[Place, str]]:
         formulas = [formula for p in self.properties for formula in p.formulas]
         if self.terminal is not None:
@@ -59,11 +65,18 @@ class Spec:
 
 def read_spec(source: SpecSource) -> Spec:
     if isinstance(source, Mapping):
-        problems, folder, data = Problems("spec"), Path.cwd(), source
         text = json.dumps(plain(source), ensure_ascii=False)
-    else:
-        problems, folder, text = Problems(str(source)), Path(source).resolve().parent, _read(source)
-        data = read_yaml(text, problems)
+        return _checked(source, text, Path.cwd(), Problems("spec"))
+    return parse_spec(_read(source), str(source))
+
+
+def parse_spec(text: str, path: str = "spec") -> Spec:
+    """Imports nothing and runs nothing that the spec names."""
+    problems = Problems(path)
+    return _checked(read_yaml(text, problems), text, Path(path).resolve().parent, problems)
+
+
+def _checked(data: Any, text: str, folder: Path, problems: Problems) -> Spec:
     if not isinstance(data, Mapping):
         found = "is empty" if data is None else "is not a mapping"
         raise problems.fatal((), f"the spec {found}. It needs keys such as env, labels and dfa.")
@@ -93,7 +106,7 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return list(map(plain, value))
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=str)
@@ -102,7 +115,7 @@ def plain(value: Any) -> Any:
         return Path(text).name if os.path.isabs(text) else text  # noqa: PTH117 (ten times faster)
     if value is None or isinstance(value, int) or (isinstance(value, float) and np.isfinite(value)):
         return value
-    if isinstance(value, bytes | range | Number):
+    if isinstance(value, bytes | Number):
         return str(value)
     return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
 

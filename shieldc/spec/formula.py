@@ -10,7 +10,7 @@ import numpy as np
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from shieldc import limits
-from shieldc.errors import shortened
+from shieldc.text import shortened
 from shieldc_runtime.records import Array
 
 _GRAMMAR = r"""

@@ -10,8 +10,8 @@ from math import inf
 from typing import NamedTuple
 
 from shieldc import limits
-from shieldc.errors import shortened
 from shieldc.spec.formula import Formula, FormulaError
+from shieldc.text import shortened
 
 
 class Window(NamedTuple):
@@ -60,8 +60,8 @@ class Obligations:
         )
 
     def describe(self, state: State) -> str:
-        if state in (FALSE, self.initial):
-            return "ok" if state else "violated"
+        if plain := {self.initial: "ok", TRUE: "fulfilled", FALSE: "violated"}.get(state):
+            return plain
         # What holds for ever is the formula's standing part, and tells no states apart.
         clauses = sorted(
             " & ".join(self._window_text(w) for w in clause if w.last < inf) for clause in state

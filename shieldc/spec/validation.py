@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from shieldc.errors import Place, Problems, dotted, nearest, shortened, unknown
+from shieldc.errors import Place, Problems, dotted
 from shieldc.spec import schema
+from shieldc.text import nearest, shortened, unknown
 
 _EXPECTED = {
     "model_type": "expected a mapping of keys to values",

@@ -36,10 +36,8 @@ def read_yaml(text: str, problems: Problems) -> Any:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         at = min(marks[0], len(lines) - 1)
         opened = f", {error.context} from line {marks[-1] + 1}" if error.context else ""
-        problems.add_at_line(
-            at + 1,
-            f"not valid YAML: {error.problem}{opened}.{_hint(''.join(lines[marks[-1] - (at > 0) : at + 1]))}",
-        )
+        hint = _NO_BREAK if "\xa0" in "".join(lines[max(at - 1, 0) : at + 1]) else _hint(lines[at])
+        problems.add_at_line(at + 1, f"not valid YAML: {error.problem}{opened}. {hint}")
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         problems.add_at_line(line, f"not valid YAML: {error.reason}. Save it as UTF-8 text.")

@@ -1,0 +1,61 @@
+"""What a shield promises, and where it came from."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from shieldc.analysis.summary import Summary, summarize
+from shieldc.text import listed, shortened
+from shieldc_runtime import Shield
+from shieldc_runtime.artifact import FORMAT_VERSION
+from shieldc_runtime.shield import Path, as_shield
+
+_SPEC_LINES = 40
+
+
+@dataclass(frozen=True)
+class Inspection:
+    format_version: int
+    digest: str
+    guarantee: str
+    summary: Summary
+    labels: list[str]
+    hashes: dict[str, str]
+    origin: dict[str, Any]
+    spec: str
+
+    def __str__(self) -> str:
+        spec = self.spec.splitlines()
+        origin = {key: json.dumps(value, ensure_ascii=False) for key, value in self.origin.items()}
+        return "\n".join(
+            [
+                f"A shield of format {self.format_version}. {self.guarantee}",
+                str(self.summary),
+                f"labels   {listed(self.labels)}",
+                "hashes",
+                *(f"  {part:14}{value}" for part, value in self.hashes.items()),
+                "origin",
+                *(f"  {key:14}{shortened(value, 200)}" for key, value in origin.items()),
+                "spec",
+                *(f"  {shortened(line, 200)}" for line in spec[:_SPEC_LINES]),
+                *([f"  ({len(spec) - _SPEC_LINES:,} more lines)"] if spec[_SPEC_LINES:] else []),
+            ]
+        )
+
+
+def inspect(shield: Shield | Path) -> Inspection:
+    shield = as_shield(shield)
+    return Inspection(
+        format_version=FORMAT_VERSION,
+        digest=shield.digest,
+        guarantee=_guarantee(shield),
+        summary=summarize(shield),
+        labels=sorted(frozenset().union(*shield.model.labelling.sets)),
+        hashes=dict(shield.hashes),
+        origin=shield.origin,
+        spec=shield.spec,
+    )
+
+
+def _guarantee(shield: Shield) -> str:
+    return "Whatever the policy does, no episode violates, so long as the model holds."

@@ -1,0 +1,47 @@
+"""Whether a shield is still what its spec and environment give. Nothing is solved."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shieldc import limits
+from shieldc.errors import SpecError
+from shieldc.model.environment import EnvSource, open_subject
+from shieldc.spec.document import Spec, SpecSource, read_spec
+from shieldc.synthesis import pose_game
+from shieldc_runtime import Shield
+from shieldc_runtime.hashing import PART_NAMES
+
+
+def changed_parts(
+    shield: Shield, source: SpecSource, env: EnvSource, env_kwargs: Mapping[str, Any] | None
+) -> list[str]:
+    spec = read_spec(source)
+    with open_subject(spec, env, env_kwargs) as subject:
+        # The same probe as at synthesis shows the same starts.
+        steps = shield.origin.get("probe_steps", limits.PROBE_STEPS)
+        model, monitor, binding = pose_game(subject, steps)
+    current = replace(shield, model=model, monitor=monitor, binding=binding)
+    changed = {part for part in PART_NAMES if current.hashes.get(part) != shield.hashes.get(part)}
+
+    # One change shows in several hashes. Name the cause, not what follows from it.
+    old, new = shield.model.labelling, model.labelling
+    if "support" in changed:
+        changed -= {"probabilities", "rewards"}
+        if old.letters == new.letters and np.array_equal(old.of_state, new.of_state):
+            changed -= {"labels"}
+    if old.letters != new.letters:
+        changed -= {"monitor"}
+        changed |= set() if _same_property(shield, spec) else {"monitor"}
+    return [name for part, name in PART_NAMES.items() if part in changed]
+
+
+def _same_property(shield: Shield, spec: Spec) -> bool:
+    """Whether the spec gives the shield's monitor over the shield's own letters."""
+    try:
+        monitor = spec.monitor(shield.model.labelling)
+    except SpecError:
+        return False
+    return replace(shield, monitor=monitor).hashes["monitor"] == shield.hashes["monitor"]

@@ -1,0 +1,145 @@
+"""The commands that examine a compiled shield."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import h5py
+import typer
+
+import shieldc
+from shieldc.cli import options, terminal
+from shieldc_runtime import ArgumentError
+
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
+
+
+def verify(
+    artifact: options.Artifact,
+    spec: Annotated[
+        Path | None, typer.Option(help="Also check that this spec still gives the artifact.")
+    ] = None,
+    env: options.Env = None,
+    env_arg: options.EnvArgs = None,
+    allow_losing_starts: options.AllowLosingStarts = False,
+    as_json: options.Json = False,
+) -> None:
+    """Check the digest, and that the table keeps its guarantee."""
+    report = _show(
+        lambda: shieldc.verify(
+            artifact,
+            spec,
+            env,
+            env_kwargs=options.env_kwargs(env_arg),
+            allow_losing_starts=allow_losing_starts,
+        ),
+        as_json,
+    )
+    raise typer.Exit(terminal.YES if report.ok else terminal.NO)
+
+
+def inspect(artifact: options.Artifact, as_json: options.Json = False) -> None:
+    """Show the guarantee, sizes, hashes and origin."""
+    _show(lambda: shieldc.inspect(artifact), as_json)
+
+
+def explain(
+    source: Annotated[Path, typer.Argument(metavar="SPEC_OR_ARTIFACT")],
+    state: Annotated[
+        int | None, typer.Option(help="Default: the first start that loses, or the first start.")
+    ] = None,
+    monitor: Annotated[
+        str | None, typer.Option(help="A monitor state's name or position. Default: as at reset.")
+    ] = None,
+    action: Annotated[int | None, typer.Option(help="Explain this action alone.")] = None,
+    env: options.Env = None,
+    env_arg: options.EnvArgs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say why a start, state or action loses."""
+
+    def work() -> Any:
+        if source.suffix != ".h5" and not h5py.is_hdf5(source):
+            kwargs = options.env_kwargs(env_arg)
+            shield = shieldc.synthesize(source, env, allow_losing_starts=True, env_kwargs=kwargs)
+            return shieldc.explain(shield, state, monitor, action)
+        if env or env_arg:
+            raise ArgumentError("--env and --env-arg go with a spec. An artifact has its model.")
+        return shieldc.explain(source, state, monitor, action)
+
+    _show(work, as_json)
+
+
+def simulate(
+    artifact: options.Artifact,
+    spec: Annotated[Path, typer.Option(help="The spec that names the environment.")],
+    episodes: Annotated[int, typer.Option(min=1)] = 200,
+    max_steps: Annotated[int, typer.Option(min=1, help="The most steps of an episode.")] = 500,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    env: options.Env = None,
+    env_arg: options.EnvArgs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play at random on the real environment, shielded beside unshielded."""
+    report = _show(
+        lambda: shieldc.simulate(
+            artifact,
+            spec,
+            env,
+            env_kwargs=options.env_kwargs(env_arg),
+            episodes=episodes,
+            max_steps=max_steps,
+            seed=seed,
+        ),
+        as_json,
+    )
+    raise typer.Exit(terminal.YES if report.ok else terminal.NO)
+
+
+def diff(old: options.Artifact, new: options.Artifact, as_json: options.Json = False) -> None:
+    """List what became allowed or blocked."""
+    report = _show(lambda: shieldc.diff(old, new), as_json)
+    raise typer.Exit(terminal.YES if report.same else terminal.NO)
+
+
+def plot(
+    artifact: options.Artifact,
+    output: Output,
+    shape: Annotated[
+        str | None, typer.Option(metavar="ROWSxCOLS", help="For a grid that does not say so.")
+    ] = None,
+) -> None:
+    """Draw the region, the allowed moves and the monitor, as PNG or SVG."""
+    with terminal.reporting_errors(as_json=False):
+        sides = re.fullmatch(r"(\d{1,9})[xX\u00d7](\d{1,9})", shape or "")
+        if shape is not None and sides is None:
+            raise ArgumentError(f"--shape takes ROWSxCOLS, such as 9x9, not {shape!r}.")
+        options.protect_inputs(output, artifact)
+        has_map = shieldc.plot(artifact, output, (int(sides[1]), int(sides[2])) if sides else None)
+    terminal.say(
+        f"Wrote {output}" + ("" if has_map else ": the monitor alone. A map needs --shape.")
+    )
+
+
+def export(
+    artifact: options.Artifact,
+    output: Output,
+    format: Annotated[str, typer.Option(metavar="umb", help="The format to write.")] = "umb",
+) -> None:
+    """Write the product as an MDP, for Storm and PRISM."""
+    with terminal.reporting_errors(as_json=False), terminal.working():
+        options.protect_inputs(output, artifact)
+        shieldc.export(artifact, output, format)
+    terminal.say(f"Wrote {output}")
+
+
+def _show(work: Callable[[], Any], as_json: bool) -> Any:
+    with terminal.reporting_errors(as_json), terminal.working():
+        report = work()
+    if as_json:
+        terminal.say_json(asdict(report))
+    else:
+        terminal.say(str(report))
+    return report

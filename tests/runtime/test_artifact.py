@@ -1,0 +1,203 @@
+import os
+import shutil
+import signal
+import stat
+from dataclasses import replace
+from hashlib import sha256
+
+import h5py
+import numpy as np
+import pytest
+
+from shieldc import verify
+from shieldc_runtime import ArtifactError, artifact, hashing, layout, load
+from tests.helpers import LAKE_YAML, ROOT, SPECS, python, solved
+
+# Written by released versions. They must load, unchanged, for ever.
+RELEASED = {
+    "format1_taxi.h5": "1c1b11f6433e56de0fac5a7f0b487bfea9958dcbc51e58edb486427e029aa54e",
+}
+
+
+@pytest.mark.parametrize(("name", "digest"), RELEASED.items())
+def test_released_artifacts_open_whole(name, digest, tmp_path):
+    shield = load(ROOT / "tests/fixtures" / name, digest=digest)
+    assert verify(shield).ok
+    assert replace(shield).hashes == shield.hashes
+    assert shield.start(int(shield.model.starts[0])).mask().any()
+
+
+def test_plain_h5py_reads_it_and_can_check_it_as_the_docs_say(lake, lake_file):
+    with h5py.File(lake_file) as file:
+        assert file.attrs["format_version"] == 1
+        assert np.array_equal(file["safe_actions"], lake.safe_actions)
+        starts = file["model/starts"][()]
+        line = f"model/starts <i4 1 {sha256(starts.tobytes()).hexdigest()}\n"
+        assert file.attrs["sha256_starts"].decode() == sha256(line.encode()).hexdigest()
+        parts = sorted(key[7:] for key in file.attrs if key.startswith("sha256_"))
+        lines = [f"{p} {file.attrs['sha256_' + p].decode()}\n" for p in parts if p != "about"]
+    assert sha256("".join(lines).encode()).hexdigest() == lake.digest
+
+
+def test_a_loaded_shield_saves_to_the_same_bytes(lake_file, tmp_path):
+    load(lake_file).save(tmp_path / "again.h5")
+    assert (tmp_path / "again.h5").read_bytes() == lake_file.read_bytes()
+
+
+def test_a_pinned_digest(lake, lake_file):
+    assert load(lake_file, digest=lake.digest).digest == lake.digest
+    for wrong in ("0" * 64, "", lake.digest[:12]):
+        with pytest.raises(ArtifactError, match="not the pinned"):
+            load(lake_file, digest=wrong)
+
+
+def test_a_comment_or_an_upgrade_leaves_the_digest_alone(lake, folder):
+    (folder / "lake.yaml").write_text(LAKE_YAML + "# reviewed\n")
+    other = replace(solved("lake.yaml"), origin={"versions": {"numpy": "9"}})
+    assert other.digest == lake.digest
+    assert other.hashes["about"] != lake.hashes["about"]
+
+
+def test_the_same_bytes_from_two_folders_and_two_hash_seeds(tmp_path):
+    for seed in ("1", "2"):
+        shutil.copytree(SPECS, tmp_path / seed)
+        arguments = [tmp_path / seed / name for name in ("water_tank_valve.yaml", "taxi.yaml")]
+        python(
+            "-m", "shieldc", "synth", *arguments, cwd=tmp_path / seed, env={"PYTHONHASHSEED": seed}
+        )
+    for name in ("water_tank_valve.h5", "taxi.h5"):
+        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "2" / name).read_bytes()
+
+
+def test_damage_gives_an_error_or_the_identical_shield(cliff, tmp_path):
+    file, random = tmp_path / "cliff.h5", np.random.default_rng(0)
+    cliff.save(file)
+    whole, refused = file.read_bytes(), 0
+    for trial in range(1000):
+        damaged, at = bytearray(whole), random.integers(len(whole))
+        if trial % 5:
+            damaged[at] ^= 1 << random.integers(8)
+        else:
+            del damaged[at:]
+        file.write_bytes(damaged)
+        try:
+            assert replace(load(file)).hashes == cliff.hashes
+        except ArtifactError:
+            refused += 1
+    assert refused > 500
+
+
+def swapped(**options):
+    def edit(file):
+        del file["winning_region"]
+        file.create_dataset("winning_region", dtype=bool, **options)
+
+    return edit
+
+
+def linked(name, link):
+    def edit(file):
+        file.copy(name, h5py.File(file.filename + ".other", "w"))
+        del file[name]
+        file[name] = link(file.filename + ".other", name)
+
+    return edit
+
+
+def virtual(file):
+    del file["winning_region"]
+    file.create_virtual_dataset("winning_region", h5py.VirtualLayout((128,), bool))
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda file: file.attrs.modify("format_version", 2), "format version 2.*Upgrade"),
+        (lambda file: file.attrs.clear(), "not a shield"),
+        (lambda file: file["safe_actions"].write_direct(np.ones((128, 4), bool)), "tables hash"),
+        (lambda file: file["about/blame"].write_direct(np.ones((2, 2), "i4")), "about hash"),
+        (lambda file: file.pop("model/rewards"), "digest does not match"),
+        (lambda file: file.create_group("extra"), "no part of a shield"),
+        (linked("model", h5py.ExternalLink), "is a link"),
+        (linked("safe_actions", h5py.ExternalLink), "is a link"),
+        (linked("safe_actions", lambda file, name: h5py.SoftLink("/winning_region")), "is a link"),
+        (swapped(shape=(128,), external=[("elsewhere.bin", 0, 128)]), "external"),
+        (virtual, "virtual"),
+        (swapped(shape=(2**50,)), "more data than the file holds"),
+        (swapped(shape=(2**40,), chunks=(2**20,), compression="gzip"), "compressed"),
+    ],
+)
+def test_edited_files_are_refused(lake_file, edit, message):
+    with h5py.File(lake_file, "r+") as file:
+        edit(file)
+    with pytest.raises(ArtifactError, match=message):
+        load(lake_file)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("model/targets", lambda array: array - 1),
+        ("model/indptr", lambda array: array[::-1]),
+        ("monitor/transitions", lambda array: array + 1),
+        ("safe_actions", lambda array: array[1:]),
+        ("safe_actions", lambda array: (array.view("u1") * 2).view(bool)),
+        ("labels/letters", lambda array: np.array(b"[1]")),
+        ("environment/binding", lambda array: np.array(b"{}")),
+    ],
+)
+def test_nonsense_with_a_correct_digest_is_refused(lake, lake_file, name, change):
+    datasets = layout.encode(lake)
+    datasets[name] = change(datasets[name])
+    artifact.write(lake_file, datasets, hashing.part_hashes(datasets))
+    with pytest.raises(ArtifactError, match="do not fit together"):
+        load(lake_file)
+
+
+@pytest.mark.parametrize("path", [SPECS / "taxi.yaml", SPECS, SPECS / "missing.h5"], ids=str)
+def test_what_is_not_hdf5(path):
+    with pytest.raises(ArtifactError, match=r"not an HDF5 file|cannot read"):
+        load(path)
+
+
+SYNTH = "from shieldc.cli import app; app(['synth', sys.argv[1], '-o', sys.argv[2]])"
+
+
+def test_a_kill_while_writing_leaves_the_old_artifact(lake_file):
+    old = lake_file.read_bytes()
+    script = f"import os, sys; os.fsync = lambda fd: os.kill(os.getpid(), 9); {SYNTH}"
+    assert python("-c", script, SPECS / "taxi.yaml", lake_file).returncode == -signal.SIGKILL
+    assert lake_file.read_bytes() == old
+
+
+def test_running_out_of_space_leaves_the_old_artifact_and_no_litter(lake_file):
+    old = lake_file.read_bytes()
+    script = f"import resource as r, sys; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000)); {SYNTH}"
+    result = python("-B", "-c", script, SPECS / "taxi.yaml", lake_file)
+    assert (result.returncode, "cannot write it" in result.stderr) == (2, True)
+    assert lake_file.read_bytes() == old
+    assert list(lake_file.parent.iterdir()) == [lake_file]
+
+
+def test_a_file_that_another_process_has_open_is_replaced(lake, lake_file, taxi):
+    with h5py.File(lake_file) as reader:
+        assert python("-c", f"import sys; {SYNTH}", SPECS / "taxi.yaml", lake_file).returncode == 0
+        assert np.array_equal(reader["safe_actions"], lake.safe_actions)
+    assert load(lake_file).digest == taxi.digest
+
+
+def test_the_new_file_has_ordinary_permissions(lake, tmp_path):
+    previous = os.umask(0o027)
+    try:
+        lake.save(tmp_path / "lake.h5")
+    finally:
+        os.umask(previous)
+    assert stat.S_IMODE((tmp_path / "lake.h5").stat().st_mode) == 0o640
+
+
+def test_loading_keeps_no_file_open(lake_file):
+    before = h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE)
+    shield = load(lake_file)
+    assert h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE) == before
+    lake_file.write_bytes(b"")
+    assert shield.safe_actions.sum() == 61
