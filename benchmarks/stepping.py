@@ -1,5 +1,6 @@
 """What a shield adds to each step, beside MASA's three wrappers."""
 
+import gymnasium as gym
 import numpy as np
 from masa import deterministic_shield as masa
 
@@ -9,7 +10,7 @@ from benchmarks.timing import duration, race, require, row, table, times
 from tests.helpers import solved
 from tests.peers import masa_peer
 
-STEPS = 30_000
+STEPS, LANES = 30_000, 1024
 
 
 class Replay(models.Dictionaries):
@@ -62,6 +63,7 @@ def run(seed, folder):
         "MASA",
         "Less by",
     )
+    masa_step = np.inf
     for name, unsafe in (("Preemptive", False), ("Postposed", False), ("Postposed", True)):
         proposals, replay.states, share = record(case, shield, unsafe, seed)
         ours = getattr(runtime, f"{name}LTLShield")(replay, shield)
@@ -73,4 +75,48 @@ def run(seed, folder):
         )
         require(last[1] == last[2], name)
         ours, theirs = (ours - bare) / STEPS, (theirs - bare) / STEPS
+        masa_step = min(masa_step, theirs)
         row(name, f"{share:.0%}", duration(ours), duration(theirs), times(theirs / ours))
+    vector(case, shield, masa_step, seed)
+
+
+class ReplayLanes(gym.vector.VectorEnv):
+    """Repeats recorded batches of observations."""
+
+    def __init__(self, recorded, first, batches):
+        self.first, self.batches, self.num_envs = first, batches, recorded.num_envs
+        for name in ("observation_space", "action_space"):
+            setattr(self, name, getattr(recorded, name))
+            setattr(self, f"single_{name}", getattr(recorded, f"single_{name}"))
+
+    def reset(self, *, seed=None, options=None):
+        self.next_batch = iter(self.batches).__next__
+        return self.first, {}
+
+    def step(self, actions):
+        return self.next_batch()
+
+
+def vector(case, shield, masa_step, seed):
+    table(
+        f"`VectorShield`, {LANES:,} lanes",
+        "Mode",
+        "Added per lane-step",
+        "MASA per step",
+        "Less by",
+    )
+    random = np.random.default_rng(seed)
+    for mode in ("preemptive", "postposed"):
+        real = gym.vector.SyncVectorEnv([case.env] * LANES)
+        envs = runtime.VectorShield(real, shield, mode, observation="unchanged")
+        first, proposals, batches = envs.reset(seed=seed)[0], [], []
+        for _ in range(200):
+            scores = random.random((LANES, shield.n_actions))
+            proposals.append((scores + (mode == "preemptive") * envs.action_masks()).argmax(axis=1))
+            batches.append((*envs.step(proposals[-1])[:4], {}))
+        replay = ReplayLanes(real, first, batches)
+        shielded = runtime.VectorShield(replay, shield, mode)
+        (bare, ours), last = race(player(replay, proposals), player(shielded, proposals), rounds=9)
+        require(np.array_equal(last[0], last[1] % shield.n_states), mode)
+        added = (ours - bare) / len(proposals) / LANES
+        row(mode, duration(added), duration(masa_step), times(masa_step / added))

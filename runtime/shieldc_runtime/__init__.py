@@ -15,6 +15,7 @@ from shieldc_runtime.errors import (
 )
 from shieldc_runtime.replacements import highest_score, random_safe
 from shieldc_runtime.shield import Shield, load
+from shieldc_runtime.vector.wrapper import VectorShield
 from shieldc_runtime.watching import (
     LabelledEnv,
     MonitorSafety,
@@ -44,6 +45,7 @@ __all__ = [
     "Shield",
     "ShieldError",
     "UnsafeActionError",
+    "VectorShield",
     "highest_score",
     "load",
     "random_safe",

@@ -45,17 +45,17 @@ class Model(Record):
         if not len(dynamics.targets):
             return np.full(len(choices), -1)
         outcomes = dynamics.indptr.take(choices).astype(np.intp)
-        stops = dynamics.indptr.take(choices + 1)
+        stops = dynamics.indptr[1:].take(choices).astype(np.intp)
         # A binary search in every row at once.
-        for bit in reversed(range(int((stops - outcomes).max(initial=1) - 1).bit_length())):
-            ahead = outcomes + ((1 << bit) - 1)
+        for bit in reversed(range(self._search_depth)):
+            ahead = outcomes + ((1 << bit) - 1) if bit else outcomes
             below = (dynamics.targets.take(ahead, mode="clip") < targets) & (ahead < stops)
-            outcomes += below.astype(np.intp) << bit
+            outcomes += below * (1 << bit) if bit else below
 
         found = (dynamics.targets.take(outcomes, mode="clip") == targets) & (outcomes < stops)
         fits = found & self._agree(outcomes, rewards, terminated)
         # Outcomes that share a target lie side by side.
-        pending = np.flatnonzero(found & ~fits)
+        pending = (found ^ fits).nonzero()[0]
         while len(pending):
             outcomes[pending] += 1
             pending = pending[outcomes[pending] < stops[pending]]
@@ -67,6 +67,10 @@ class Model(Record):
             )
             pending = pending[~fits[pending]]
         return np.where(fits, outcomes, -1)
+
+    @cached_property
+    def _search_depth(self) -> int:
+        return (int(np.diff(self.dynamics.indptr).max()) - 1).bit_length()
 
     def _agree(self, outcomes: Array, rewards: Array | None, terminated: Array | None) -> Array:
         agree = np.ones(len(outcomes), bool)

@@ -6,7 +6,7 @@ from stormpy import developer
 
 from shieldc import export
 
-developer.set_log_level(developer.LogLevel.Error)
+developer.set_log_level(developer.LogLevel.ERR)
 
 
 def product(shield, folder):

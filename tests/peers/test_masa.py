@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from shieldc import synthesize
-from tests.helpers import deadline, never, solved
+from shieldc_runtime import PostposedLTLShield
+from tests.helpers import SPECS, deadline, never, solved
 from tests.peers import masa_peer
 
 pytestmark = pytest.mark.peers
@@ -45,3 +46,17 @@ def test_known_values(name, kwargs, states, winning, safe, starts_win):
     assert (shield.n_states, shield.winning_region.sum()) == (states, winning)
     assert shield.safe_actions.sum() == safe
     assert shield.winning_region[shield.model.starts].all() == starts_win
+
+
+def test_array_observations_through_a_state_fn():
+    from masa.envs.discrete import mini_pacman_with_coins as coins
+
+    shield = synthesize(SPECS / "masa/mini_pacman_with_coins.yaml", probe_steps=1000)
+    env = PostposedLTLShield(coins.MiniPacmanWithCoins(), shield, state_fn=coins.safety_abstraction)
+    env.action_space.seed(0)
+    env.reset(seed=1)
+    for _ in range(2000):
+        observation, _, terminated, _, _ = env.step(env.action_space.sample())
+        assert not coins.label_fn(observation["orig"])
+        if terminated:
+            env.reset()

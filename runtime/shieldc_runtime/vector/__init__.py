@@ -1,0 +1,1 @@
+"""A shield over all lanes of a vector environment at once."""

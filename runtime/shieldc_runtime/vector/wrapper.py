@@ -1,0 +1,255 @@
+"""The vector wrapper."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space, iterate
+from numpy.typing import DTypeLike
+
+from shieldc_runtime import attach, observations
+from shieldc_runtime.binding import layers
+from shieldc_runtime.episode import as_action, as_state, unsafe_action
+from shieldc_runtime.errors import ArgumentError, ResetNeededError, UnsafeActionError
+from shieldc_runtime.labelling import LabelFn
+from shieldc_runtime.observations import ObservationMode, StateFn, observe
+from shieldc_runtime.records import Array
+from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.shield import Path, Shield, as_shield
+from shieldc_runtime.vector.attach import check_lanes
+from shieldc_runtime.vector.infos import Infos, extended, merged, restricted
+from shieldc_runtime.vector.lanes import Lanes, Selection, in_lane
+
+
+class VectorShield(VectorWrapper):
+    """The rules of the single wrappers, over all lanes at once, in any autoreset mode.
+
+    `replacement` may be a list, one for each lane. The other arguments are those of
+    `PreemptiveLTLShield`.
+    """
+
+    def __init__(
+        self,
+        envs: VectorEnv[Any, Any, Any],
+        shield: Shield | Path,
+        mode: Literal["preemptive", "postposed"] = "preemptive",
+        replacement: Replacement | Sequence[Replacement] | None = None,
+        *,
+        observation: ObservationMode | None = None,
+        state_fn: StateFn | None = None,
+        label_fn: LabelFn | None = None,
+        check_model: bool = True,
+        mask_dtype: DTypeLike = bool,
+    ) -> None:
+        super().__init__(envs)
+        if mode not in ("preemptive", "postposed"):
+            raise ArgumentError(f"mode must be 'preemptive' or 'postposed', not {mode!r}.")
+        if any(type(layer).__name__ == "DictInfoToList" for layer in layers(envs)):
+            raise ArgumentError("Put DictInfoToList outside the shield.")
+        self.shield = as_shield(shield)
+        self._postposed = mode == "postposed"
+        self._replacements = self._one_for_each_lane(replacement)
+        # The lanes' class shares `metadata` among all vector environments, so it comes second.
+        declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._autoreset = AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
+        self.metadata = {**envs.metadata, "autoreset_mode": self._autoreset}
+        reader = observations.state_reader(self.shield, state_fn)
+        self._readers = None if reader is None else [reader] * self.num_envs
+        self._mode = observations.choose_mode(observation, reader is None)
+        original = envs.single_observation_space
+        attach.check_spaces(self.shield, envs.single_action_space, None if reader else original)
+        if check_model:
+            check_lanes(self.shield, envs, label_fn)
+            if label_fn is not None:
+                attach.check_labels(self.shield, label_fn)
+        if self._mode != "unchanged":
+            single = observations.observation_space(self._mode, self.shield, original)
+            self.single_observation_space = single
+            self.observation_space = batch_space(single, self.num_envs)
+        self._mask_dtype = np.dtype(mask_dtype)
+        self._lanes = Lanes(self.shield, self.num_envs)
+        self._row_starts = np.arange(self.num_envs) * self.shield.n_actions
+        self._unknown = np.ones(self.num_envs, bool)  # lanes whose state has been lost
+        self._ended = np.zeros(self.num_envs, bool)
+
+    @property
+    def winning_region(self) -> Array:
+        return self.shield.winning_region
+
+    @property
+    def safe_actions(self) -> Array:
+        return self.shield.safe_actions
+
+    def action_masks(self) -> Array:
+        """bool[num_envs, A], fresh. A lane whose next action will be ignored allows everything."""
+        if self._unknown.any():
+            raise ResetNeededError
+        masks = self._lanes.allowed.copy()
+        masks[np.flatnonzero(self._ended)] = True
+        return masks
+
+    def reset(self, *, seed: Any = None, options: Infos | None = None) -> tuple[Any, Infos]:
+        chosen = np.ones(self.num_envs, bool)
+        if options is not None:
+            chosen = np.array(options.get("reset_mask", chosen))
+            options = dict(options)  # Gymnasium takes the mask out of the dictionary it is given.
+        unknown, self._unknown = self._unknown, np.ones(self.num_envs, bool)
+        observation, infos = self.env.reset(seed=seed, options=options)
+        self._start(np.flatnonzero(chosen), observation)
+        self._unknown, self._ended = unknown & ~chosen, self._ended & ~chosen
+        none = np.full(self.num_envs, -1)
+        return self._observe(observation), self._report(infos, chosen, none, none)
+
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Infos]:
+        lanes, ended = self._lanes, self._ended
+        if self._unknown.any():
+            raise ResetNeededError
+        if self._autoreset is AutoresetMode.DISABLED and ended.any():
+            raise ResetNeededError(f"Lane {ended.argmax()} has ended. Reset it with reset_mask.")
+        any_ended = ended.any()
+        moving: Selection = np.flatnonzero(~ended) if any_ended else slice(None)
+        proposed = self._as_actions(actions)
+        executed = self._vet(proposed)
+        self._unknown[:] = True  # If anything below raises, the states are no longer known.
+
+        cut_short = ended & lanes.cut_short
+        sent = np.maximum(executed, 0)
+        if any_cut_short := any_ended and cut_short.any():
+            # The vector environment will step these lanes, so they get a spare episode for it.
+            self._start(np.flatnonzero(cut_short), self._reset_lanes(cut_short)[0])
+            sent[cut_short] = lanes.safest_actions(np.flatnonzero(cut_short))
+        observation, rewards, terminated, truncated, infos = self.env.step(sent)
+        if any_cut_short:
+            observation, fresh = self._reset_lanes(cut_short)
+            infos = merged(restricted(infos, ~cut_short), fresh)
+            rewards = np.where(cut_short, 0, rewards)
+            terminated, truncated = terminated & ~cut_short, truncated & ~cut_short
+
+        same_step = self._autoreset is AutoresetMode.SAME_STEP
+        done = terminated | truncated
+        states = self._states(moving, observation).copy()
+        if same_step and done.any():
+            finished = np.flatnonzero(done)
+            states[finished] = [self._state(lane, infos["final_obs"][lane]) for lane in finished]
+        lanes.follow(moving, executed[moving], states, rewards[moving], terminated[moving])
+        self._start(ended.nonzero()[0], observation)
+        truncated = truncated | lanes.cut_short
+
+        if same_step and (terminated | truncated).any():
+            observation, infos = self._restart(observation, infos, done, proposed, executed)
+            proposed, executed = (
+                np.where(terminated | truncated, -1, a) for a in (proposed, executed)
+            )
+        elif not same_step:
+            self._ended = terminated | truncated
+        self._unknown[:] = False
+        infos = self._report(infos, ~self._unknown, proposed, executed)
+        return self._observe(observation), rewards, terminated, truncated, infos
+
+    def _restart(
+        self, observation: Any, infos: Infos, reset_already: Array, proposed: Array, executed: Array
+    ) -> tuple[Any, Infos]:
+        """For SAME_STEP: report the episodes that have just ended as final, and begin new ones."""
+        lanes = self._lanes
+        cut_short = lanes.cut_short & ~reset_already
+        done = reset_already | cut_short
+        final_obs = infos.get("final_obs", np.full(self.num_envs, None)).copy()
+        final_info = infos.get("final_info", {})
+        if cut_short.any():
+            each = list(iterate(self.env.observation_space, deepcopy(observation)))
+            for lane in np.flatnonzero(cut_short):
+                final_obs[lane] = each[lane]
+            final_info = merged(final_info, restricted(infos, cut_short))
+            observation, fresh = self._reset_lanes(cut_short)
+            infos = merged(restricted(infos, ~cut_short), fresh)
+        product = lanes.product_states
+        for lane in np.flatnonzero(done):
+            place = int(product[lane]), int(lanes.automaton_states[lane])
+            final_obs[lane] = observe(self._mode, final_obs[lane], *place, lanes.allowed[lane])
+        final_info = self._report(final_info, done, proposed.copy(), executed.copy())
+        self._start(np.flatnonzero(done), observation)
+        finals = {"final_obs": final_obs, "final_info": final_info}
+        return observation, infos | finals | {f"_{key}": done.copy() for key in finals}
+
+    def _one_for_each_lane(self, replacement: Any) -> list[Replacement] | None:
+        if replacement is None:
+            return None
+        if not self._postposed:
+            raise ArgumentError("A replacement needs mode='postposed'.")
+        each = replacement if isinstance(replacement, Sequence) else [replacement] * self.num_envs
+        if len(each) != self.num_envs or None in each:
+            raise ArgumentError(f"Give one replacement, or one for each of {self.num_envs} lanes.")
+        for one in each:
+            check_replacement(one)
+        return list(each)
+
+    def _as_actions(self, actions: Any) -> Array:
+        """int64[num_envs], with -1 in the lanes that ignore their action."""
+        given = np.asarray(actions)
+        if given.shape != (self.num_envs,) or given.dtype.kind not in "iu":
+            raise ArgumentError(
+                f"Actions are {self.num_envs} integers, not {given.dtype} of shape {given.shape}."
+            )
+        proposed = given.astype(np.int64)
+        invalid = proposed.view(np.uint64) >= self.shield.n_actions  # Negatives wrap round.
+        for lane in (invalid > self._ended).nonzero()[0]:
+            as_action(given[lane].item(), self.shield.n_actions)
+        proposed[self._ended] = -1
+        return proposed
+
+    def _vet(self, proposed: Array) -> Array:
+        shield, allowed, executed = self.shield, self._lanes.allowed, proposed.copy()
+        unsafe = (~(allowed.take(self._row_starts + proposed) | self._ended)).nonzero()[0]
+        if not len(unsafe):
+            return executed
+        if self._postposed and self._replacements is None:
+            executed[unsafe] = allowed.take(unsafe, axis=0).argmax(axis=1)
+            return executed
+        cases = (unsafe, self._lanes.product_states[unsafe], proposed[unsafe])
+        for lane, product, action in zip(*(case.tolist() for case in cases), strict=True):
+            try:
+                if self._replacements is None:
+                    raise unsafe_action(shield, product, action, allowed[lane])
+                replacement = self._replacements[lane]
+                executed[lane] = replace_action(replacement, shield, product, action, allowed[lane])
+            except UnsafeActionError as error:
+                raise in_lane(lane, error) from None
+        return executed
+
+    def _reset_lanes(self, chosen: Array) -> tuple[Any, Infos]:
+        return self.env.reset(options={"reset_mask": chosen.copy()})
+
+    def _start(self, lanes: Array, observation: Any) -> None:
+        if len(lanes):
+            self._lanes.start(lanes, self._states(lanes, observation))
+        self._lanes.update_masks()
+
+    def _states(self, lanes: Selection, observation: Any) -> Array:
+        if self._readers is None:
+            return np.asarray(observation)[lanes].astype(np.int64, copy=False)
+        each = list(iterate(self.env.observation_space, observation))
+        return np.array(
+            [self._state(lane, each[lane]) for lane in np.arange(self.num_envs)[lanes]], np.int64
+        )
+
+    def _state(self, lane: Any, observation: Any) -> int:
+        return as_state(observation if self._readers is None else self._readers[lane](observation))
+
+    def _observe(self, observation: Any) -> Any:
+        lanes = self._lanes
+        automaton_states = lanes.automaton_states.copy()
+        return observe(
+            self._mode, observation, lanes.product_states, automaton_states, lanes.allowed
+        )
+
+    def _report(self, infos: Infos, lanes: Array, proposed: Array, executed: Array) -> Infos:
+        values = {
+            "action_mask": self._lanes.allowed.astype(self._mask_dtype),
+            **self._lanes.info(),
+            "shield_intervened": proposed != executed,
+            "shield_proposed_action": proposed,
+            "shield_executed_action": executed,
+        }
+        return extended(infos, values, lanes)

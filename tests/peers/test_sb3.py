@@ -1,0 +1,48 @@
+import gymnasium as gym
+import pytest
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+from shieldc_runtime import MonitorSafety, PostposedLTLShield, PreemptiveLTLShield
+
+pytestmark = pytest.mark.peers
+torch.set_num_threads(1)
+
+
+def falls_in_training(algorithm, wrapper, path, vector=DummyVecEnv, policy="MlpPolicy", **options):
+    envs = make_vec_env(
+        "FrozenLake8x8-v1", 2, seed=0, vec_env_cls=vector,
+        wrapper_class=wrapper, wrapper_kwargs={"shield": path, **options},
+    )  # fmt: skip
+    falls = []
+
+    def count(variables, _):
+        # From the environment's own signals, not from the shield's labels.
+        for done, info in zip(variables["dones"], variables["infos"], strict=True):
+            falls.append(done and not info["TimeLimit.truncated"] and info["episode"]["r"] == 0)
+        return True
+
+    algorithm(policy, envs, n_steps=256, n_epochs=2, seed=0, device="cpu").learn(3072, count)
+    envs.close()
+    assert len(falls) == 3072
+    return sum(falls)
+
+
+def test_training_never_falls_under_a_shield_and_often_without(lake_file):
+    assert falls_in_training(MaskablePPO, PreemptiveLTLShield, lake_file) == 0
+    assert falls_in_training(PPO, PostposedLTLShield, lake_file) == 0
+    assert falls_in_training(PPO, MonitorSafety, lake_file) > 50
+
+
+def test_subprocesses_and_dictionary_observations(lake_file):
+    options = {"vector": SubprocVecEnv, "policy": "MultiInputPolicy", "observation": "dict"}
+    assert falls_in_training(MaskablePPO, PreemptiveLTLShield, lake_file, **options) == 0
+
+
+@pytest.mark.parametrize("observation", ["product", "dict", "unchanged"])
+def test_sb3s_checker(observation, lake_file):
+    check_env(PostposedLTLShield(gym.make("FrozenLake8x8-v1"), lake_file, observation=observation))

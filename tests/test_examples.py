@@ -1,0 +1,19 @@
+import pytest
+
+from tests.helpers import ROOT, SPECS, cli, python
+
+
+@pytest.mark.parametrize(
+    ("example", "spec", "expected"),
+    [
+        ("q_learning", "cliff_walking", "violations: 0,"),
+        ("learning_curve", "cliff_walking", "shielded: 0.0 falls"),
+        ("deployment_loop", "water_tank", "violations: 0,"),
+        pytest.param("maskable_ppo", "frozen_lake_8x8", "violations: 0\n", marks=pytest.mark.peers),
+        pytest.param("ppo_postposed", "frozen_lake_8x8", "violations: 0,", marks=pytest.mark.peers),
+    ],
+)
+def test_the_example_runs_with_no_violation(example, spec, expected, folder):
+    cli("synth", SPECS / f"{spec}.yaml")
+    result = python(ROOT / "examples" / f"{example}.py")
+    assert result.stdout.startswith(expected), result.stderr
