@@ -123,13 +123,13 @@ def lake(side, holes, seed):
     return Case(f"lake {side}x{side}, {holes:.1%} holes", grid(side, True), labels, never("hole"))
 
 
-def battery(side, n_monitor_states, seed):
+def battery(side, n_monitor_states, seed, slippery=False):
     """Be on a charger at least every so many steps."""
     steps = n_monitor_states - 2
     labels = {"charger": scattered(side * side, 1 / steps**2, seed)}
     labels["charger"][0] = True
-    name = f"battery {side}x{side}, {n_monitor_states} monitor states"
-    return Case(name, grid(side, False), labels, deadline("true", "charger", steps))
+    name = f"{'slippery ' * slippery}battery {side}x{side}, {n_monitor_states} monitor states"
+    return Case(name, grid(side, slippery), labels, deadline("true", "charger", steps))
 
 
 def chain(size):
@@ -155,10 +155,12 @@ def hub(width, seed):
     )
 
 
-def random_graph(size, n_actions, width, bad, seed):
+def random_graph(size, n_actions, width, bad, seed, havens=0.0):
     targets = np.random.default_rng(seed).integers(
         size, size=(size, n_actions, width), dtype=np.int32
     )
+    resting = np.flatnonzero(scattered(size, havens, seed + 2))
+    targets[resting, 0] = resting[:, None]
     name = f"random graph, {size:,} states, {n_actions} actions"
     return Case(name, uniform(targets), {"bad": scattered(size, bad, seed + 1)}, never("bad"))
 

@@ -1,6 +1,7 @@
 """The pipeline: spec, model, monitor, solve."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -12,9 +13,10 @@ from shieldc.analysis.explanation import explain
 from shieldc.errors import SpecError
 from shieldc.model.build import build_model, confirm_model
 from shieldc.model.environment import EnvSource, Subject, open_subject
-from shieldc.solve import safety
+from shieldc.solve import risk, safety
 from shieldc.solve.game import Game
-from shieldc.spec.document import SpecSource, read_spec
+from shieldc.solve.open_game import OpenGame, open_transitions
+from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import LosingStateError, Shield
 from shieldc_runtime.binding import Binding
 from shieldc_runtime.model import Model
@@ -53,6 +55,8 @@ def synthesize(
         winning_region, safe_actions = safety.solve(Game.of(model, monitor))
     origin |= {"probe_steps": probe_steps, "versions": _versions()}
     shield = Shield(model, monitor, binding, winning_region, safe_actions, document.text, origin)
+    if document.fields.risk is not None:
+        shield = _with_risk(shield, document)
     if (
         not allow_losing_starts
         and not shield.can_start(shield.product_at_start(model.starts)).all()
@@ -75,8 +79,33 @@ def pose_game(subject: Subject, probe_steps: int) -> tuple[Model, Monitor, Bindi
             + f" are over the table's limit of {limits.TABLE_ENTRIES:,} entries. "
             "Use smaller bounds, or a coarser model.",
         )
+    if spec.fields.risk is not None and model.dynamics.probabilities is None:
+        spec.problems.add(("risk",), "risk needs probabilities, and the model gives none.")
+    layers = (spec.fields.horizon or 0) + 1
+    if spec.fields.risk is not None and layers * sizes[0] * sizes[1] > limits.RISK_BOUNDS:
+        spec.problems.add(
+            ("horizon",) if layers > 1 else ("risk",),
+            f"{layers:,} x {sizes[0] * sizes[1]:,} bounds (steps x product states) are over the "
+            f"limit of {limits.RISK_BOUNDS:,}. Use a shorter horizon, or a coarser model.",
+        )
     spec.problems.raise_any()
     return confirm_model(subject, model, binding, probe_steps), monitor, binding
+
+
+def _with_risk(shield: Shield, spec: Spec) -> Shield:
+    parts, horizon = (shield.model, shield.monitor, shield.winning_region), spec.fields.horizon
+    if (size := open_transitions(*parts)) > limits.RISK_TRANSITIONS:
+        raise spec.problems.fatal(
+            ("risk",),
+            f"the product has {size:,} transitions outside the winning region, over the limit of "
+            f"{limits.RISK_TRANSITIONS:,} for risk. Use a smaller monitor or a coarser model.",
+        )
+    return replace(
+        shield,
+        risk=spec.fields.risk,
+        horizon=horizon,
+        risk_bounds=risk.solve(OpenGame.of(*parts), horizon),
+    )
 
 
 def _versions() -> dict[str, str]:

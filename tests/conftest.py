@@ -7,6 +7,7 @@ from shieldc import synthesize
 from shieldc.solve import kernels
 from tests.helpers import SPECS
 
+pytest.register_assert_rewrite("tests.runtime.trajectories")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )

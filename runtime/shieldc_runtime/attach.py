@@ -13,6 +13,7 @@ from shieldc_runtime.hashing import dynamics_hashes
 from shieldc_runtime.labelling import LabelFn, classify
 from shieldc_runtime.model import Model
 from shieldc_runtime.readers import read_table, read_tiles
+from shieldc_runtime.records import Array
 from shieldc_runtime.shield import Shield
 
 _OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
@@ -40,7 +41,7 @@ def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None
 def check_environment(shield: Shield, env: Any, label_fn: LabelFn | None) -> None:
     check_wrappers(shield, env, shield.binding.wrappers)
     _check_tiles(shield, env, labels_are_compared=label_fn is not None)
-    check_table(shield.model, shield.binding, env, probabilities=False)
+    check_table(shield.model, shield.binding, env, probabilities=shield.risk is not None)
 
 
 def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> None:
@@ -75,6 +76,8 @@ def check_table(model: Model, binding: Binding, env: Any, *, probabilities: bool
         return
     if binding.table_hashes is None:
         _check_inside(model, table)
+        if probabilities:
+            _check_probabilities(model, table)
         return
     hashes = dynamics_hashes(table)
     used = {"support": True, "rewards": model.reads_reward, "probabilities": probabilities}
@@ -109,18 +112,55 @@ def _check_inside(model: Model, table: Dynamics) -> None:
         choice = stored.name_choice(int(lost.argmax()))
         raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: {choice} is disabled in it.")
     for first, stop in rows.blocks(table.indptr):
-        indptr = table.indptr[first : stop + 1]
-        choices = first + rows.row_of_each_entry(indptr)
-        block = slice(indptr[0], indptr[-1])
-        targets = table.targets[block]
-        rewards, ends = (c if c is None else c[block] for c in (table.rewards, table.terminated))
+        seen = _transitions(table, first, stop)
         # The shield never allows a choice that its model disables, whatever that choice does.
-        outside = (model.match(choices, targets, rewards, ends) < 0) & enabled[choices]
+        outside = (model.match(*seen) < 0) & enabled[seen[0]]
         if outside.any():
-            at = outside.argmax()
-            reward, ended = (c if c is None else c[at] for c in (rewards, ends))
             lead = "The environment's table does not lie inside the shield's model"
-            raise model.mismatch(lead, int(choices[at]), targets[at], reward, ended)
+            first_outside: list[Any] = [c if c is None else c[outside.argmax()] for c in seen]
+            raise model.mismatch(lead, *first_outside)
+
+
+def _check_probabilities(model: Model, table: Dynamics) -> None:
+    """For a table that lies inside the model."""
+    stored = model.dynamics
+    if dynamics_hashes(table) == dynamics_hashes(stored):
+        return
+
+    def masses(dynamics: Dynamics, first: int, stop: int) -> Array:
+        """On each stored outcome, counting as one those that the table cannot tell apart."""
+        choices, targets, rewards, ends = _transitions(dynamics, first, stop)
+        outcomes = model.match(
+            choices,
+            targets,
+            None if table.rewards is None else rewards,
+            None if table.terminated is None else ends,
+        )
+        assert dynamics.probabilities is not None
+        weights = dynamics.probabilities[dynamics.indptr[first] : dynamics.indptr[stop]]
+        shares = weights / np.bincount(choices - first, weights)[choices - first]
+        begin, end = stored.indptr[first], stored.indptr[stop]
+        return np.bincount(outcomes[outcomes >= 0] - begin, shares[outcomes >= 0], end - begin)
+
+    for first, stop in rows.blocks(stored.indptr):
+        real, modelled = masses(table, first, stop), masses(stored, first, stop)
+        differs = ~np.isclose(real, modelled, rtol=1e-12, atol=0)
+        if differs.any():
+            at = int(differs.argmax())
+            outcome = at + int(stored.indptr[first])
+            raise ModelMismatchError(
+                f"A risk bound holds for its own probabilities only. In the environment, "
+                f"{stored.name_choice(rows.row_of(stored.indptr, outcome))} leads to state "
+                f"{stored.targets[outcome]} with probability {real[at]}, not {modelled[at]}."
+            )
+
+
+def _transitions(dynamics: Dynamics, first: int, stop: int) -> tuple[Any, Any, Any, Any]:
+    """The outcomes of these choices, as `Model.match` takes them."""
+    indptr = dynamics.indptr[first : stop + 1]
+    block = slice(indptr[0], indptr[-1])
+    rewards, ends = (c if c is None else c[block] for c in (dynamics.rewards, dynamics.terminated))
+    return first + rows.row_of_each_entry(indptr), dynamics.targets[block], rewards, ends
 
 
 def _check_tiles(shield: Shield, env: Any, labels_are_compared: bool) -> None:

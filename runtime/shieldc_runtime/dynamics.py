@@ -67,6 +67,11 @@ class Dynamics(Record):
         has_outcome: Array = self.indptr[1:] > self.indptr[:-1]
         return has_outcome.reshape(self.n_states, self.n_actions)
 
+    def dead_ends(self) -> Array:
+        """bool[S]: the states with no enabled action."""
+        stuck: Array = np.diff(self.indptr[:: self.n_actions]) == 0
+        return stuck
+
     def enabled_in(self, state: int) -> list[int]:
         offsets = self.indptr[state * self.n_actions : (state + 1) * self.n_actions + 1].tolist()
         return [action for action in range(self.n_actions) if offsets[action] < offsets[action + 1]]

@@ -20,6 +20,7 @@ PART_NAMES = {
     "labels": "labels",
     "starts": "start states",
     "monitor": "property",
+    "risk": "property (risk or horizon)",
     "environment": "environment (map, wrappers or source of states)",
 }
 _WORTH_THREADS = 1 << 21

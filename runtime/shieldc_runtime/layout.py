@@ -27,6 +27,9 @@ class Dataset(NamedTuple):
 DATASETS = {
     "winning_region": Dataset("tables", "b1"),
     "safe_actions": Dataset("tables", "b1"),
+    "risk/bounds": Dataset("tables", "f8"),
+    "risk/limit": Dataset("risk", "f8"),
+    "risk/horizon": Dataset("risk", "i8"),
     "model/shape": Dataset("support", "i8"),
     "model/indptr": Dataset("support", "i4"),
     "model/targets": Dataset("support", "i4"),
@@ -62,6 +65,9 @@ def encode(shield: Shield) -> dict[str, Array]:
             **encode_monitor(monitor),
             "winning_region": shield.winning_region,
             "safe_actions": shield.safe_actions,
+            "risk/bounds": shield.risk_bounds,
+            "risk/limit": None if shield.risk is None else np.array(shield.risk, np.float64),
+            "risk/horizon": None if shield.horizon is None else np.array(shield.horizon, np.int64),
             "environment/binding": _json(settings),
             "environment/tiles": binding.tiles,
             "about/names": _json({"monitor_states": monitor.names, "culprits": monitor.culprits}),
@@ -126,6 +132,7 @@ def decode(datasets: dict[str, Array]) -> dict[str, Any]:
         "safe_actions": source.array("safe_actions", n_product, n_actions),
         "spec": datasets["about/spec"].item().decode(),
         "origin": dict(source.json("about/origin")),
+        **_decode_risk(source, model, n_product),
     }
 
 
@@ -201,6 +208,18 @@ def _decode_monitor(source: _Source, n_letters: int) -> Monitor:
         blame=source.array("about/blame", size, n_letters, below=len(culprits)),
         culprits=culprits,
     )
+
+
+def _decode_risk(source: _Source, model: Model, n_product: int) -> dict[str, Any]:
+    if not any(name.startswith("risk/") for name in source.datasets):
+        return {}
+    risk, steps = float(source.array("risk/limit")), source.optional("risk/horizon")
+    horizon = None if steps is None else int(steps)
+    bounds = source.array("risk/bounds", (horizon or 0) + 1, n_product)
+    _require(0 <= risk < 1 and horizon != 0 and 0 <= bounds.min() <= bounds.max() <= 1, "risk")
+    probabilities = model.dynamics.probabilities
+    _require(probabilities is not None and (probabilities > 0).all(), "model/probabilities")
+    return {"risk": risk, "horizon": horizon, "risk_bounds": bounds}
 
 
 def _require(holds: Any, name: str) -> None:

@@ -1,9 +1,12 @@
 """The compiled shield."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import Any
+
+import numpy as np
 
 from shieldc_runtime import artifact, hashing, layout
 from shieldc_runtime.binding import Binding
@@ -12,6 +15,7 @@ from shieldc_runtime.errors import ArtifactError
 from shieldc_runtime.model import Model
 from shieldc_runtime.monitor import Monitor
 from shieldc_runtime.records import Array, Record
+from shieldc_runtime.risk import RiskEpisode, prices
 
 Path = str | PathLike[str]
 
@@ -27,6 +31,9 @@ class Shield(Record):
     safe_actions: Array  # bool[Q * S, A]
     spec: str
     origin: dict[str, Any]
+    risk: float | None = None
+    horizon: int | None = None
+    risk_bounds: Array | None = None  # float64[horizon + 1, Q * S] by steps left; or one row
 
     @property
     def n_states(self) -> int:
@@ -50,9 +57,19 @@ class Shield(Record):
     def lookup(self) -> Lookup:
         return lookup_of(self)
 
+    @property
+    def risk_bound(self) -> Array | None:
+        """float[Q * S]: at most this is the least risk of an episode that starts there."""
+        return None if self.risk_bounds is None else self.risk_bounds[-1]
+
+    @cached_property
+    def prices_in(self) -> Callable[[int, int | None], Array]:
+        """The actions' prices, by product state and steps left. Recent ones are remembered."""
+        return lru_cache(1 << 16)(lambda state, left: prices(self, np.array([state]), left)[0])
+
     def start(self, state: int) -> Episode:
         """Begin an episode in `state`, with no environment. Raises if that start loses."""
-        episode = Episode(self, state)
+        episode = (Episode if self.risk is None else RiskEpisode)(self, state)
         episode.require_winning()
         return episode
 
@@ -63,8 +80,13 @@ class Shield(Record):
         return product
 
     def can_start(self, product_states: Any) -> Array:
-        winning: Array = self.winning_region[product_states]
-        return winning
+        bound = self.risk_bound
+        wins: Array = (
+            self.winning_region[product_states]
+            if bound is None
+            else bound[product_states] <= self.risk
+        )
+        return wins
 
     def save(self, path: Path) -> None:
         """Write the artifact. An existing file is replaced whole or not at all."""

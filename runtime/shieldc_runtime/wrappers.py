@@ -14,6 +14,7 @@ from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
 from shieldc_runtime.records import Array
 from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.risk import RiskEpisode
 from shieldc_runtime.shield import Path, Shield, as_shield
 
 Info = dict[str, Any]
@@ -140,6 +141,9 @@ class _EnforcedEnv(MonitoredEnv):
             "shield_proposed_action": proposed,
             "shield_executed_action": executed,
         }
+        if type(episode) is RiskEpisode:
+            info["shield_violated"] = episode.violated
+            info["shield_risk_allowance"] = episode.allowance
         if inner:
             info = {**inner, **info}
             if "action_mask" in inner:

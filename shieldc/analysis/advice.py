@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from shieldc.analysis.risk_advice import advise_on_risk
 from shieldc.errors import SpecError
 from shieldc.solve import safety
 from shieldc.solve.game import Game
@@ -22,6 +23,21 @@ def advise(shield: Shield, product: int, action: int | None, at_start: bool) -> 
     """For the product state, or for one action in it."""
     if _wins(shield, product, action):
         return []
+    advice = _other_specs(shield, product, action, at_start) if shield.risk is None else []
+    starts = shield.product_at_start(shield.model.starts)
+    wins = shield.can_start(starts)
+    if action is None and not shield.monitor.accepting[product // shield.n_states]:
+        is_start = product in starts
+        advice += advise_on_risk(shield, starts if is_start else np.array([product]))
+        if is_start and wins.any():
+            advice.append(
+                f"{wins.sum():,} of the {len(starts):,} starts win. With --allow-losing-starts "
+                "the shield serves those, and a reset into another raises."
+            )
+    return advice
+
+
+def _other_specs(shield: Shield, product: int, action: int | None, at_start: bool) -> list[str]:
     advice = []
     monitor = shield.monitor
     stopping = replace(monitor, safe_endings=~monitor.accepting[monitor.transitions])
@@ -35,17 +51,13 @@ def advise(shield: Shield, product: int, action: int | None, at_start: bool) -> 
         )
     with suppress(SpecError):  # The larger monitor may be over a limit.
         advice += _larger_burst(shield, product, action, at_start)
-    starts = shield.can_start(shield.product_at_start(shield.model.starts))
-    if at_start and action is None and 0 < starts.sum() < len(starts):
-        advice.append(
-            f"{starts.sum():,} of the {len(starts):,} starts win. With --allow-losing-starts the "
-            "shield serves those, and a reset into another raises."
-        )
     return advice
 
 
 def _wins(shield: Shield, product: int, action: int | None) -> bool:
-    return bool(shield.safe_actions[product, slice(None) if action is None else action].any())
+    return bool(
+        shield.can_start(product) if action is None else shield.safe_actions[product, action]
+    )
 
 
 def _resolved(shield: Shield, monitor: Monitor) -> Shield:

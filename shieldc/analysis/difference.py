@@ -10,6 +10,7 @@ from shieldc.spec.automata import search
 from shieldc_runtime import Shield, rows
 from shieldc_runtime.hashing import PART_NAMES
 from shieldc_runtime.records import Array
+from shieldc_runtime.risk import widest_masks
 from shieldc_runtime.shield import Path, as_shield
 
 _EXAMPLES = 8
@@ -46,7 +47,7 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
     old, new = as_shield(old), as_shield(new)
     if old.digest == new.digest:
         return Difference(True, [], [], Changes(), Changes())
-    parts = PART_NAMES | {"tables": "safe actions"}
+    parts = PART_NAMES | {"tables": "safe actions or risk bounds"}
     changed = [name for part, name in parts.items() if old.hashes.get(part) != new.hashes.get(part)]
     states = _shared_states(old, new)
     pairs = None if states is None else _monitor_pairs(old, new, states)
@@ -55,6 +56,12 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
         return Difference(False, changed, [note], None, None)
 
     notes = []
+    if old.risk is not None or new.risk is not None:
+        notes.append(
+            f"risk: {old.risk or 0:g} -> {new.risk or 0:g}; "
+            f"horizon: {old.horizon or 'none'} -> {new.horizon or 'none'}. "
+            "Actions are compared at the most allowance that an episode starts with."
+        )
     shared = len(np.arange(new.n_states)[states[1]])
     if shared != old.n_states or shared != new.n_states:
         notes.append(
@@ -62,7 +69,9 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
         )
     allowed, blocked = Changes(), Changes()
     names, numbers = Names(new), np.arange(new.n_states)[states[1]]
-    old_table, new_table = (s.safe_actions.reshape(-1, s.n_states, s.n_actions) for s in (old, new))
+    old_table, new_table = (
+        widest_masks(s).reshape(-1, s.n_states, s.n_actions) for s in (old, new)
+    )
     for old_q, new_q in pairs:
         before, after = old_table[old_q][states[0]], new_table[new_q][states[1]]
         was = old.monitor.names[old_q]

@@ -1,7 +1,7 @@
 """Why a state or an action loses."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -34,13 +34,15 @@ class Move:
     next_state: int | None = None
     next_monitor_state: int | None = None
     steps_to_violation: int = 0  # this one included
+    price: float | None = None  # under a risk-bounded shield
 
 
 @dataclass(frozen=True)
 class Explanation:
     state: int
     monitor_state: int
-    winning: bool
+    winning: bool  # whether an episode may start here
+    risk_bound: float | None
     headline: str
     actions: list[Move]
     path: list[tuple[int, Move]]  # numbered steps; the middle of a long path is left out
@@ -84,12 +86,15 @@ def explain(
         product = int(shield.product_at_start(np.array(state)))
     else:
         product = story.names.monitor_state(monitor) * shield.n_states + state
-    monitor_state, winning = product // shield.n_states, bool(shield.winning_region[product])
+    monitor_state, winning = product // shield.n_states, bool(shield.can_start(product))
     if action is not None:
         action = as_action(action, shield.n_actions)
 
     violated = bool(shield.monitor.accepting[monitor_state])
     moves = [] if violated else story.moves(product)
+    bound = None if shield.risk_bound is None else float(shield.risk_bound[product])
+    if bound is not None:
+        moves = story.priced(product, moves, bound)
     if action is not None:
         moves = moves[action : action + 1]
     defeated = [move for move in moves if move.verdict == "unsafe"]
@@ -98,7 +103,7 @@ def explain(
         path = story.path(max(defeated, key=lambda move: move.steps_to_violation))
     headline = story.headline(product, violated)
     advice = advise(shield, product, action, monitor is None)
-    return Explanation(state, monitor_state, winning, headline, moves, path, advice)
+    return Explanation(state, monitor_state, winning, bound, headline, moves, path, advice)
 
 
 def _steps(count: int) -> str:
@@ -122,6 +127,12 @@ class _Story:
             return f"{where}, has violated already."
         if not shield.model.dynamics.enabled_in(state):
             return f"{where}, loses: it is a dead end, with no enabled action."
+        if shield.risk is not None and shield.risk_bound is not None:
+            bound = shield.risk_bound[product]
+            text = f"its least risk is bounded by {bound:.6g}, and `risk` is {shield.risk:g}"
+            if bound > shield.risk:
+                return f"{where}, loses: {text}."
+            return f"{where}, wins: {text}. That leaves an allowance of {shield.risk - bound:.6g}."
         if shield.winning_region[product]:
             safe = np.count_nonzero(shield.safe_actions[product])
             return f"{where}, wins. Safe actions: {safe:,} of {shield.n_actions:,}."
@@ -131,6 +142,18 @@ class _Story:
     def moves(self, product: int) -> list[Move]:
         found, delays = self.delays(product)
         return [self.move(product, a, found, delays) for a in range(self.shield.n_actions)]
+
+    def priced(self, product: int, moves: list[Move], bound: float) -> list[Move]:
+        """As for an episode that starts here."""
+        allowance = (self.shield.risk or 0.0) - bound
+        prices = self.shield.prices_in(product, self.shield.horizon).tolist()
+
+        def with_price(move: Move) -> Move:
+            price = prices[move.action]
+            verdict = "allowed" if price <= allowance else "blocked"
+            return replace(move, price=price, text=f"{move.text} (price {price:.3g}: {verdict})")
+
+        return [move if move.verdict == "disabled" else with_price(move) for move in moves]
 
     def delays(self, product: int) -> tuple[Successors, Array]:
         """For each outcome, in how many steps it forces a violation; `_NEVER` if it does not."""

@@ -58,4 +58,8 @@ def inspect(shield: Shield | Path) -> Inspection:
 
 
 def _guarantee(shield: Shield) -> str:
-    return "Whatever the policy does, no episode violates, so long as the model holds."
+    promise = "no episode violates"
+    if shield.risk is not None:
+        cut = f", cut off at {shield.horizon:,} steps," if shield.horizon else ""
+        promise = f"an episode{cut} violates with probability at most {shield.risk:g}"
+    return f"Whatever the policy does, {promise}, so long as the model holds."

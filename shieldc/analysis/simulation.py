@@ -38,6 +38,7 @@ class Simulation:
     shielded: Play
     unshielded: Play
     losing_starts: int  # resets that the shield refused
+    risk: float | None
 
     def __str__(self) -> str:
         def column(play: Play) -> list[str]:
@@ -64,6 +65,12 @@ class Simulation:
         ]
         if self.losing_starts:
             lines.append(f"The shield refused {self.losing_starts:,} resets into losing starts.")
+        if self.risk:
+            above = self.shielded.violation_interval[0] > self.risk
+            doubt = " The whole interval is above that: check the model's probabilities."
+            lines.append(
+                f"The shield promises at most {self.risk * 100:g}%.{doubt if above else ''}"
+            )
         if not self.ok and self.shielded.violations:
             lines.append("FAILED: the shield was violated. Run `shieldc verify` on it.")
         return "\n".join(lines)
@@ -84,11 +91,11 @@ def simulate(
         raise ArgumentError("episodes and max_steps must be positive, and seed not negative.")
     shield, document = as_shield(shield), read_spec(spec)
     document.problems.raise_any()
-    seeds = range(seed, seed + episodes)
+    seeds, max_steps = range(seed, seed + episodes), min(max_steps, shield.horizon or max_steps)
     with open_subject(document, env, env_kwargs) as subject:
         shielded, unshielded = _both(shield, subject, seeds, max_steps)
-    ok = shielded.episodes > 0 and not shielded.violations
-    return Simulation(ok, shielded, unshielded, episodes - shielded.episodes)
+    ok = shielded.episodes > 0 and not (shielded.violations and not shield.risk)
+    return Simulation(ok, shielded, unshielded, episodes - shielded.episodes, shield.risk)
 
 
 def _both(shield: Shield, subject: Subject, seeds: range, max_steps: int) -> tuple[Play, Play]:
@@ -124,9 +131,9 @@ def _play(
             _, info = env.reset(seed=seed)
         except LosingStateError:
             continue
-        stuck = False
+        stuck, episode = False, watched.episode
         for _ in range(max_steps):
-            enabled = dynamics.enabled_in(watched.episode.state)
+            enabled = dynamics.enabled_in(episode.state)
             if stuck := not enabled or (env is not watched and not info["action_mask"].any()):
                 break
             _, reward, terminated, truncated, info = env.step(random.choice(enabled))
@@ -136,6 +143,7 @@ def _play(
             if terminated or truncated:
                 break
         episodes += 1
+        stuck |= not episode.over and not dynamics.enabled_in(episode.state)
         violations += stuck or not watched.constraint_episode_metrics()["satisfied"]
     count = max(episodes, 1)
     interval = _wilson(violations, count)

@@ -23,7 +23,14 @@ def changed_parts(
         # The same probe as at synthesis shows the same starts.
         steps = shield.origin.get("probe_steps", limits.PROBE_STEPS)
         model, monitor, binding = pose_game(subject, steps)
-    current = replace(shield, model=model, monitor=monitor, binding=binding)
+    current = replace(
+        shield,
+        model=model,
+        monitor=monitor,
+        binding=binding,
+        risk=spec.fields.risk,
+        horizon=spec.fields.horizon,
+    )
     changed = {part for part in PART_NAMES if current.hashes.get(part) != shield.hashes.get(part)}
 
     # One change shows in several hashes. Name the cause, not what follows from it.

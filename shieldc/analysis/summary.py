@@ -7,6 +7,7 @@ import numpy as np
 from shieldc.solve.game import Game
 from shieldc.solve.reach import ending_in_reach
 from shieldc_runtime import Shield
+from shieldc_runtime.risk import widest_masks
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,29 @@ class Summary:
     blocked_actions: int  # enabled in a winning state, but not safe
     starts: int
     losing_starts: int
+    risk: float | None
+    horizon: int | None
+    least_risk: float | None  # a bound, for the worst start
     digest: str
     warnings: list[str]
 
     def __str__(self) -> str:
         offered = self.safe_actions + self.blocked_actions
-        return "\n".join(
-            [
-                f"model    {self.states:,} states, {self.actions:,} actions, "
-                f"{self.outcomes:,} outcomes",
-                f"monitor  {self.monitor_states:,} states",
-                f"winning  {share(self.winning_states, self.live_states)} live product states",
-                f"blocked  {share(self.blocked_actions, offered)} actions in those states",
-                f"starts   {self.starts - self.losing_starts:,} of {self.starts:,} win",
-                f"digest   {self.digest}",
-                *(f"warning: {warning}" for warning in self.warnings),
-            ]
-        )
+        at_zero = "" if self.risk is None else ", at zero risk"
+        sizes = f"{self.states:,} states, {self.actions:,} actions, {self.outcomes:,} outcomes"
+        lines = [
+            f"model    {sizes}",
+            f"monitor  {self.monitor_states:,} states",
+            f"winning  {share(self.winning_states, self.live_states)} live product states{at_zero}",
+            f"blocked  {share(self.blocked_actions, offered)} actions in those states{at_zero}",
+        ]
+        if self.risk is not None:
+            within = f" of up to {self.horizon:,} steps" if self.horizon else ""
+            needs = f"the worst start needs {self.least_risk:.6g}"
+            lines.append(f"risk     at most {self.risk:g} an episode{within}; {needs}")
+        lines.append(f"starts   {self.starts - self.losing_starts:,} of {self.starts:,} win")
+        lines.append(f"digest   {self.digest}")
+        return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
 
 
 def summarize(shield: Shield) -> Summary:
@@ -51,13 +58,18 @@ def summarize(shield: Shield) -> Summary:
     warnings = []
     if len(good_starts) < len(starts):
         warnings.append("some start states lose. A reset into one of them raises.")
-    if n_safe and offered == n_safe:
+    if n_safe and offered == n_safe and shield.risk is None:
         warnings.append("nothing is blocked. Check that the property says what you mean.")
-    can_end = model.ends is not None and model.ends.any()
+    can_end = model.ends is not None and model.ends.any() and shield.horizon is None
     game = Game.of(model, monitor)
-    if can_end and len(good_starts) and not ending_in_reach(game, shield.safe_actions, good_starts):
+    if (
+        can_end
+        and len(good_starts)
+        and not ending_in_reach(game, widest_masks(shield), good_starts)
+    ):
         warnings.append(
-            "the shield leaves no ending in reach: it is safe only by never finishing an episode."
+            "the shield leaves no ending in reach: it is safe only by never finishing an episode. "
+            "A `risk`, or a larger one, lets the policy take chances."
         )
     return Summary(
         states=shield.n_states,
@@ -70,6 +82,9 @@ def summarize(shield: Shield) -> Summary:
         blocked_actions=offered - n_safe,
         starts=len(starts),
         losing_starts=len(starts) - len(good_starts),
+        risk=shield.risk,
+        horizon=shield.horizon,
+        least_risk=None if shield.risk_bound is None else float(shield.risk_bound[starts].max()),
         digest=shield.digest,
         warnings=warnings,
     )

@@ -106,7 +106,7 @@ def _choices(shield: Shield, states: Array, ended: int, failed: int) -> dict[str
 
 
 def _labels(shield: Shield) -> dict[str, Array]:
-    stuck = ~shield.model.dynamics.enabled().any(axis=1)
+    stuck = shield.model.dynamics.dead_ends()
     return {
         "violation": np.append(np.repeat(shield.monitor.accepting, shield.n_states), [False, True]),
         "dead_end": np.append(np.tile(stuck, shield.monitor.n_states), [False, False]),

@@ -76,6 +76,11 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Ar
     yield "the monitor can leave a violation", np.flatnonzero(forgets) * size
     yield "a violation is winning", np.flatnonzero(winning & np.repeat(accepting, size))
 
+    if shield.risk_bounds is not None:
+        doomed = np.flatnonzero(accepting[:, None] | model.dynamics.dead_ends())
+        too_low = shield.risk_bounds[:, doomed].min(axis=0) < 1
+        yield "the risk bound is below 1 at a violation or a dead end", doomed[too_low]
+
     for first, stop in rows.blocks(model.dynamics.indptr[::width]):
         indptr = model.dynamics.indptr[first * width : stop * width + 1]
         outcomes = slice(indptr[0], indptr[-1])
@@ -86,6 +91,11 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Ar
         ends = np.zeros(0, int) if model.ends is None else np.flatnonzero(model.ends[outcomes])
         for q in range(monitor.n_states):
             here = slice(q * size + first, q * size + stop)
+            after = (transitions[q].astype(np.intp) * size).take(letters) + targets
+            ends_safely = (monitor.safe_endings[q] & ~accepting[transitions[q]])[letters[ends]]
+            if shield.risk_bounds is not None and not accepting[q]:
+                found = _not_inductive(shield, here, outcomes, choice, after, ends, ends_safely)
+                yield "the risk bound is not inductive", here.start + found
             allowed = shield.safe_actions[here].ravel()
             has_action = np.zeros(stop - first, bool)
             has_action[np.flatnonzero(allowed) // width] = True
@@ -99,10 +109,35 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Ar
                 "a disabled action is allowed",
                 here.start + np.flatnonzero(allowed & disabled) // width,
             )
-            stays = winning.take((transitions[q].astype(np.intp) * size).take(letters) + targets)
-            stays[ends] = (monitor.safe_endings[q] & ~accepting[transitions[q]])[letters[ends]]
+            stays = winning.take(after)
+            stays[ends] = ends_safely
             leaving = choice[~stays]
             yield (
                 "an allowed action can leave the region",
                 here.start + leaving[allowed[leaving]] // width,
             )
+
+
+def _not_inductive(
+    shield: Shield,
+    here: slice,
+    outcomes: slice,
+    choice: Array,
+    after: Array,
+    ends: Array,
+    ends_safely: Array,
+) -> Array:
+    """The states among `here` in which every action expects more than their bound."""
+    bounds, probabilities = shield.risk_bounds, shield.model.dynamics.probabilities
+    assert bounds is not None and probabilities is not None
+    n_choices = (here.stop - here.start) * shield.n_actions
+    weights = probabilities[outcomes].astype(np.float64)
+    mass, terms = np.bincount(choice, weights, n_choices), np.bincount(choice, minlength=n_choices)
+    scale = (1 - 1e-15 * (terms + 8)) / np.where(terms, mass, 1)  # less what these sums round off
+    fails = np.zeros(here.stop - here.start, bool)
+    for now, later in zip(bounds[1:], bounds, strict=False) if shield.horizon else [(*bounds,) * 2]:
+        values = later.take(after)
+        values[ends] = ~ends_safely
+        expected = np.where(terms, np.bincount(choice, weights * values, n_choices) * scale, 1)
+        fails |= expected.reshape(len(fails), -1).min(axis=1) > now[here]
+    return np.flatnonzero(fails)

@@ -11,7 +11,7 @@ from shieldc_runtime.records import Array
 
 
 def ending_in_reach(game: Game, allowed: Array, starts: Array) -> bool:
-    """Whether allowed actions, bool[Q * S, A], can lead from these product states to an ending."""
+    """Whether allowed actions, bool[Q * S, A], can lead from these states to a safe ending."""
     seen = np.zeros(len(allowed), bool)
     seen[starts] = True
     stack = np.empty(len(allowed), np.int32)
@@ -19,7 +19,7 @@ def ending_in_reach(game: Game, allowed: Array, starts: Array) -> bool:
     run = kernels.runner(len(game.targets) * len(game.accepting))
     found: bool = run(
         _search, game.indptr, game.targets, game.ends, game.state_letters, game.outcome_letters,
-        constant(game.transitions), constant(allowed),
+        constant(game.transitions), constant(game.safe_endings), constant(allowed),
         game.n_states, game.n_actions, game.transitions.shape[1], seen, stack, len(starts),
     )  # fmt: skip
     return found
@@ -27,7 +27,7 @@ def ending_in_reach(game: Game, allowed: Array, starts: Array) -> bool:
 
 def _search(
     indptr: Any, targets: Any, ends: Any, state_letters: Any, outcome_letters: Any,
-    transitions: Any, allowed: Any,
+    transitions: Any, safe_endings: Any, allowed: Any,
     n_states: int, n_actions: int, n_letters: int, seen: Any, stack: Any, height: int,
 ) -> bool:  # fmt: skip
     """Depth first; every seen state is on the stack or done. Linear in what is in reach."""
@@ -40,10 +40,12 @@ def _search(
                 continue
             choice = state * n_actions + action
             for edge in range(indptr[choice], indptr[choice + 1]):
-                if len(ends) and ends[edge]:
-                    return True
                 target = targets[edge]
                 letter = outcome_letters[edge] if len(outcome_letters) else state_letters[target]
+                if len(ends) and ends[edge]:
+                    if safe_endings[q * n_letters + letter]:
+                        return True
+                    continue
                 successor = transitions[q * n_letters + letter] * n_states + target
                 if not seen[successor]:
                     seen[successor] = True

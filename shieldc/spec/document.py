@@ -87,6 +87,8 @@ def _checked(data: Any, text: str, folder: Path, problems: Problems) -> Spec:
         _check_label(name, label, problems)
 
     unread = {place[0] for place in dropped if len(place) == 1}
+    if fields.horizon is not None and fields.risk is None and "risk" not in unread:
+        problems.add(("horizon",), "horizon bounds a promise of `risk`. Add one; it may be 0.")
     has_functions = fields.label_fn or fields.transition_label_fn
     if not has_functions and not unread & {"labels", "label_fn", "transition_label_fn"}:
         named = {str(place[1]) for place in dropped if place[0] == "labels"}

@@ -18,6 +18,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from shieldc import limits
+
 T = TypeVar("T")
 
 
@@ -142,6 +144,12 @@ class SpecFile(Property):
     )
     model: Function | None = _key("fn(env) returns a P-style table or a Dynamics.")
     state_fn: Function | None = _key("fn(observation) returns the model's state.")
+    risk: FiniteFloat | None = _key(
+        "The greatest probability that an episode violates.", ge=0, lt=1
+    )
+    horizon: int | None = _key(
+        "With risk: episodes are cut off after this many steps.", ge=1, le=limits.HORIZON
+    )
 
 
 def json_schema() -> dict[str, Any]:

@@ -26,3 +26,15 @@ def region(model, states):
     members = np.zeros(model.nr_states, bool)
     members[np.fromiter(states, int)] = True
     return members[:-2]
+
+
+def least_risk(model, horizon=None, environment=stormpy.environments.sound):
+    """A function that gives Storm's values for all product states."""
+    within = "" if horizon is None else f"<={horizon}"
+    query = stormpy.parse_property(f'Pmin=? [F{within} "violation" | "dead_end"]')
+    settings = environment()
+    return lambda: stormpy.model_checking(model, query, environment=settings)
+
+
+def values(result):
+    return np.array(result.get_value_vector(), float)[:-2]

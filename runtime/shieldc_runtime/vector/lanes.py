@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from shieldc_runtime import risk
 from shieldc_runtime.episode import LEFT_THE_MODEL, losing_start, unknown_start
 from shieldc_runtime.records import Array
 from shieldc_runtime.shield import Shield
@@ -66,14 +67,57 @@ class Lanes:
         self.allowed = self.shield.safe_actions.take(self.product_states, axis=0)
         self.allowed[self.terminated.nonzero()[0]] = False
 
-    def safest_actions(self, lanes: Array) -> Array:
-        actions: Array = self.allowed[lanes].argmax(axis=1)
-        return actions
-
     def info(self) -> dict[str, Array]:
         return {
             "labels": self._label_sets.take(self.letters),
             "automaton_state": self.automaton_states.copy(),
+        }
+
+
+class RiskLanes(Lanes):
+    """`RiskEpisode`, in array operations."""
+
+    def __init__(self, shield: Shield, count: int) -> None:
+        super().__init__(shield, count)
+        self.allowances = np.zeros(count)
+        self.violated = np.zeros(count, bool)
+        self.steps_left = np.zeros(count, np.int64)
+        self._prices = np.zeros((count, shield.n_actions))
+        self._dead_ends = shield.model.dynamics.dead_ends()
+
+    def start(self, lanes: Array, states: Array) -> None:
+        super().start(lanes, states)
+        assert self.shield.risk is not None and self.shield.risk_bound is not None
+        self.allowances[lanes] = (
+            self.shield.risk - self.shield.risk_bound[self.product_states[lanes]]
+        )
+        self.violated[lanes] = False
+        self.steps_left[lanes] = self.shield.horizon or -1  # -1 never counts down to 0
+
+    def follow(
+        self, lanes: Selection, actions: Array, states: Array, rewards: Array, terminated: Array
+    ) -> None:
+        monitor, before = self.shield.monitor, self.automaton_states[lanes].copy()
+        super().follow(lanes, actions, states, rewards, terminated)
+        prices = self._prices[lanes][np.arange(len(actions)), actions]
+        self.allowances[lanes] = risk.paid(self.allowances[lanes], prices)
+        self.violated[lanes] = violated = np.where(
+            terminated,
+            ~monitor.safe_endings[before, self.letters[lanes]],
+            monitor.accepting[self.automaton_states[lanes]],
+        )
+        self.steps_left[lanes] -= 1
+        over = violated | self._dead_ends[states] | (self.steps_left[lanes] == 0)
+        self.cut_short[lanes] = over & ~terminated
+
+    def update_masks(self) -> None:
+        self._prices = risk.prices(self.shield, self.product_states, self.steps_left)
+        self.allowed = (self._prices <= self.allowances[:, None]) & ~self.terminated[:, None]
+
+    def info(self) -> dict[str, Array]:
+        return super().info() | {
+            "shield_violated": self.violated.copy(),
+            "shield_risk_allowance": self.allowances.copy(),
         }
 
 

@@ -17,10 +17,11 @@ from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
 from shieldc_runtime.records import Array
 from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.risk import risks
 from shieldc_runtime.shield import Path, Shield, as_shield
 from shieldc_runtime.vector.attach import check_lanes
 from shieldc_runtime.vector.infos import Infos, extended, merged, restricted
-from shieldc_runtime.vector.lanes import Lanes, Selection, in_lane
+from shieldc_runtime.vector.lanes import Lanes, RiskLanes, Selection, in_lane
 
 
 class VectorShield(VectorWrapper):
@@ -69,7 +70,7 @@ class VectorShield(VectorWrapper):
             self.single_observation_space = single
             self.observation_space = batch_space(single, self.num_envs)
         self._mask_dtype = np.dtype(mask_dtype)
-        self._lanes = Lanes(self.shield, self.num_envs)
+        self._lanes = (Lanes if self.shield.risk is None else RiskLanes)(self.shield, self.num_envs)
         self._row_starts = np.arange(self.num_envs) * self.shield.n_actions
         self._unknown = np.ones(self.num_envs, bool)  # lanes whose state has been lost
         self._ended = np.zeros(self.num_envs, bool)
@@ -117,9 +118,10 @@ class VectorShield(VectorWrapper):
         cut_short = ended & lanes.cut_short
         sent = np.maximum(executed, 0)
         if any_cut_short := any_ended and cut_short.any():
-            # The vector environment will step these lanes, so they get a spare episode for it.
+            # The vector environment will step these lanes, so each gets a spare episode, in which
+            # to take its safest action.
             self._start(np.flatnonzero(cut_short), self._reset_lanes(cut_short)[0])
-            sent[cut_short] = lanes.safest_actions(np.flatnonzero(cut_short))
+            sent[cut_short] = risks(self.shield, lanes.product_states[cut_short], 1).argmin(axis=1)
         observation, rewards, terminated, truncated, infos = self.env.step(sent)
         if any_cut_short:
             observation, fresh = self._reset_lanes(cut_short)

@@ -4,14 +4,16 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, LogNorm
 from matplotlib.patches import Patch
 
 from shieldc.analysis.names import Names
 from shieldc.text import shortened
 from shieldc_runtime.records import Array
+from shieldc_runtime.risk import widest_masks
 
 _KINDS = {"winning": "#bfe3d0", "doomed": "#f6d7a8", "violation": "#b5485d"}
+_LEAST_SHOWN = 1e-9
 _INK = "#20303c"
 _MAX_DETAILED_CELLS = 1100
 
@@ -21,18 +23,33 @@ def draw_maps(figure: Any, names: Names, monitor_states: list[int], columns: int
     # Where arriving always violates, a state's own rows describe what no episode meets.
     always_violates: Any = shield.monitor.accepting[shield.monitor.transitions].all(axis=0)
     forbidden = always_violates[shield.model.labelling.of_state]
+    allowed = widest_masks(shield)
+    colours: dict[str, Any] = {"cmap": ListedColormap(list(_KINDS.values())), "vmin": 0, "vmax": 2}
+    if shield.risk_bound is not None:
+        blend = LinearSegmentedColormap.from_list("risk", list(_KINDS.values()))
+        positive = shield.risk_bound[shield.risk_bound > 0]
+        lowest = np.clip(positive.min(initial=1) / 10, _LEAST_SHOWN, 0.1)
+        colours = {"cmap": blend, "norm": LogNorm(lowest, 1)}
     panels = figure.subplots(ceil(len(monitor_states) / columns), columns, squeeze=False).ravel()
     for axes in panels[len(monitor_states) :]:
         axes.set_axis_off()
     for axes, q in zip(panels, monitor_states, strict=False):
         product = slice(q * shield.n_states, (q + 1) * shield.n_states)
-        kinds = np.where(forbidden, 2, ~shield.winning_region[product])
-        colours = ListedColormap(list(_KINDS.values()))
-        axes.imshow(_on_grid(names, kinds), cmap=colours, vmin=0, vmax=2, interpolation="nearest")
+        if shield.risk_bound is None:
+            values = np.where(forbidden, 2, ~shield.winning_region[product])
+        else:
+            values = np.where(forbidden, 1, np.maximum(shield.risk_bound[product], _LEAST_SHOWN))
+        image = axes.imshow(_on_grid(names, values), interpolation="nearest", **colours)
         axes.set_title(shortened(shield.monitor.names[q], 36))
         axes.locator_params(integer=True)
         axes.tick_params(length=0, labelsize=7)
-        _draw_details(axes, names, shield.safe_actions[product] & ~forbidden[:, None])
+        _draw_details(axes, names, allowed[product] & ~forbidden[:, None])
+    if shield.risk is not None:
+        title = f"least risk; arrows fit the allowance of risk {shield.risk:g}"
+        figure.colorbar(
+            image, ax=panels, location="bottom", label=title, format="%g", shrink=0.8, aspect=30
+        )
+        return
     handles = [Patch(color=colour, label=kind) for kind, colour in _KINDS.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
 

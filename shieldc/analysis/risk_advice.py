@@ -1,0 +1,66 @@
+"""Which `risk`, or which `horizon`, would let every start win."""
+
+from decimal import ROUND_CEILING, Context
+
+import numpy as np
+
+from shieldc.solve import risk
+from shieldc.solve.open_game import OpenGame, open_transitions
+from shieldc_runtime import Shield
+from shieldc_runtime.records import Array
+
+# Advice is a courtesy, so it gets a second or two.
+_TRANSITIONS, _WORK, _STEPS = 10_000_000, 200_000_000, 10_000
+_USUAL_RISK = 0.01
+
+
+def advise_on_risk(shield: Shield, starts: Array) -> list[str]:
+    """`starts` are the product states that should win."""
+    model, monitor = shield.model, shield.monitor
+    if model.dynamics.probabilities is None:
+        return []
+    if open_transitions(model, monitor, shield.winning_region) > _TRANSITIONS:
+        if shield.risk_bound is None:
+            return ["Set `risk` to bound the probability of a violation in place of ruling it out."]
+        loose = " This bound may still be loose." if shield.horizon is None else ""
+        return [_workable(shield.risk_bound[starts].max()) + loose]
+
+    game = OpenGame.of(model, monitor, shield.winning_region)
+    numbers = game.numbers[starts]
+    if shield.risk_bound is None:
+        needed = risk.upper_bounds(game, _WORK)[numbers].max()
+    else:
+        needed = shield.risk_bound[starts].max()
+    advice = [_workable(needed)] if needed < 1 - 1e-9 else []
+    if shield.risk is not None and shield.horizon is None:
+        least = risk.lower_bounds(game, _WORK)[numbers].max()
+        if least <= shield.risk:
+            advice.append(
+                f"The bound may still be loose: the least risk lies between {least:.3g} and "
+                f"{needed:.3g}, and only the upper end is proven to be enough."
+            )
+    wanted = _USUAL_RISK if shield.risk is None else shield.risk
+    if needed > wanted:
+        steps = min(
+            shield.horizon or _STEPS, _STEPS, _WORK // (len(game.targets) + 8 * game.size + 1)
+        )
+        by_horizon = risk.bounds_by_horizon(game, steps)[:, numbers].max(axis=1)
+        longest = int(np.count_nonzero(by_horizon <= wanted)) - 1
+        lead = (
+            "Or bound the episode"
+            if advice
+            else "Failure is all but certain in the end, so it takes a horizon"
+        )
+        if longest > 0:
+            advice.append(f"{lead}: `risk: {wanted:g}` works with `horizon: {longest}`.")
+        elif not advice:
+            advice.append("No `risk` would work, and no `horizon` at a small risk.")
+    return advice
+
+
+def _workable(needed: float) -> str:
+    for digits in range(3, 17):
+        rounded = Context(digits, ROUND_CEILING).create_decimal_from_float(float(needed))
+        if rounded < 1:
+            return f"`risk: {float(rounded)}` would work. More than that gives the policy room."
+    return "Failure is all but certain, so it takes a `horizon`, or a shorter one."
