@@ -109,7 +109,7 @@ def grid(side, slippery):
         ],
         axis=1,
     )
-    return uniform(reached[:, (np.arange(4)[:, None] + ([-1, 0, 1] if slippery else [0])) % 4])
+    return reached[:, (np.arange(4)[:, None] + ([-1, 0, 1] if slippery else [0])) % 4]
 
 
 def scattered(size, share, seed):
@@ -118,9 +118,13 @@ def scattered(size, share, seed):
     return chosen
 
 
-def lake(side, holes, seed):
-    labels = {"hole": scattered(side * side, holes, seed)}
-    return Case(f"lake {side}x{side}, {holes:.1%} holes", grid(side, True), labels, never("hole"))
+def lake(side, holes, seed, havens=0.0):
+    """In a haven the agent stays for ever, as on a goal."""
+    labels, targets = {"hole": scattered(side * side, holes, seed)}, grid(side, True)
+    resting = np.flatnonzero(scattered(side * side, havens, seed + 1))
+    targets[resting] = resting[:, None, None]
+    name = f"lake {side}x{side}, {holes:.1%} holes" + (f", {havens:.1%} havens" if havens else "")
+    return Case(name, uniform(targets), labels, never("hole"))
 
 
 def battery(side, n_monitor_states, seed, slippery=False):
@@ -129,7 +133,7 @@ def battery(side, n_monitor_states, seed, slippery=False):
     labels = {"charger": scattered(side * side, 1 / steps**2, seed)}
     labels["charger"][0] = True
     name = f"{'slippery ' * slippery}battery {side}x{side}, {n_monitor_states} monitor states"
-    return Case(name, grid(side, slippery), labels, deadline("true", "charger", steps))
+    return Case(name, uniform(grid(side, slippery)), labels, deadline("true", "charger", steps))
 
 
 def chain(size):

@@ -1,14 +1,11 @@
 """The risk bound, beside Storm's sound mode."""
 
-import multiprocessing
-
 import numpy as np
 
 from benchmarks import models
-from benchmarks.timing import duration, race, require, row, table, times
+from benchmarks.timing import duration, race, require, row, table, times, within
 from shieldc.solve import risk, safety
 from shieldc.solve.game import Game
-from shieldc.solve.open_game import OpenGame
 from tests.helpers import never, solved
 from tests.peers import masa_peer, storm_peer
 
@@ -21,9 +18,10 @@ def run(seed, folder):
     for name, (env, label_fn) in (("MiniPacman", mini_pacman), ("Pacman", models.pacman())):
         compare(name, solved({"label_fn": label_fn, "dfa": never("ghost")}, env), None, folder)
     for case, horizon in [
-        (models.lake(110, 0.02, seed), None),
+        (models.lake(110, 0.002, seed), None),
         (models.lake(110, 0.1, seed), None),
-        (models.lake(320, 0.05, seed), None),
+        (models.lake(110, 0.05, seed, havens=0.001), None),
+        (models.lake(320, 0.05, seed, havens=0.01), None),
         (models.lake(320, 0.05, seed), 100),
         (models.battery(60, 22, seed, slippery=True), None),
         (models.random_graph(100_000, 3, 4, 0.2, seed, havens=0.02), None),
@@ -34,30 +32,14 @@ def run(seed, folder):
 
 def compare(name, shield, horizon, folder):
     def ours():
-        winning_region = safety.solve(Game.of(shield.model, shield.monitor))[0]
-        return risk.solve(OpenGame.of(shield.model, shield.monitor, winning_region), horizon)[-1]
+        game = Game.of(shield.model, shield.monitor)
+        return risk.solve(game, safety.solve(game)[0], horizon)[-1]
 
     model = storm_peer.product(shield, folder)
     (time,), (bound,) = race(ours, rounds=3)
-    theirs, values = within_patience(storm_peer.least_risk(model, horizon))
+    theirs, values = within(PATIENCE, storm_peer.least_risk(model, horizon), storm_peer.values)
     cells = f"over {PATIENCE} s", "not finished"
     if values is not None:
         require(np.all((bound >= values * (1 - 2e-6)) & (bound <= values + 2e-6)), name)
         cells = duration(theirs), times(theirs / time)
     row(name, f"{model.nr_transitions:,}", duration(time), *cells)
-
-
-def within_patience(check):
-    """Storm cannot be interrupted, so it runs in a process that can be killed."""
-
-    def work():
-        (time,), (result,) = race(check, rounds=3, budget=5)
-        sender.send((time, storm_peer.values(result)))
-
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-    process = multiprocessing.get_context("fork").Process(target=work)
-    process.start()
-    answer = receiver.recv() if receiver.poll(PATIENCE) else (None, None)
-    process.kill()
-    process.join()
-    return answer

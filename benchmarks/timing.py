@@ -1,6 +1,7 @@
 """Time things side by side, and print the result as Markdown."""
 
 import gc
+import multiprocessing
 from math import inf
 from statistics import geometric_mean
 from time import perf_counter
@@ -20,6 +21,22 @@ def race(*runs, rounds=5, budget=12.0):
                 elapsed = perf_counter() - start
                 best[index], spent[index] = min(best[index], elapsed), spent[index] + elapsed
     return best, results
+
+
+def within(patience, run, extract=lambda result: result):
+    """The best time and the result, or Nones. In a process of its own, which can be killed."""
+
+    def work():
+        (time,), (result,) = race(run, budget=2)
+        sender.send((time, extract(result)))
+
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.get_context("fork").Process(target=work)
+    process.start()
+    answer = receiver.recv() if receiver.poll(patience) else (None, None)
+    process.kill()
+    process.join()
+    return answer
 
 
 def require(holds, what):

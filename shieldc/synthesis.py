@@ -15,7 +15,7 @@ from shieldc.model.build import build_model, confirm_model
 from shieldc.model.environment import EnvSource, Subject, open_subject
 from shieldc.solve import risk, safety
 from shieldc.solve.game import Game
-from shieldc.solve.open_game import OpenGame, open_transitions
+from shieldc.solve.open_game import open_states
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import LosingStateError, Shield
 from shieldc_runtime.binding import Binding
@@ -93,19 +93,16 @@ def pose_game(subject: Subject, probe_steps: int) -> tuple[Model, Monitor, Bindi
 
 
 def _with_risk(shield: Shield, spec: Spec) -> Shield:
-    parts, horizon = (shield.model, shield.monitor, shield.winning_region), spec.fields.horizon
-    if (size := open_transitions(*parts)) > limits.RISK_TRANSITIONS:
+    game, horizon = Game.of(shield.model, shield.monitor), spec.fields.horizon
+    size = game.count_outcomes(open_states(game, shield.winning_region))
+    if size > limits.RISK_TRANSITIONS:
         raise spec.problems.fatal(
             ("risk",),
             f"the product has {size:,} transitions outside the winning region, over the limit of "
             f"{limits.RISK_TRANSITIONS:,} for risk. Use a smaller monitor or a coarser model.",
         )
-    return replace(
-        shield,
-        risk=spec.fields.risk,
-        horizon=horizon,
-        risk_bounds=risk.solve(OpenGame.of(*parts), horizon),
-    )
+    bounds = risk.solve(game, shield.winning_region, horizon)
+    return replace(shield, risk=spec.fields.risk, horizon=horizon, risk_bounds=bounds)
 
 
 def _versions() -> dict[str, str]:

@@ -1,11 +1,11 @@
 """Which `risk`, or which `horizon`, would let every start win."""
 
 from decimal import ROUND_CEILING, Context
-
-import numpy as np
+from itertools import islice, takewhile
 
 from shieldc.solve import risk
-from shieldc.solve.open_game import OpenGame, open_transitions
+from shieldc.solve.game import Game
+from shieldc.solve.open_game import open_states
 from shieldc_runtime import Shield
 from shieldc_runtime.records import Array
 
@@ -16,24 +16,23 @@ _USUAL_RISK = 0.01
 
 def advise_on_risk(shield: Shield, starts: Array) -> list[str]:
     """`starts` are the product states that should win."""
-    model, monitor = shield.model, shield.monitor
-    if model.dynamics.probabilities is None:
+    if shield.model.dynamics.probabilities is None:
         return []
-    if open_transitions(model, monitor, shield.winning_region) > _TRANSITIONS:
+    game, region = Game.of(shield.model, shield.monitor), shield.winning_region
+    size = game.count_outcomes(open_states(game, region))
+    if size > _TRANSITIONS:
         if shield.risk_bound is None:
             return ["Set `risk` to bound the probability of a violation in place of ruling it out."]
         loose = " This bound may still be loose." if shield.horizon is None else ""
         return [_workable(shield.risk_bound[starts].max()) + loose]
 
-    game = OpenGame.of(model, monitor, shield.winning_region)
-    numbers = game.numbers[starts]
     if shield.risk_bound is None:
-        needed = risk.upper_bounds(game, _WORK)[numbers].max()
+        needed = risk.upper_bound(game, region, _WORK)[starts].max()
     else:
         needed = shield.risk_bound[starts].max()
     advice = [_workable(needed)] if needed < 1 - 1e-9 else []
     if shield.risk is not None and shield.horizon is None:
-        least = risk.lower_bounds(game, _WORK)[numbers].max()
+        least = risk.lower_bound(game, region, _WORK)[starts].max()
         if least <= shield.risk:
             advice.append(
                 f"The bound may still be loose: the least risk lies between {least:.3g} and "
@@ -41,11 +40,8 @@ def advise_on_risk(shield: Shield, starts: Array) -> list[str]:
             )
     wanted = _USUAL_RISK if shield.risk is None else shield.risk
     if needed > wanted:
-        steps = min(
-            shield.horizon or _STEPS, _STEPS, _WORK // (len(game.targets) + 8 * game.size + 1)
-        )
-        by_horizon = risk.bounds_by_horizon(game, steps)[:, numbers].max(axis=1)
-        longest = int(np.count_nonzero(by_horizon <= wanted)) - 1
+        bounds = islice(risk.by_horizon(game, region), min(_STEPS, _WORK // (size + 1)) + 1)
+        longest = sum(1 for _ in takewhile(lambda bound: bound[starts].max() <= wanted, bounds)) - 1
         lead = (
             "Or bound the episode"
             if advice

@@ -1,33 +1,34 @@
-"""Strongly connected components, so that each can be settled once and for all."""
+"""Strongly connected components of the product, so that each is settled once and for all."""
 
 from typing import Any
 
 import numpy as np
 
 from shieldc.solve import kernels
-from shieldc.solve.open_game import OpenGame
+from shieldc.solve.game import Game
 from shieldc_runtime.records import Array
 
+_DONE = 2**31 - 1
 
-def components(game: OpenGame, run: kernels.Runner) -> tuple[Array, Array]:
-    """The states that can reach safety, successors first; and the offsets of their components."""
-    size = game.size
-    order, offsets = np.empty(size, np.int32), np.zeros(size + 1, np.int64)
-    hopeful = np.arange(size + 2) == size
-    visit, low = np.zeros(size + 2, np.int32), np.zeros(size + 2, np.int32)
-    visit[size:] = low[size:] = size + 1
-    path, finished = np.empty(size, np.int32), np.empty(size, np.int32)
-    edges = np.ascontiguousarray(game.indptr[:: game.n_actions])
+
+def components(
+    game: Game, winning_region: Array, states: Array, run: kernels.Runner
+) -> tuple[Array, Array]:
+    """Those of the open `states` that can reach safety, successors first; and the offsets of
+    their components. From the others, failure is certain."""
+    if not len(game.ends) and not winning_region.any():
+        return states[:0], np.zeros(1, np.int32)
+    low = np.full(len(winning_region), _DONE, np.int32)
+    low[states] = 0
+    order, offsets = np.empty_like(states), np.zeros(len(states) + 1, np.int32)
+    stacks = [np.empty_like(states) for _ in range(5)]
     count = run(
         _tarjan,
-        edges,
-        game.targets,
-        edges.copy(),
-        visit,
+        *game.product_arguments(),
+        states,
         low,
-        hopeful,
-        path,
-        finished,
+        winning_region.copy(),
+        *stacks,
         order,
         offsets,
     )
@@ -35,46 +36,56 @@ def components(game: OpenGame, run: kernels.Runner) -> tuple[Array, Array]:
 
 
 def _tarjan(
-    edges: Any, targets: Any, next_edge: Any, visit: Any, low: Any, hopeful: Any,
-    path: Any, finished: Any, order: Any, offsets: Any,
+    n_states: int, n_actions: int, n_letters: int, indptr: Any, targets: Any, ends: Any,
+    state_letters: Any, outcome_letters: Any, transitions: Any, safe_endings: Any,
+    roots: Any, low: Any, hopeful: Any,
+    path: Any, path_edge: Any, path_visit: Any, path_waiting: Any, finished: Any,
+    order: Any, offsets: Any,
 ) -> int:  # fmt: skip
-    """Depth first, O(n + m). `finished` holds the states whose component is not yet whole.
+    """Depth first; linear in the outcomes of the open states.
 
-    A state in a whole component has `low` past every visit number, and `hopeful` final.
+    `low` is 0 before a state's visit, and `_DONE` once its component is whole, when `hopeful`
+    is final too. `finished` holds the states that are off the path and not yet done.
     """
-    size = len(path)
+    has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
     clock = count = waiting = 0
-    for root in range(size):
-        if visit[root]:
-            continue
-        path[0], depth = root, 1
-        while depth:
-            state = path[depth - 1]
-            if not visit[state]:
+    for root in roots:
+        path[0], depth = root, -1 if low[root] else 0
+        while depth >= 0:
+            product = path[depth]
+            q, state = divmod(product, n_states)
+            if not low[product]:
                 clock += 1
-                visit[state] = low[state] = clock
-            edge, stop = next_edge[state], edges[state + 1]
-            while edge < stop and visit[targets[edge]]:
-                low[state] = min(low[state], low[targets[edge]])
-                hopeful[state] |= hopeful[targets[edge]]
+                low[product] = path_visit[depth] = clock
+                path_edge[depth], path_waiting[depth] = indptr[state * n_actions], waiting
+            edge, stop = path_edge[depth], indptr[(state + 1) * n_actions]
+            least, hope = low[product], hopeful[product]
+            while edge < stop:
+                target = targets[edge]
+                letter = outcome_letters[edge] if has_letters else state_letters[target]
+                if has_ends and ends[edge]:
+                    hope |= safe_endings[q * n_letters + letter]
+                else:
+                    successor = transitions[q * n_letters + letter] * n_states + target
+                    if not low[successor]:
+                        path[depth + 1] = successor
+                        break
+                    least, hope = min(least, low[successor]), hope | hopeful[successor]
                 edge += 1
-            next_edge[state] = edge
+            low[product], hopeful[product], path_edge[depth] = least, hope, edge
             if edge < stop:
-                path[depth] = targets[edge]
                 depth += 1
                 continue
-            depth -= 1
-            finished[waiting] = state
+            finished[waiting] = product
             waiting += 1
-            if low[state] == visit[state]:
-                first = waiting - 1
-                while first and visit[finished[first - 1]] > visit[state]:
-                    first -= 1
+            if least == path_visit[depth]:
+                first = path_waiting[depth]
                 for index in range(first, waiting):
-                    low[finished[index]], hopeful[finished[index]] = size + 1, hopeful[state]
+                    low[finished[index]], hopeful[finished[index]] = _DONE, hope
                     order[offsets[count] + index - first] = finished[index]
-                if hopeful[state]:
+                if hope:
                     offsets[count + 1] = offsets[count] + waiting - first
                     count += 1
                 waiting = first
+            depth -= 1
     return count

@@ -4,6 +4,7 @@ A kernel is a function of flat arrays and numbers that calls no other function o
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from shieldc_runtime.records import Array
 # About this many steps of plain Python take as long as loading numba and a cached kernel.
 # A process that has spent them compiles from then on.
 _interpreted_steps_left = 1_000_000
+_STEPS_WORTH_A_THREAD = 400_000
 
 Runner = Callable[..., Any]
 
@@ -32,6 +34,17 @@ def interpret(kernel: Callable[..., Any], *arguments: Any) -> Any:
 
 def run_compiled(kernel: Callable[..., Any], *arguments: Any) -> Any:
     return _compiled(kernel)(*arguments)
+
+
+def on_both_cores(work: Callable[..., None], items: Array, steps: int, *arguments: Any) -> None:
+    """`work(half, *arguments)` for both halves of `items` at once, if it is worth a thread."""
+    if steps < _STEPS_WORTH_A_THREAD:
+        work(items, *arguments)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(work, items[: len(items) // 2], *arguments)
+        work(items[len(items) // 2 :], *arguments)
+        other.result()
 
 
 def constant(array: Array | None, dtype: Any = None) -> Array:

@@ -1,56 +1,95 @@
-"""The part of the product where a risk is to be worked out: what neither wins nor has violated."""
+"""The part of the product where a risk is to be worked out, laid out for sweeping."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc_runtime import product, rows
-from shieldc_runtime.model import Model
-from shieldc_runtime.monitor import Monitor
+from shieldc.solve import kernels
+from shieldc.solve.game import Game
+from shieldc.solve.kernels import constant
 from shieldc_runtime.records import Array
 from shieldc_runtime.risk import SMALLEST
 
+_SAFE, _FAILED = -1, -2
+_EPSILON = 2.0**-52
+
 
 class OpenGame(NamedTuple):
-    """An MDP over n open states and two sinks: `n` is safety, and `n + 1` is violation."""
+    """An MDP over chosen product states, numbered in their order. All others are worth 0 or 1.
+
+    Chances are normalised and then raised by what rounding could take from their sum, so
+    `failing + chances @ values` is never below a choice's true expectation.
+    """
 
     n_actions: int
-    indptr: Array  # int64[n * A + 1]
-    targets: Array  # int32[m]
-    weights: Array  # float64[m]: probabilities, not yet normalised
-    numbers: Array  # int32[Q * S]: the open state or sink that each product state is
-
-    @property
-    def size(self) -> int:
-        return (len(self.indptr) - 1) // self.n_actions
+    indptr: Array  # uint32[n * A + 1]
+    targets: Array  # uint32[m]
+    chances: Array  # float64[m]
+    failing: Array  # float64[n * A]: the chance of reaching what is worth 1; 1 if disabled
+    escaping: Array  # float64[n * A]: the chance of reaching what is worth 0
 
     @classmethod
-    def of(cls, model: Model, monitor: Monitor, winning_region: Array) -> "OpenGame":
-        probabilities = model.dynamics.probabilities
-        assert probabilities is not None
-        states = np.flatnonzero(_is_open(monitor, winning_region))
-        size = len(states)
-        numbers = np.where(winning_region, np.int32(size), np.int32(size + 1))
-        numbers[states] = np.arange(size)
-        count = open_transitions(model, monitor, winning_region)
-        targets, weights, lengths = np.empty(count, np.int32), np.empty(count), [np.zeros(0, int)]
-        filled = 0
-        for batch in product.batches(model, states):
-            found = product.successors(model, monitor, batch)
-            span = slice(filled, filled := filled + len(found.outcomes))
-            targets[span] = np.where(found.ends, size + found.violates, numbers.take(found.targets))
-            weights[span] = probabilities.take(found.outcomes)
-            lengths.append(np.diff(found.indptr))
-        indptr = rows.indptr_of(np.concatenate(lengths))
-        np.maximum(weights, SMALLEST, out=weights)
-        return cls(model.dynamics.n_actions, indptr, targets, weights, numbers)
+    def of(
+        cls, game: Game, winning_region: Array, states: Array, run: kernels.Runner, *, loops: bool
+    ) -> "OpenGame":
+        """Without `loops`, a choice is repeated until it leaves its state."""
+        numbers = np.where(winning_region, np.int32(_SAFE), np.int32(_FAILED))
+        numbers[states] = np.arange(len(states), dtype=np.int32)
+        size, n_choices = game.count_outcomes(states), len(states) * game.n_actions
+        result = cls(
+            game.n_actions,
+            np.zeros(n_choices + 1, np.uint32),
+            np.empty(size, np.uint32),
+            np.empty(size),
+            np.empty(n_choices),
+            np.empty(n_choices),
+        )
+        run(
+            _fill, *game.product_arguments(), game.probabilities,
+            constant(states, np.int32), numbers, loops, *result[1:],
+        )  # fmt: skip
+        return result
 
 
-def open_transitions(model: Model, monitor: Monitor, winning_region: Array) -> int:
-    outcomes = np.diff(model.dynamics.indptr[:: model.dynamics.n_actions])
-    return int(_is_open(monitor, winning_region).sum(axis=0) @ outcomes)
+def open_states(game: Game, winning_region: Array) -> Array:
+    """The product states that neither win nor have violated."""
+    settled = winning_region.reshape(-1, game.n_states) | game.accepting[:, None]
+    return np.flatnonzero(~settled).astype(np.int32)
 
 
-def _is_open(monitor: Monitor, winning_region: Array) -> Array:
-    is_open: Array = ~(winning_region.reshape(monitor.n_states, -1) | monitor.accepting[:, None])
-    return is_open
+def _fill(
+    n_states: int, n_actions: int, n_letters: int, model_indptr: Any, model_targets: Any, ends: Any,
+    state_letters: Any, outcome_letters: Any, transitions: Any, safe_endings: Any,
+    probabilities: Any, states: Any, numbers: Any, loops: bool,
+    indptr: Any, targets: Any, chances: Any, failing: Any, escaping: Any,
+) -> None:  # fmt: skip
+    """Linear in the outcomes of `states`."""
+    has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
+    size = 0
+    for number in range(len(states)):
+        q, state = divmod(states[number], n_states)
+        for action in range(n_actions):
+            choice, begin = state * n_actions + action, size
+            fails = escapes = stays = 0.0
+            for edge in range(model_indptr[choice], model_indptr[choice + 1]):
+                target, weight = model_targets[edge], max(float(probabilities[edge]), SMALLEST)
+                letter = outcome_letters[edge] if has_letters else state_letters[target]
+                if has_ends and ends[edge]:
+                    successor = _SAFE if safe_endings[q * n_letters + letter] else _FAILED
+                else:
+                    successor = numbers[transitions[q * n_letters + letter] * n_states + target]
+                if successor == _SAFE:
+                    escapes += weight
+                elif successor == _FAILED:
+                    fails += weight
+                elif loops or successor != number:
+                    targets[size], chances[size] = successor, weight
+                    stays += weight
+                    size += 1
+            mass, row = fails + escapes + stays, number * n_actions + action
+            terms = model_indptr[choice + 1] - model_indptr[choice]
+            scale = (1 + (terms + 4) * _EPSILON) / mass if mass else 0.0
+            for entry in range(begin, size):
+                chances[entry] *= scale
+            indptr[row + 1] = size
+            failing[row], escaping[row] = fails * scale if mass else 1.0, escapes * scale

@@ -5,48 +5,52 @@ import numpy as np
 from shieldc.solve.open_game import OpenGame
 from shieldc_runtime import rows
 from shieldc_runtime.records import Array
+from shieldc_runtime.risk import SMALLEST
 
 _ROUNDS = 50
-# Each step is charged this share of its bound, which leaves the solution room for rounding.
-_SLACK = 2e-14
 
 
-def improved_by_policies(game: OpenGame, states: Array, values: Array) -> bool:
-    """Lower `values` in one component to those of the best policy found, if they are inductive."""
-    size, width = len(states), game.n_actions
-    choices = (states.astype(np.int64)[:, None] * width + np.arange(width)).ravel()
-    lengths = game.indptr[choices + 1] - game.indptr[choices]
-    edges = rows.spans(game.indptr[choices], lengths)
-    row, targets = np.repeat(np.arange(len(choices)), lengths), game.targets[edges]
-    chances = game.weights[edges] / np.bincount(row, game.weights[edges])[row]
-    by_number = np.argsort(states)
-    local = by_number[np.searchsorted(states, targets, sorter=by_number) % size]
-    inside = states[local] == targets
-    leaving = np.bincount(row, chances * ~inside, len(choices))
-    gained = np.bincount(row, chances * ~inside * values[targets], len(choices))
+def improved_by_policies(game: OpenGame, begin: int, end: int, values: Array) -> bool:
+    """Lower one component's `values` to those of the best policy found, if they are inductive."""
+    size, width = end - begin, game.n_actions
+    choices = slice(begin * width, end * width)
+    indptr = game.indptr[choices.start : choices.stop + 1]
+    row, edges = rows.row_of_each_entry(indptr), slice(indptr[0], indptr[-1])
+    targets, chances = game.targets[edges], game.chances[edges]
+    inside = targets >= begin  # Components come successors first.
+    leaving = (
+        game.failing[choices]
+        + game.escaping[choices]
+        + np.bincount(row, chances * ~inside, size * width)
+    )
+    gained = game.failing[choices] + np.bincount(
+        row, chances * ~inside * values[targets], size * width
+    )
+    row, targets, chances = row[inside], targets[inside] - begin, chances[inside]
+    # Each step is charged this share of its bound, which leaves the solution room for rounding.
+    slack = 1e-14 + 5e-16 * np.diff(indptr).max()
 
     def expectations(estimate: Array) -> Array:
-        """float[size, A], rounded up."""
-        total = gained + np.bincount(row, chances * inside * estimate[local], len(choices))
-        rounded: Array = np.where(lengths, total * (1 + (lengths + 2) * 2.0**-52), np.inf)
-        return rounded.reshape(size, width)
+        total: Array = gained + np.bincount(row, chances * estimate[targets], size * width)
+        return total.reshape(size, width)
 
-    estimate = values[states]
+    estimate = values[begin:end]
     policy = expectations(estimate).argmin(axis=1)
     for _ in range(_ROUNDS):
         chosen = np.arange(size) * width + policy
-        taken = inside & (row == chosen[row // width])
+        taken = row == chosen[row // width]
         matrix = np.zeros((size, size))
-        np.add.at(matrix, (row[taken] // width, local[taken]), chances[taken])
-        estimate = _solved(matrix, leaving[chosen], gained[chosen] + _SLACK * estimate)
+        np.add.at(matrix, (row[taken] // width, targets[taken]), chances[taken])
+        estimate = _solved(matrix, leaving[chosen], gained[chosen] + slack * estimate)
+        estimate = np.maximum(estimate, SMALLEST)
         expected = expectations(estimate)
-        better = expected.min(axis=1) < expected.ravel()[chosen] * (1 - _SLACK)
+        better = expected.min(axis=1) < expected.ravel()[chosen] * (1 - slack)
         if not better.any():
             break
         policy[better] = expected.argmin(axis=1)[better]
-    inductive = bool(((expected.min(axis=1) <= estimate) | (estimate == 1)).all())
+    inductive = bool((np.minimum(expected.min(axis=1), 1) <= estimate).all())
     if inductive:  # The lesser of two inductive bounds is inductive.
-        values[states] = np.minimum(values[states], estimate)
+        np.minimum(values[begin:end], estimate, out=values[begin:end])
     return inductive
 
 

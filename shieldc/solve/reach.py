@@ -17,18 +17,15 @@ def ending_in_reach(game: Game, allowed: Array, starts: Array) -> bool:
     stack = np.empty(len(allowed), np.int32)
     stack[: len(starts)] = starts
     run = kernels.runner(len(game.targets) * len(game.accepting))
-    found: bool = run(
-        _search, game.indptr, game.targets, game.ends, game.state_letters, game.outcome_letters,
-        constant(game.transitions), constant(game.safe_endings), constant(allowed),
-        game.n_states, game.n_actions, game.transitions.shape[1], seen, stack, len(starts),
-    )  # fmt: skip
-    return found
+    return bool(
+        run(_search, *game.product_arguments(), constant(allowed), seen, stack, len(starts))
+    )
 
 
 def _search(
-    indptr: Any, targets: Any, ends: Any, state_letters: Any, outcome_letters: Any,
-    transitions: Any, safe_endings: Any, allowed: Any,
-    n_states: int, n_actions: int, n_letters: int, seen: Any, stack: Any, height: int,
+    n_states: int, n_actions: int, n_letters: int, indptr: Any, targets: Any, ends: Any,
+    state_letters: Any, outcome_letters: Any, transitions: Any, safe_endings: Any,
+    allowed: Any, seen: Any, stack: Any, height: int,
 ) -> bool:  # fmt: skip
     """Depth first; every seen state is on the stack or done. Linear in what is in reach."""
     while height:

@@ -150,7 +150,7 @@ def test_a_slow_random_walk_is_solved_closely():
     assert np.all((bound >= np.arange(401) / 400) & (bound < np.arange(401) / 400 + 1e-6))
 
 
-@pytest.mark.parametrize("sweeps", [1, 2, 7])
+@pytest.mark.parametrize("sweeps", [1, 2, 7, 15, 21, 22, 30])
 def test_the_bound_is_sound_wherever_the_work_stops(monkeypatch, sweeps):
     spec = lake_spec(map_name="8x8") | {"risk": 0.01}
     settled = solved(spec)
@@ -160,7 +160,7 @@ def test_the_bound_is_sound_wherever_the_work_stops(monkeypatch, sweeps):
     rough = solved(spec)
     assert verify(rough).ok
     assert (rough.risk_bound >= settled.risk_bound - 1e-12).all()
-    assert (rough.risk_bound > settled.risk_bound + 1e-3).any()
+    assert rough.risk_bound[18] > settled.risk_bound[18]
     between = (rough.risk_bound[18] + settled.risk_bound[18]) / 2
     with pytest.raises(LosingStateError, match="may still be loose"):
         synthesize(spec | {"initial": 18, "risk": float(between)}, probe_steps=0)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from shieldc import summarize, synthesize
+from shieldc import summarize, synthesize, verify
+from shieldc.solve import kernels, sweeps
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
 from shieldc_runtime import Dynamics
@@ -11,8 +13,10 @@ from tests.oracles import games
 
 
 @settings(max_examples=200)
-@given(games())
-def test_agrees_with_the_set_based_oracle(either_kernel, game):
+@given(games(), st.sampled_from([0, 1.5, 12]))
+def test_agrees_with_the_set_based_oracle(either_kernel, monkeypatch, game, sweeps_allowed):
+    monkeypatch.setattr(sweeps, "_BUDGET", sweeps_allowed)
+    monkeypatch.setattr(sweeps, "_EARNED", 0)
     shield = solved(game.spec(), game.env())
     winning, safe, fell = game.solve()
     assert np.array_equal(shield.winning_region, winning)
@@ -62,3 +66,20 @@ def test_warns_when_no_ending_is_in_reach(either_kernel):
 def test_warns_when_nothing_is_blocked():
     shield = solved(lake_spec({"dfa": never("hole & goal")}))
     assert "nothing is blocked" in summarize(shield).warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sweeps_over_some_blocks_and_on_two_cores_agree_with_the_work_list(monkeypatch, seed):
+    monkeypatch.setattr(kernels, "_STEPS_WORTH_A_THREAD", 0)
+    random, size = np.random.default_rng(seed), 20_000
+    lengths = random.choice(4, 2 * size, p=[0.002, 0.5, 0.3, 0.198])
+    lengths[-300 * (seed % 2) - 1 :] = 0
+    sources = np.repeat(np.arange(2 * size) // 2, lengths)
+    targets = np.clip(sources + random.integers(-90, 90, len(sources)), 0, size - 1)
+    nearby = Dynamics(size, 2, np.append(0, lengths.cumsum()), targets)
+    bad = random.choice(size, 100 * (seed + 1))
+    spec = avoiding(*bad, model=lambda env: nearby, state_fn=int, initial=0)
+    shield = solved(spec, TableEnv(moves([[0], [0]])))
+    depths = steps_to_violation(Game.of(shield.model, shield.monitor))
+    assert np.array_equal(shield.winning_region[:size], depths[:size] == 0)
+    assert verify(shield, allow_losing_starts=True).ok

@@ -1,0 +1,102 @@
+"""Find losses by reading the model's edges forwards, which needs no reversing.
+
+One sweep finds what loses in one step. A monitor that fits a byte gets a few more, which settle
+most games for less than reversing the edges would cost.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shieldc.solve import kernels
+from shieldc.solve.game import Game
+from shieldc.solve.words import Words
+from shieldc_runtime.records import Array
+
+_BLOCK = 64  # states
+# In whole sweeps: about what the work list would cost to start, and to push a loss of each state.
+_BUDGET, _EARNED = 10.0, 30.0
+
+
+def sweep_losses(
+    game: Game, words: Words, unsafe: Array, lost: Array, run: kernels.Runner, *, once: bool
+) -> Array:
+    """Add to the sets. Returns word[W, S]: the losses that their predecessors have yet to see."""
+    once = once or words.dtype.itemsize > 1
+    # For each letter and each set of losses at the target, the monitor states that are unsafe.
+    # The last column is for an ending.
+    sets = np.arange(1 if once else 1 << words.size)
+    members = game.accepting[:, None] | (sets >> np.arange(words.size).clip(max=8)[:, None] & 1 > 0)
+    columns = np.concatenate([members[game.transitions], ~game.safe_endings[..., None]], axis=2)
+    tables = words.pack(columns).reshape(words.count, -1)
+    everything = words.pack(np.ones(words.size, bool))
+    known = np.zeros(game.n_states, np.uint8) if once else lost[0].view(np.uint8)
+
+    def sweep(blocks: Array, backwards: bool) -> None:
+        for word in range(words.count):
+            run(
+                _sweep, blocks, backwards, game.n_actions, game.indptr, game.targets, game.ends,
+                game.state_letters, game.outcome_letters, np.ascontiguousarray(tables[word]),
+                len(sets), int(everything[word]), known, unsafe[word], lost[word],
+            )  # fmt: skip
+
+    all_blocks = blocks = np.arange(0, game.n_states, _BLOCK)
+    reach, budget, backwards, n_pending = None, _BUDGET, False, game.n_states
+    while True:
+        before, share = lost.copy(), len(blocks) / len(all_blocks)
+        kernels.on_both_cores(sweep, blocks, int(len(game.targets) * share), backwards)
+        pending: Array = lost ^ before
+        n_earlier, n_pending = n_pending, int(np.count_nonzero(pending))
+        live = np.count_nonzero(before[0] != everything[0]) / game.n_states
+        budget += _EARNED * n_pending / game.n_states - live * share - 0.2
+        if once or not n_pending or budget < 0:
+            return pending
+        backwards ^= blocks is all_blocks
+        blocks = all_blocks
+        if n_pending < min(n_earlier, len(all_blocks) // 8):  # few, and dying out
+            reach = reach or _reach(game)
+            changed = np.flatnonzero(pending[0] != 0)
+            near = np.searchsorted(changed, reach[0]) < np.searchsorted(changed, reach[1], "right")
+            blocks = all_blocks[near]
+
+
+def _reach(game: Game) -> tuple[Array, Array]:
+    """For each block, a range of states that holds all of its targets."""
+    firsts = game.indptr[: -1 : _BLOCK * game.n_actions].astype(np.intp)
+    lowest, highest = np.zeros((2, len(firsts)), np.intp)
+    firsts = firsts[firsts < len(game.targets)]
+    lowest[: len(firsts)] = np.minimum.reduceat(game.targets, firsts)
+    highest[: len(firsts)] = np.maximum.reduceat(game.targets, firsts)
+    return lowest, highest
+
+
+def _sweep(
+    blocks: Any, backwards: bool, n_actions: int, indptr: Any, targets: Any, ends: Any,
+    state_letters: Any, outcome_letters: Any, table: Any, ending: int, everything: int,
+    known: Any, unsafe: Any, lost: Any,
+) -> None:  # fmt: skip
+    """Bring one word of the sets up to date in these blocks. Linear in their outcomes.
+
+    Sets only grow and a state is written by one sweep alone, so two sweeps may run at once.
+    """
+    has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
+    for index in range(len(blocks)):
+        first = blocks[len(blocks) - 1 - index if backwards else index]
+        size = min(_BLOCK, len(lost) - first)
+        for offset in range(size):
+            state = first + (size - 1 - offset if backwards else offset)
+            if lost[state] == everything:
+                continue
+            in_every_choice = everything
+            for choice in range(state * n_actions, (state + 1) * n_actions):
+                begin, end = indptr[choice], indptr[choice + 1]
+                found = everything if begin == end else unsafe[choice]
+                if found != everything:
+                    for edge in range(begin, end):
+                        target = targets[edge]
+                        letter = outcome_letters[edge] if has_letters else state_letters[target]
+                        column = ending if has_ends and ends[edge] else known[target]
+                        found |= table[letter * (ending + 1) + column]
+                unsafe[choice] = found
+                in_every_choice &= found
+            lost[state] = in_every_choice
