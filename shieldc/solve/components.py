@@ -16,8 +16,6 @@ def components(
 ) -> tuple[Array, Array]:
     """Those of the open `states` that can reach safety, successors first; and the offsets of
     their components. From the others, failure is certain."""
-    if not len(game.ends) and not winning_region.any():
-        return states[:0], np.zeros(1, np.int32)
     low = np.full(len(winning_region), _DONE, np.int32)
     low[states] = 0
     order, offsets = np.empty_like(states), np.zeros(len(states) + 1, np.int32)

@@ -50,5 +50,5 @@ class Game(NamedTuple):
         )  # fmt: skip
 
     def count_outcomes(self, product_states: Array) -> int:
-        offsets, states = self.indptr[:: self.n_actions], product_states % self.n_states
-        return int((offsets[1:][states] - offsets[states]).sum())
+        states = product_states % self.n_states
+        return int(np.diff(self.indptr[:: self.n_actions]).take(states).sum())

@@ -65,6 +65,9 @@ def by_horizon(game: Game, winning_region: Array) -> Iterator[Array]:
 
 
 def _settled(game: Game, winning_region: Array, work: int, from_above: bool) -> Array:
+    bound = (~winning_region).astype(float)
+    if not len(game.ends) and not winning_region.any():
+        return bound
     states = open_states(game, winning_region)
     run = kernels.runner(game.count_outcomes(states) * _USUAL_SWEEPS)
     order, offsets = components(game, winning_region, states, run)
@@ -99,7 +102,6 @@ def _settled(game: Game, winning_region: Array, work: int, from_above: bool) -> 
                 sweep(kernels.runner(sweeps * size), component, component + 1, sweeps)
                 work -= work // 16  # so that many hard components cannot add up to hours
             component += 1
-    bound = (~winning_region).astype(float)
     bound[order] = values
     return bound
 
@@ -158,7 +160,7 @@ def _sweep(
                 break
             if may_leap and steady and ratio > 0.3 and round_ < max_rounds - 1:
                 guessing, deadline, slowest, fall = True, 2 * round_ + 10, ratio, 0.0
-                leap = 0.95 * ratio / (1 - ratio)
+                leap = 0.85 * ratio / (1 - ratio)
                 for state in range(begin, end):
                     proven[state] = values[state]
                     guess = values[state] - leap * (previous[state] - values[state])

@@ -1,7 +1,7 @@
 """Find losses by reading the model's edges forwards, which needs no reversing.
 
-One sweep finds what loses in one step. A monitor that fits a byte gets a few more, which settle
-most games for less than reversing the edges would cost.
+One sweep finds what loses in one step. A monitor that fits a byte gets more for as long as
+they pay, and they settle many games for less than reversing the edges would cost.
 """
 
 from typing import Any
@@ -14,8 +14,8 @@ from shieldc.solve.words import Words
 from shieldc_runtime.records import Array
 
 _BLOCK = 64  # states
-# In whole sweeps: about what the work list would cost to start, and to push a loss of each state.
-_BUDGET, _EARNED = 10.0, 30.0
+_MAX_SWEEPS, _SPARE_SWEEPS = 30, 2
+_STATES_PER_PUSH = 15  # can be swept in the time that the work list takes to push one loss
 
 
 def sweep_losses(
@@ -41,23 +41,29 @@ def sweep_losses(
             )  # fmt: skip
 
     all_blocks = blocks = np.arange(0, game.n_states, _BLOCK)
-    reach, budget, backwards, n_pending = None, _BUDGET, False, game.n_states
-    while True:
-        before, share = lost.copy(), len(blocks) / len(all_blocks)
-        kernels.on_both_cores(sweep, blocks, int(len(game.targets) * share), backwards)
+    reach, spare, backwards, n_pending = None, _SPARE_SWEEPS, False, game.n_states
+    for _ in range(1 if once else _MAX_SWEEPS):
+        before = lost.copy()
+        steps = len(game.targets) * len(blocks) // len(all_blocks)
+        kernels.on_both_cores(sweep, blocks, steps, backwards)
         pending: Array = lost ^ before
         n_earlier, n_pending = n_pending, int(np.count_nonzero(pending))
-        live = np.count_nonzero(before[0] != everything[0]) / game.n_states
-        budget += _EARNED * n_pending / game.n_states - live * share - 0.2
-        if once or not n_pending or budget < 0:
-            return pending
+        if once or not n_pending:
+            break
         backwards ^= blocks is all_blocks
-        blocks = all_blocks
-        if n_pending < min(n_earlier, len(all_blocks) // 8):  # few, and dying out
+        blocks, few = all_blocks, n_pending < len(all_blocks) // 8
+        if few and n_pending < n_earlier:
             reach = reach or _reach(game)
             changed = np.flatnonzero(pending[0] != 0)
             near = np.searchsorted(changed, reach[0]) < np.searchsorted(changed, reach[1], "right")
             blocks = all_blocks[near]
+        live = np.count_nonzero(lost[0] != everything[0]) * len(blocks) / len(all_blocks)
+        if n_pending * _STATES_PER_PUSH < live and len(blocks) > len(all_blocks) // 4:
+            # A thin front may be a long chain, which a sweep in the other direction runs down.
+            spare -= 1
+            if not few or spare < 0:
+                break
+    return pending
 
 
 def _reach(game: Game) -> tuple[Array, Array]:

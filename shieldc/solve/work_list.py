@@ -47,7 +47,8 @@ def push_losses(
         n_states, n_actions, words.size, words.count, words.bits,
         unsafe.reshape(-1), lost.reshape(-1), pending, depths,
         frontier, len(first_losses), np.empty_like(frontier), np.empty_like(pending),
-        np.zeros(n_letters * words.count, words.dtype), np.zeros(n_letters * words.count, np.uint32),
+        np.zeros(n_letters * words.count, words.dtype),
+        np.zeros(n_letters * words.count, np.uint32),
         np.zeros(n_letters, np.int64), np.zeros(n_letters, np.int64),
     )  # fmt: skip
 

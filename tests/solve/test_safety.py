@@ -13,10 +13,9 @@ from tests.oracles import games
 
 
 @settings(max_examples=200)
-@given(games(), st.sampled_from([0, 1.5, 12]))
+@given(games(), st.sampled_from([1, 2, 30]))
 def test_agrees_with_the_set_based_oracle(either_kernel, monkeypatch, game, sweeps_allowed):
-    monkeypatch.setattr(sweeps, "_BUDGET", sweeps_allowed)
-    monkeypatch.setattr(sweeps, "_EARNED", 0)
+    monkeypatch.setattr(sweeps, "_MAX_SWEEPS", sweeps_allowed)
     shield = solved(game.spec(), game.env())
     winning, safe, fell = game.solve()
     assert np.array_equal(shield.winning_region, winning)
