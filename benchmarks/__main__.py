@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from shieldc.solve import kernels
 
-SECTIONS = ["solving", "pipeline", "stepping", "risk"]
+SECTIONS = ["solving", "pipeline", "stepping", "risk", "exploring"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))

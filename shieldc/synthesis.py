@@ -11,15 +11,13 @@ import shieldc_runtime
 from shieldc import limits, progress
 from shieldc.analysis.explanation import explain
 from shieldc.errors import SpecError
-from shieldc.model.build import build_model, confirm_model
+from shieldc.model.build import Draft, build_model, confirm_model
 from shieldc.model.environment import EnvSource, Subject, open_subject
 from shieldc.solve import risk, safety
 from shieldc.solve.game import Game
 from shieldc.solve.open_game import open_states
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import LosingStateError, Shield
-from shieldc_runtime.binding import Binding
-from shieldc_runtime.model import Model
 from shieldc_runtime.monitor import Monitor
 
 
@@ -30,6 +28,8 @@ def synthesize(
     allow_losing_starts: bool = False,
     probe_steps: int = limits.PROBE_STEPS,
     env_kwargs: Mapping[str, Any] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> Shield:
     """Compile a shield.
 
@@ -39,6 +39,8 @@ def synthesize(
         allow_losing_starts: Compile even if some start state loses.
         probe_steps: How many random steps of the real simulator to hold against the model.
         env_kwargs: Arguments for the entry point, on top of the spec's.
+        jobs: How many processes explore, for a spec with `explore`.
+        scheduler: The address of a Dask scheduler to explore on instead.
 
     Raises:
         SpecError: The spec, the model or the code that they name is wrong.
@@ -47,10 +49,13 @@ def synthesize(
     """
     if probe_steps < 0:
         raise SpecError(f"probe_steps must not be negative, but is {probe_steps}.")
+    if jobs < 1 or (jobs > 1 and scheduler is not None):
+        raise SpecError("jobs must be at least 1, and does not go with a scheduler.")
     document = read_spec(spec)
     with open_subject(document, env, env_kwargs) as subject:
-        model, monitor, binding = pose_game(subject, probe_steps)
-        origin = {**subject.origin, **subject.landmarks(model, binding)}
+        draft, monitor = pose_game(subject, probe_steps, jobs, scheduler)
+        model, binding = draft.model, draft.binding
+        origin = {**subject.origin, **subject.landmarks(model, binding), **draft.notes}
     with progress.stage("Solving"):
         winning_region, safe_actions = safety.solve(Game.of(model, monitor))
     origin |= {"probe_steps": probe_steps, "versions": _versions()}
@@ -65,10 +70,13 @@ def synthesize(
     return shield
 
 
-def pose_game(subject: Subject, probe_steps: int) -> tuple[Model, Monitor, Binding]:
+def pose_game(
+    subject: Subject, probe_steps: int, jobs: int = 1, scheduler: str | None = None
+) -> tuple[Draft, Monitor]:
     """All that a shield is solved from."""
     spec = subject.spec
-    model, binding = build_model(subject)
+    draft = build_model(subject, jobs, scheduler)
+    model = draft.model
     with progress.stage("Compiling the monitor"):
         monitor = spec.monitor(model.labelling)
     sizes = monitor.n_states, model.dynamics.n_states, model.dynamics.n_actions
@@ -89,7 +97,7 @@ def pose_game(subject: Subject, probe_steps: int) -> tuple[Model, Monitor, Bindi
             f"limit of {limits.RISK_BOUNDS:,}. Use a shorter horizon, or a coarser model.",
         )
     spec.problems.raise_any()
-    return confirm_model(subject, model, binding, probe_steps), monitor, binding
+    return replace(draft, model=confirm_model(subject, draft, probe_steps)), monitor
 
 
 def _with_risk(shield: Shield, spec: Spec) -> Shield:

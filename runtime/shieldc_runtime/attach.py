@@ -8,7 +8,7 @@ from gymnasium import spaces
 from shieldc_runtime import rows
 from shieldc_runtime.binding import Binding, altering_wrappers
 from shieldc_runtime.dynamics import Dynamics
-from shieldc_runtime.errors import ModelError, ModelMismatchError
+from shieldc_runtime.errors import ArgumentError, ModelError, ModelMismatchError
 from shieldc_runtime.hashing import dynamics_hashes
 from shieldc_runtime.labelling import LabelFn, classify
 from shieldc_runtime.model import Model
@@ -87,11 +87,17 @@ def check_table(model: Model, binding: Binding, env: Any, *, probabilities: bool
 
 
 def check_labels(shield: Shield, label_fn: LabelFn) -> None:
-    labelling = shield.model.labelling
-    codes, results = classify(map(label_fn, range(shield.n_states)))
-    pairs = codes.astype(np.int64) * len(labelling.letters) + labelling.of_state
-    for state in np.sort(np.unique(pairs, return_index=True)[1]):
-        given, stored = results[codes[state]], labelling.sets[labelling.of_state[state]]
+    model, labelling = shield.model, shield.model.labelling
+    if model.keys is not None:
+        raise ArgumentError("label_fn= cannot be compared, as this shield's states are keys.")
+    states = np.arange(shield.n_states)
+    if "explored" in shield.origin:
+        states = np.union1d(model.starts, model.dynamics.targets)
+    codes, results = classify(map(label_fn, states.tolist()))
+    pairs = codes.astype(np.int64) * len(labelling.letters) + labelling.of_state[states]
+    for at in np.sort(np.unique(pairs, return_index=True)[1]):
+        state = states[at]
+        given, stored = results[codes[at]], labelling.sets[labelling.of_state[state]]
         if not stored.difference(shield.binding.declared_labels) <= given <= stored:
             raise ModelMismatchError(
                 f"label_fn gives {sorted(given)} in {shield.model.name_state(state)}, but the "

@@ -68,6 +68,12 @@ def unsafe_action(shield: Shield, product: int, action: int, mask: Array) -> Uns
 
 
 def losing_start(shield: Shield, product: int) -> LosingStateError:
+    state = product % shield.n_states
+    if "explored" in shield.origin and not shield.model.dynamics.enabled_in(state):
+        return LosingStateError(
+            f"The episode starts in {shield.model.name_state(state)}, which was not explored. "
+            "Raise `explore.resets`."
+        )
     return LosingStateError(
         f"The episode starts in {name_product_state(shield, product)}, from where no policy "
         "keeps the guarantee. `shieldc explain` says why."

@@ -28,6 +28,10 @@ class Model(Record):
         """bool[E]: the outcomes that end an episode, or None if the model does not say."""
         return outcome_ends(self.dynamics, self.terminal)
 
+    @cached_property
+    def state_by_key(self) -> dict[str, int]:
+        return {key: state for state, key in enumerate(self.keys or ())}
+
     def letters_of(self, outcomes: Any) -> Array:
         labelling = self.labelling
         letters: Array = (

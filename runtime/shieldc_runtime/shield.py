@@ -11,7 +11,8 @@ import numpy as np
 from shieldc_runtime import artifact, hashing, layout
 from shieldc_runtime.binding import Binding
 from shieldc_runtime.episode import Episode, Lookup, lookup_of
-from shieldc_runtime.errors import ArtifactError
+from shieldc_runtime.errors import ArtifactError, ModelMismatchError
+from shieldc_runtime.keys import key_text
 from shieldc_runtime.model import Model
 from shieldc_runtime.monitor import Monitor
 from shieldc_runtime.records import Array, Record
@@ -72,6 +73,16 @@ class Shield(Record):
         episode = (Episode if self.risk is None else RiskEpisode)(self, state)
         episode.require_winning()
         return episode
+
+    def state_of(self, key: Any) -> int:
+        """The state of an explored model that has this key."""
+        text = key_text(key)
+        if text not in self.model.state_by_key:
+            raise ModelMismatchError(
+                f"The state with the key {text[:200]} was not explored. If a reset gave it, raise "
+                "`explore.resets`; if a step did, the key hides state or the simulator is another."
+            )
+        return self.model.state_by_key[text]
 
     def product_at_start(self, states: Array) -> Array:
         """The product states in which episodes from `states` begin."""

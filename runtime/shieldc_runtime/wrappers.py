@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from shieldc_runtime import attach, observations
 from shieldc_runtime.episode import Episode, as_action, unsafe_action
 from shieldc_runtime.errors import ResetNeededError
+from shieldc_runtime.keys import KeyFn
 from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
 from shieldc_runtime.records import Array
@@ -31,6 +32,7 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         *,
         observation: ObservationMode | None = None,
         state_fn: StateFn | None = None,
+        key_fn: KeyFn | None = None,
         label_fn: LabelFn | None = None,
         check_model: bool = True,
     ) -> None:
@@ -42,10 +44,11 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             shield=shield if isinstance(shield, Shield) else os.fspath(shield),
             observation=observation,
             state_fn=state_fn,
+            key_fn=key_fn,
             label_fn=label_fn,
             check_model=check_model,
         )
-        self._read_state = observations.state_reader(self.shield, state_fn)
+        self._read_state = observations.state_reader(self.shield, env, state_fn, key_fn)
         is_state = self._read_state is None
         self._mode = observations.choose_mode(observation, is_state)
         attach.check_spaces(
@@ -161,6 +164,7 @@ class PreemptiveLTLShield(_EnforcedEnv):
         shield: A shield, or the path of its artifact.
         observation: "product", "dict" or "unchanged".
         state_fn: The spec's `state_fn`, if it had one.
+        key_fn: The spec's `explore.key_fn`, if it had one.
         label_fn: A label function to compare with the stored labels.
         check_model: If false, only the spaces are checked here. Steps are always checked.
         mask_dtype: The type of `info["action_mask"]`, if not bool.

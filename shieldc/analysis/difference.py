@@ -95,8 +95,7 @@ def _shared_states(old: Shield, new: Shield) -> _States | None:
         return None
     if old.model.keys is None or new.model.keys is None:
         return (slice(None), slice(None)) if old.n_states == new.n_states else None
-    number = {key: state for state, key in enumerate(new.model.keys)}
-    found = np.array([number.get(key, -1) for key in old.model.keys])
+    found = np.array([new.model.state_by_key.get(key, -1) for key in old.model.keys])
     return np.flatnonzero(found >= 0), found[found >= 0]
 
 

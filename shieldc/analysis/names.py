@@ -6,7 +6,6 @@ import numpy as np
 
 from shieldc.text import unknown
 from shieldc_runtime import ArgumentError, Shield, rows
-from shieldc_runtime.records import Array
 
 DIRECTIONS = {(0, -1): "left", (0, 1): "right", (-1, 0): "up", (1, 0): "down"}
 _SAMPLED_STATES = 20_000
@@ -18,25 +17,15 @@ class Names:
         self.shape = shape or shield.origin.get("grid")
 
     @cached_property
-    def cells(self) -> Array | None:
-        """int[S]: the place of each state on the grid, counted row by row."""
-        keys = self.shield.model.keys
-        if self.shape is None:
-            return None
-        if keys is None:
-            return np.arange(self.shield.n_states)
-        return np.array(keys, np.int64) if all(map(str.isdecimal, keys)) else None
-
-    @cached_property
     def moves(self) -> dict[int, tuple[int, int]]:
         """The step on the grid that each action takes on the whole, where it has one."""
-        if self.shape is None or self.cells is None:
+        if self.shape is None:
             return {}
         dynamics = self.shield.model.dynamics
         indptr = dynamics.indptr[: _SAMPLED_STATES * dynamics.n_actions + 1]
         states, actions = np.divmod(rows.row_of_each_entry(indptr), dynamics.n_actions)
-        sources, targets = self.cells[states], self.cells[dynamics.targets[: len(states)]]
-        steps = np.subtract(np.divmod(targets, self.shape[1]), np.divmod(sources, self.shape[1]))
+        targets = dynamics.targets[: len(states)]
+        steps = np.subtract(np.divmod(targets, self.shape[1]), np.divmod(states, self.shape[1]))
         weights = (np.abs(steps).sum(axis=0) == 1).astype(float)
         if dynamics.probabilities is not None:
             weights *= dynamics.probabilities[: len(states)]
@@ -49,9 +38,9 @@ class Names:
         }
 
     def state(self, state: int) -> str:
-        if self.shape is None or self.cells is None:
+        if self.shape is None:
             return self.shield.model.name_state(state)
-        row, column = divmod(int(self.cells[state]), self.shape[1])
+        row, column = divmod(state, self.shape[1])
         return f"state {state} (row {row}, column {column})"
 
     def product_state(self, product: int) -> str:

@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from shieldc import progress
 from shieldc.model.environment import EnvSource, Subject, open_subject
+from shieldc.model.explore.exploration import reader_of_copies
 from shieldc.spec.document import SpecSource, read_spec
 from shieldc_runtime import (
     ArgumentError,
@@ -100,7 +101,8 @@ def simulate(
 
 def _both(shield: Shield, subject: Subject, seeds: range, max_steps: int) -> tuple[Play, Play]:
     options: dict[str, Any] = {"observation": "unchanged", "state_fn": subject.function("state_fn")}
-    label_fn = subject.function("label_fn")
+    options["key_fn"] = reader_of_copies(subject, "key_fn")
+    label_fn = None if subject.spec.fields.explore else subject.function("label_fn")
     with (
         subject.blamed_on("env", doing="playing the environment"),
         progress.stage("Playing", 2 * len(seeds)) as advance,

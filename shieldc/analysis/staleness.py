@@ -22,7 +22,8 @@ def changed_parts(
     with open_subject(spec, env, env_kwargs) as subject:
         # The same probe as at synthesis shows the same starts.
         steps = shield.origin.get("probe_steps", limits.PROBE_STEPS)
-        model, monitor, binding = pose_game(subject, steps)
+        draft, monitor = pose_game(subject, steps)
+    model, binding = draft.model, draft.binding
     current = replace(
         shield,
         model=model,

@@ -60,6 +60,14 @@ def summarize(shield: Shield) -> Summary:
         warnings.append("some start states lose. A reset into one of them raises.")
     if n_safe and offered == n_safe and shield.risk is None:
         warnings.append("nothing is blocked. Check that the property says what you mean.")
+    explored = shield.origin.get("explored", {})
+    n_states = explored.get("states", shield.n_states)  # Observations never met do not count.
+    if explored.get("further_resets_unexplored"):
+        warnings.append(
+            "the last resets were still finding new layouts: {further_resets_unexplored} of "
+            "{further_resets} further seeds start in a state that was not explored, where a reset "
+            "will raise. Raise `explore.resets` above {resets:,}.".format(**explored)
+        )
     can_end = model.ends is not None and model.ends.any() and shield.horizon is None
     game = Game.of(model, monitor)
     if (
@@ -72,11 +80,11 @@ def summarize(shield: Shield) -> Summary:
             "A `risk`, or a larger one, lets the policy take chances."
         )
     return Summary(
-        states=shield.n_states,
+        states=n_states,
         actions=shield.n_actions,
         outcomes=len(model.dynamics.targets),
         monitor_states=monitor.n_states,
-        live_states=int(np.count_nonzero(~monitor.accepting)) * shield.n_states,
+        live_states=int(np.count_nonzero(~monitor.accepting)) * n_states,
         winning_states=int(np.count_nonzero(winning)),
         safe_actions=n_safe,
         blocked_actions=offered - n_safe,

@@ -28,6 +28,10 @@ def synth(
     probe_steps: Annotated[
         int, typer.Option(min=0, help="Random simulator steps to hold against the model.")
     ] = limits.PROBE_STEPS,
+    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to explore with.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to explore on.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Compile each spec to a shield."""
@@ -44,6 +48,8 @@ def synth(
                     allow_losing_starts=allow_losing_starts,
                     probe_steps=probe_steps,
                     env_kwargs=env_kwargs,
+                    jobs=jobs,
+                    scheduler=scheduler,
                 )
                 summary = shieldc.summarize(shield)
                 shield.save(artifact)

@@ -1,7 +1,8 @@
 """The labelled model of an environment, and what ties it to that environment."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,34 +19,75 @@ from shieldc_runtime.model import Model
 from shieldc_runtime.readers import read_table, read_tiles
 from shieldc_runtime.records import Array
 
-
-def build_model(subject: Subject) -> tuple[Model, Binding]:
-    """The model as declared. Mistakes that do not stop the work wait in the spec's problems."""
-    with progress.stage("Reading the model"):
-        dynamics = tables.read_dynamics(subject)
-    state_labels = labels.call_label_fn(subject, dynamics.n_states)
-    tiles = read_tiles(subject.env, dynamics.n_states)
-    labelling, terminal = labels.label_model(subject, dynamics, state_labels, tiles)
-    reads_reward = subject.spec.reads_reward and dynamics.rewards is not None
-    binding = _bind(subject, reads_reward, tiles)
-    starts = tables.declared_starts(subject, dynamics.n_states, binding.renumbered)
-    return Model(dynamics, labelling, _start_set(starts), terminal, reads_reward), binding
+if TYPE_CHECKING:
+    from shieldc.model.explore.exploration import Exploration
 
 
-def confirm_model(subject: Subject, model: Model, binding: Binding, probe_steps: int) -> Model:
+@dataclass(frozen=True)
+class Draft:
+    """A model that has not yet been held against the real environment."""
+
+    model: Model
+    binding: Binding
+    exploration: "Exploration | None"
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return {} if self.exploration is None else {"explored": self.exploration.notes}
+
+
+def build_model(subject: Subject, jobs: int, scheduler: str | None) -> Draft:
+    """Mistakes that do not stop the work wait in the spec's problems."""
+    spec, explored = subject.spec, None
+    if spec.fields.explore is None:
+        with progress.stage("Reading the model"):
+            dynamics = tables.read_dynamics(subject)
+        state_labels = labels.call_label_fn(subject, dynamics.n_states)
+    else:
+        from shieldc.model.explore.exploration import explore  # few specs need these
+        from shieldc.model.explore.workers import Workers
+
+        spec.problems.raise_any()  # before a search that may take minutes
+        explored = explore(subject, spec.fields.explore, Workers(jobs, scheduler))
+        dynamics, state_labels = explored.dynamics, explored.labels
+    keys = None if explored is None else explored.keys
+    if keys is not None:
+        _refuse_numbered_states(subject)
+    tiles = None if keys else read_tiles(subject.env, dynamics.n_states)
+    labelling, terminal = labels.label_model(subject, dynamics, state_labels, tiles, bool(keys))
+    reads_reward = spec.reads_reward and dynamics.rewards is not None
+    binding = _bind(subject, keys is not None, reads_reward, tiles)
+    if explored is None:
+        starts = tables.declared_starts(subject, dynamics.n_states, binding.renumbered)
+    else:
+        starts = explored.starts
+    model = Model(dynamics, labelling, _start_set(starts), terminal, reads_reward, keys)
+    return Draft(model, binding, explored)
+
+
+def confirm_model(subject: Subject, draft: Draft, probe_steps: int) -> Model:
     """Hold the model against the real environment, and add the starts that this shows."""
-    problems = subject.spec.problems
+    model, binding, fields = draft.model, draft.binding, subject.spec.fields
     if probe_steps:
-        if not binding.model_is_table and not binding.renumbered:
-            try:
-                with subject.blamed_on("env", doing="reading the environment's table"):
-                    check_table(model, binding, subject.env, probabilities=False)
-            except ModelMismatchError as error:
-                raise ModelMismatchError(f"{problems.source}: {error}") from None
-        shown = probe(subject, model, subject.function("state_fn"), probe_steps)
+        if draft.exploration is None or fields.explore is None:
+            read_state, seeds = subject.function("state_fn"), probe_steps
+            remedy = "Give a `model` that has every outcome, or correct the table."
+        else:
+            read_state, seeds = draft.exploration.read_state, fields.explore.resets
+            remedy = "Either the key hides state, or the simulator is random."
+        try:
+            with subject.blamed_on("env", doing="playing the environment"):
+                if not binding.model_is_table and not binding.renumbered:
+                    check_table(model, binding, subject.env, probabilities=fields.risk is not None)
+                shown = probe(subject.env, model, read_state, probe_steps, seeds)
+        except ModelMismatchError as error:
+            raise ModelMismatchError(
+                f"{subject.spec.problems.source}: {error} A shield for this model would not be "
+                f"sound. {remedy}"
+            ) from None
         model = replace(model, starts=_start_set(np.append(model.starts, shown)))
     if not len(model.starts):
-        raise problems.fatal(
+        raise subject.spec.problems.fatal(
             ("initial",), "no start state is known. Add `initial`, or leave the probe on."
         )
     return model
@@ -55,14 +97,25 @@ def _start_set(states: Array) -> Array:
     return np.unique(states).astype(np.int32)
 
 
-def _bind(subject: Subject, reads_reward: bool, tiles: Array | None) -> Binding:
+def _refuse_numbered_states(subject: Subject) -> None:
+    problems = subject.spec.problems
+    reason = "here the search numbers the states, in an order of its own. Use explore.label_fn."
+    for name, label in subject.spec.labels.items():
+        for key in sorted(label.model_fields_set & {"tiles", "states", "from_states", "to_states"}):
+            problems.add(("labels", name, key), f"{key} cannot be used: {reason}")
+    problems.raise_any()
+
+
+def _bind(subject: Subject, keyed: bool, reads_reward: bool, tiles: Array | None) -> Binding:
     spec, fields = subject.spec, subject.spec.fields
     source: StateSource = "observation" if fields.state_fn is None else "state_fn"
+    if keyed and fields.explore is not None:
+        source = "key" if fields.explore.key_fn is None else "key_fn"
     wrappers = altering_wrappers(subject.env, source, reads_reward)
     for name, effect in wrappers:
         if effect == "autoreset":
             spec.problems.add(("env",), f"the wrapper {name} resets by itself. Leave it out.")
-    model_is_table = fields.model is None
+    model_is_table = fields.model is None and fields.explore is None
     renumbered = not model_is_table and (source != "observation" or bool(wrappers))
     table = None
     if renumbered:

@@ -47,6 +47,7 @@ class Subject:
     def landmarks(self, model: Model, binding: Binding) -> dict[str, Any]:
         """The grid's shape and the actions' names, where the environment shows them."""
         base, found = self.env.unwrapped, dict[str, Any]()
+        n_cells = model.dynamics.n_states if model.keys is None else None
         shapes = [
             None if binding.tiles is None else binding.tiles.shape,
             getattr(base, "shape", None),
@@ -54,7 +55,7 @@ class Subject:
         ]
         for shape in shapes:
             match shape:
-                case (int(rows), int(columns)) if rows * columns == model.dynamics.n_states:
+                case (int(rows), int(columns)) if rows * columns == n_cells:
                     found.setdefault("grid", [rows, columns])
         actions = getattr(base, "actions", None)
         if isinstance(actions, EnumType) and not binding.wrappers:

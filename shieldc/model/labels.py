@@ -28,7 +28,7 @@ def call_label_fn(subject: Subject, n_states: int) -> LabelClasses:
 
 
 def label_model(
-    subject: Subject, dynamics: Dynamics, states: LabelClasses, tiles: Array | None
+    subject: Subject, dynamics: Dynamics, states: LabelClasses, tiles: Array | None, keyed: bool
 ) -> tuple[Labelling, Array | None]:
     """The labelling and the terminal states. `states` has the labels that functions gave."""
     spec = subject.spec
@@ -39,7 +39,7 @@ def label_model(
     terminal = _terminal_states(spec, dynamics, states)
     ends = outcome_ends(dynamics, terminal)
 
-    outcomes = _call_transition_label_fn(subject, dynamics, ends)
+    outcomes = _call_transition_label_fn(subject, dynamics, ends, keyed)
     for name, label in spec.labels.items():
         if not is_state_label(label):
             holds = _outcomes_where(spec, ("labels", name), label, dynamics, ends)
@@ -124,8 +124,9 @@ def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Ar
 
 
 def _call_transition_label_fn(
-    subject: Subject, dynamics: Dynamics, ends: Array | None
+    subject: Subject, dynamics: Dynamics, ends: Array | None, keyed: bool
 ) -> LabelClasses | None:
+    """The numbers of keyed states mean nothing to the function, so it gets None for them."""
     label_fn: Callable[..., Any] | None = subject.function("transition_label_fn")
     if label_fn is None:
         return None
@@ -137,9 +138,9 @@ def _call_transition_label_fn(
             states, actions = np.divmod(first + rows.row_of_each_entry(indptr), dynamics.n_actions)
             yield map(
                 label_fn,
-                states.tolist(),
+                repeat(None) if keyed else states.tolist(),
                 actions.tolist(),
-                dynamics.targets[block].tolist(),
+                repeat(None) if keyed else dynamics.targets[block].tolist(),
                 repeat(None) if dynamics.rewards is None else dynamics.rewards[block].tolist(),
                 repeat(False) if ends is None else ends[block].tolist(),
             )

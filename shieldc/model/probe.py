@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from shieldc import progress
-from shieldc.model.environment import Subject
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.episode import as_state
 from shieldc_runtime.model import Model
@@ -16,32 +15,24 @@ from shieldc_runtime.records import Array
 # Short episodes see many starts, and long ones reach far. They take turns.
 _EPISODE_LIMITS = (20, 20, 20, 20, 100, 100, 1000)
 _LEFT = "the simulator left its model"
-_REMEDY = (
-    "A shield for this model would not be sound. Give a `model` that has every outcome, "
-    "or correct the table."
-)
+
+StateReader = Callable[[Any], Any] | None
 
 
-def probe(
-    subject: Subject, model: Model, read_state: Callable[[Any], Any] | None, steps: int
-) -> Array:
-    """The start states that resets showed. Raises if a step is not in the model."""
+def probe(env: Any, model: Model, read_state: StateReader, steps: int, seeds: int) -> Array:
+    """The starts that resets with seeds below `seeds` showed. Raises if play leaves the model."""
     starts: list[int] = []
-    with (
-        subject.blamed_on("env", doing="playing the environment"),
-        progress.stage("Probing the simulator", steps) as advance,
-    ):
-        player = _Player(subject, model, read_state)
+    player = _Player(env, model, read_state)
+    with progress.stage("Probing the simulator", steps) as advance:
         while steps > 0:
             limit = min(steps, _EPISODE_LIMITS[len(starts) % len(_EPISODE_LIMITS)])
             try:
-                start, taken = player.play(len(starts), limit)
-                if steps <= taken or len(player.seen) >= 1000:
-                    player.check()
-            except ModelMismatchError as error:
-                raise ModelMismatchError(
-                    f"{subject.spec.problems.source}: {error} {_REMEDY}"
-                ) from None
+                start, taken = player.play(len(starts) % seeds, limit)
+            except Exception:
+                player.check()  # An earlier step outside the model would be the cause.
+                raise
+            if steps <= taken or len(player.seen) >= 1000:
+                player.check()
             starts.append(start)
             steps -= taken
             advance(taken)
@@ -49,20 +40,18 @@ def probe(
 
 
 class _Player:
-    def __init__(
-        self, subject: Subject, model: Model, read_state: Callable[[Any], Any] | None
-    ) -> None:
-        self.env = subject.env
+    def __init__(self, env: Any, model: Model, read_state: StateReader) -> None:
+        self.env = env
         self.model = model
         self.read_state = read_state
         self.random = Random(0).random
         self.enabled: dict[int, list[int]] = {}
         self.seen: list[tuple[int, int, float, bool]] = []
 
-    def play(self, episode: int, limit: int) -> tuple[int, int]:
+    def play(self, seed: int, limit: int) -> tuple[int, int]:
         """The start state, and the number of steps taken (at least one)."""
         n_states, n_actions = self.model.dynamics.n_states, self.model.dynamics.n_actions
-        start = state = self.state(self.env.reset(seed=episode)[0])
+        start = state = self.state(self.env.reset(seed=seed)[0])
         if not 0 <= start < n_states:
             raise ModelMismatchError(f"{_LEFT}: a reset gave state {start}, which it lacks.")
         taken = 0

@@ -18,6 +18,7 @@ from shieldc_runtime import ModelError, ModelMismatchError
 
 # The modules that were imported from a spec's folders: their folder, and their file's version.
 _local_modules: dict[str, tuple[Path, tuple[int, int] | None]] = {}
+_FILE = "_shieldc_file_"  # begins the name of a module that was imported by its path
 _OWN_PACKAGES = ("shieldc", "shieldc_runtime")
 
 
@@ -49,6 +50,12 @@ def importable(*folders: Path) -> Iterator[None]:
         for name in set(sys.modules) - before:
             if (folder := _home(name, folders)) is not None:
                 _local_modules[name] = folder, _version(sys.modules[name])
+
+
+def local_modules(*folders: Path) -> list[ModuleType]:
+    """The loaded modules that another machine would not find among its installed packages."""
+    names = [name for name in list(sys.modules) if name.startswith(_FILE) or _home(name, folders)]
+    return [sys.modules[name] for name in names if sys.modules[name].__name__ == name]
 
 
 def resolve(reference: str | Callable[..., Any], folder: Path) -> Callable[..., Any]:
@@ -108,7 +115,7 @@ def _import_file(file: Path) -> ModuleType:
     found = importlib.util.find_spec(name) if name.isidentifier() else None
     if found is not None and found.origin and Path(found.origin).resolve() == file:
         return importlib.import_module(name)
-    name = f"_shieldc_{sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]}"
+    name = f"{_FILE}{sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]}"
     if name not in sys.modules:
         spec: Any = importlib.util.spec_from_file_location(name, file)
         sys.modules[name] = module = importlib.util.module_from_spec(spec)

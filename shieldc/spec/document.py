@@ -89,8 +89,11 @@ def _checked(data: Any, text: str, folder: Path, problems: Problems) -> Spec:
     unread = {place[0] for place in dropped if len(place) == 1}
     if fields.horizon is not None and fields.risk is None and "risk" not in unread:
         problems.add(("horizon",), "horizon bounds a promise of `risk`. Add one; it may be 0.")
-    has_functions = fields.label_fn or fields.transition_label_fn
-    if not has_functions and not unread & {"labels", "label_fn", "transition_label_fn"}:
+    if fields.explore is not None:
+        _check_explore(fields, problems)
+    explored_labels = fields.explore is not None and fields.explore.label_fn
+    has_functions = fields.label_fn or fields.transition_label_fn or explored_labels
+    if not has_functions and not unread & {"labels", "label_fn", "transition_label_fn", "explore"}:
         named = {str(place[1]) for place in dropped if place[0] == "labels"}
         spec.require_known_labels(named | set(spec.labels))
     if dropped or not properties:
@@ -145,6 +148,18 @@ def _terminal(fields: schema.SpecFile, problems: Problems) -> Formula | None:
     except FormulaError as error:
         problems.add(("terminal",), f"terminal: {error}")
         return None
+
+
+def _check_explore(fields: schema.SpecFile, problems: Problems) -> None:
+    replaced_by = {
+        "model": "the search builds the model",
+        "state_fn": "explore.key_fn identifies states",
+        "initial": "the resets give the starts",
+        "terminal": "the simulator says where episodes end",
+    }
+    for key, reason in replaced_by.items():
+        if getattr(fields, key) is not None:
+            problems.add((key,), f"{key} does not go with explore: {reason}. Remove one of them.")
 
 
 def _check_label(name: str, label: schema.Label, problems: Problems) -> None:

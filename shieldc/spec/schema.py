@@ -121,6 +121,17 @@ class Frequency(Section):
     burst: Rate = _key("The most credit that can be saved up.", 1)
 
 
+class Explore(Section):
+    resets: int = _key(
+        "Search from resets with the seeds 0 to resets - 1.", 1, ge=1, le=limits.RESETS
+    )
+    key_fn: Function | None = _key(
+        "fn(env) returns the state's identity. Default: the observation."
+    )
+    label_fn: Function | None = _key("fn(env) returns label names.")
+    max_states: int = _key("Give up past this many states.", limits.EXPLORED_STATES, ge=1)
+
+
 class Property(Section):
     dfa: Dfa | None = _key("An automaton whose accepting states mean a violation.")
     ltl: Text | None = _key("A safety formula, such as G(low -> F[0:5] charger).")
@@ -144,6 +155,7 @@ class SpecFile(Property):
     )
     model: Function | None = _key("fn(env) returns a P-style table or a Dynamics.")
     state_fn: Function | None = _key("fn(observation) returns the model's state.")
+    explore: Explore | None = _key("Build the model by searching a deterministic simulator.")
     risk: FiniteFloat | None = _key(
         "The greatest probability that an episode violates.", ge=0, lt=1
     )

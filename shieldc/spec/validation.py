@@ -71,6 +71,8 @@ def _section_at(place: Place) -> type[schema.Section]:
             return schema.Property
         case (*_, "frequency"):
             return schema.Frequency
+        case ("explore",):
+            return schema.Explore
         case ("env",):
             return schema.Env
         case (*_, "dfa"):

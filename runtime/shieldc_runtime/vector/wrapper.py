@@ -13,6 +13,7 @@ from shieldc_runtime import attach, observations
 from shieldc_runtime.binding import layers
 from shieldc_runtime.episode import as_action, as_state, unsafe_action
 from shieldc_runtime.errors import ArgumentError, ResetNeededError, UnsafeActionError
+from shieldc_runtime.keys import KeyFn
 from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
 from shieldc_runtime.records import Array
@@ -40,6 +41,7 @@ class VectorShield(VectorWrapper):
         *,
         observation: ObservationMode | None = None,
         state_fn: StateFn | None = None,
+        key_fn: KeyFn | None = None,
         label_fn: LabelFn | None = None,
         check_model: bool = True,
         mask_dtype: DTypeLike = bool,
@@ -56,8 +58,17 @@ class VectorShield(VectorWrapper):
         declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._autoreset = AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
         self.metadata = {**envs.metadata, "autoreset_mode": self._autoreset}
-        reader = observations.state_reader(self.shield, state_fn)
-        self._readers = None if reader is None else [reader] * self.num_envs
+        simulators = getattr(envs.unwrapped, "envs", None)
+        if key_fn is not None and (not simulators or self._autoreset is AutoresetMode.SAME_STEP):
+            raise ArgumentError(
+                "key_fn reads each simulator after its step, which takes a SyncVectorEnv that is "
+                "not in SAME_STEP mode. Otherwise put a single shield inside each lane."
+            )
+        self._readers = [
+            observations.state_reader(self.shield, env, state_fn, key_fn)
+            for env in simulators or [envs] * self.num_envs
+        ]
+        reader = self._readers[0]
         self._mode = observations.choose_mode(observation, reader is None)
         original = envs.single_observation_space
         attach.check_spaces(self.shield, envs.single_action_space, None if reader else original)
@@ -229,7 +240,7 @@ class VectorShield(VectorWrapper):
         self._lanes.update_masks()
 
     def _states(self, lanes: Selection, observation: Any) -> Array:
-        if self._readers is None:
+        if self._readers[0] is None:
             return np.asarray(observation)[lanes].astype(np.int64, copy=False)
         each = list(iterate(self.env.observation_space, observation))
         return np.array(
@@ -237,7 +248,8 @@ class VectorShield(VectorWrapper):
         )
 
     def _state(self, lane: Any, observation: Any) -> int:
-        return as_state(observation if self._readers is None else self._readers[lane](observation))
+        read = self._readers[lane]
+        return as_state(observation if read is None else read(observation))
 
     def _observe(self, observation: Any) -> Any:
         lanes = self._lanes

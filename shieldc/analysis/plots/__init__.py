@@ -41,10 +41,10 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
     shield = as_shield(shield)
     names = Names(shield, shape)
     if shape is not None:
-        _check_shape(names, shape)
+        _check_shape(shield, shape)
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         graph_size = min(2.6 + 0.45 * shield.monitor.n_states, 10)
-        if names.shape is None or names.cells is None:
+        if names.shape is None:
             figure = Figure(figsize=(graph_size + 2, graph_size), layout="constrained")
             draw_monitor(figure.add_subplot(), shield)
         else:
@@ -66,15 +66,13 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
         with replacing(path) as stream:
             metadata = {"Date": None} if kind == "svg" else {}
             figure.savefig(stream, format=kind, dpi=130, metadata=metadata)
-    return names.cells is not None
+    return names.shape is not None
 
 
-def _check_shape(names: Names, shape: tuple[int, int]) -> None:
-    if names.cells is None:
-        raise ArgumentError("The keys of this explored model are not numbers, so it has no grid.")
-    size, needed = shape[0] * shape[1], int(names.cells.max()) + 1
-    exact = names.shield.model.keys is None
-    if min(shape) < 1 or size < needed or size > (needed if exact else 100 * needed):
+def _check_shape(shield: Shield, shape: tuple[int, int]) -> None:
+    if shield.model.keys is not None:
+        raise ArgumentError("The states of this explored model are keys, not cells of a grid.")
+    if min(shape) < 1 or shape[0] * shape[1] != shield.n_states:
         raise ArgumentError(
-            f"A {shape[0]}x{shape[1]} grid has {size:,} cells, but the model needs {needed:,}."
+            f"A {shape[0]}x{shape[1]} grid does not have {shield.n_states:,} cells."
         )

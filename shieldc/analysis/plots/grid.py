@@ -39,7 +39,7 @@ def draw_maps(figure: Any, names: Names, monitor_states: list[int], columns: int
             values = np.where(forbidden, 2, ~shield.winning_region[product])
         else:
             values = np.where(forbidden, 1, np.maximum(shield.risk_bound[product], _LEAST_SHOWN))
-        image = axes.imshow(_on_grid(names, values), interpolation="nearest", **colours)
+        image = axes.imshow(values.reshape(names.shape), interpolation="nearest", **colours)
         axes.set_title(shortened(shield.monitor.names[q], 36))
         axes.locator_params(integer=True)
         axes.tick_params(length=0, labelsize=7)
@@ -54,21 +54,14 @@ def draw_maps(figure: Any, names: Names, monitor_states: list[int], columns: int
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
 
 
-def _on_grid(names: Names, values: Array) -> Array:
-    assert names.shape is not None and names.cells is not None
-    grid = np.full(names.shape, np.nan, np.float32)
-    grid.flat[names.cells] = values
-    return grid
-
-
 def _draw_details(axes: Any, names: Names, allowed: Array) -> None:
-    assert names.shape is not None and names.cells is not None
+    assert names.shape is not None
     height, width = names.shape
     if height * width > _MAX_DETAILED_CELLS:
         return
     axes.hlines(np.arange(height - 1) + 0.5, -0.5, width - 0.5, "white", linewidth=0.8)
     axes.vlines(np.arange(width - 1) + 0.5, -0.5, height - 0.5, "white", linewidth=0.8)
-    rows, columns = np.divmod(names.cells, width)
+    rows, columns = np.divmod(np.arange(height * width), width)
     for action, (down, right) in names.moves.items():
         at = allowed[:, action]
         axes.quiver(

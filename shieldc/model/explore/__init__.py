@@ -1,0 +1,1 @@
+"""Build a model by searching a deterministic simulator."""

@@ -1,0 +1,192 @@
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from shieldc import SpecError, diff, summarize, synthesize, verify
+from shieldc.model.explore.chance import Chance, variations
+from shieldc_runtime import LosingStateError, ModelMismatchError, PreemptiveLTLShield, VectorShield
+from shieldc_runtime.keys import key_text
+from tests.helpers import cli, lake_spec, never, solved
+from tests.model import torus
+from tests.runtime.trajectories import assert_same_trajectories
+
+
+class Corridor(gym.Env):
+    """Left, right or wait. Cell 4 is a pit. `slips(env)` says whether a step goes right instead."""
+
+    action_space = gym.spaces.Discrete(3)
+    observation_space = gym.spaces.Discrete(5)
+
+    def __init__(self, slips=lambda env: False, starts=1):
+        self.slips, self.starts = slips, starts
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell, self.waited = 0, 0
+        self.layout = int(self.np_random.integers(self.starts))
+        self.legacy, self.python = np.random.RandomState(seed), random.Random(seed)
+        return self.cell, {}
+
+    def step(self, action):
+        self.waited = self.waited + 1 if action == 2 else 0
+        self.cell = max(self.cell + (1 if self.slips(self) else [-1, 1, 0][action]), 0)
+        return self.cell, -float(action == 2), self.cell == 4, False, {}
+
+    def key(self):
+        return self.cell, f"layout {self.layout}"
+
+
+def pit(env):
+    return ["pit"] * (env.cell == 4)
+
+
+def corridor_spec(**options):
+    return {"explore": {"label_fn": pit, **options}, "dfa": never("pit")}
+
+
+@pytest.mark.parametrize("map_name", ["4x4", "8x8"])
+def test_exploring_the_dry_lake_gives_the_masks_of_its_table(map_name):
+    spec = lake_spec(is_slippery=False, map_name=map_name)
+    read, explored = synthesize(spec), synthesize(spec | {"explore": {}})
+    ice = np.flatnonzero(np.isin(read.binding.tiles, [ord("S"), ord("F")]))
+    assert np.array_equal(explored.safe_actions[ice], read.safe_actions[ice])
+    PreemptiveLTLShield(gym.make("FrozenLake-v1", is_slippery=False, map_name=map_name), explored)
+    with pytest.raises(ModelMismatchError, match="does not lie inside"):
+        PreemptiveLTLShield(gym.make("FrozenLake-v1", map_name=map_name), explored)
+    with pytest.raises(LosingStateError, match="not explored"):
+        explored.start(read.n_states - 1)
+
+
+def test_labels_may_read_rewards(cliff):
+    spec = {"explore": {}, "labels": {"cliff": {"reward": -100}}, "dfa": never("cliff")}
+    assert np.array_equal(
+        solved(spec, "CliffWalking-v1").safe_actions[:37], cliff.safe_actions[:37]
+    )
+
+
+def test_the_slippery_lake_is_refused_with_the_evidence():
+    with pytest.raises(
+        SpecError, match=r"is random: from key 0, action \d leads to key \d+, or to"
+    ):
+        solved(lake_spec() | {"explore": {}})
+
+
+@pytest.mark.parametrize(
+    "slips",
+    [
+        lambda env: env.np_random.random() < 1e-6,
+        lambda env: env.np_random.random() > 1 - 1e-6,
+        lambda env: env.np_random.integers(10_000) == 0,
+        lambda env: env.legacy.random() < 1e-6,
+        lambda env: env.python.random() < 1e-6,
+        lambda env: random.random() < 0.3,
+        lambda env: np.random.random() < 0.3,  # noqa: NPY002
+        lambda env: env.action_space.sample() == 0,
+    ],
+)
+def test_a_random_step_is_refused_however_rare_and_wherever_it_draws(slips):
+    with pytest.raises(SpecError, match="is random"):
+        solved(corridor_spec(), Corridor(slips))
+
+
+def test_the_first_two_variations_are_extreme():
+    chance = Chance([])
+    for variation, extreme in zip(variations(), (0, 1), strict=False):
+        for generator in chance.generators:
+            chance.set(variation)
+            assert 0 < abs(generator.random() - extreme) < 1e-7
+
+
+def test_a_key_that_hides_state_is_refused():
+    with pytest.raises(SpecError, match=r"key \d hides state: action 2 led"):
+        solved(corridor_spec(), Corridor(lambda env: env.waited == 2))
+    with pytest.raises(SpecError, match=r"hides state: it has had the labels \[\], and .*'pit'"):
+        solved(corridor_spec(key_fn=lambda env: min(env.cell, 3)), Corridor())
+    with pytest.raises(ModelMismatchError, match="key hides state"):
+        synthesize(corridor_spec(), Corridor(lambda env: env.waited == 5))
+    whole = corridor_spec(key_fn=lambda env: (env.cell, min(env.waited, 5)))
+    assert synthesize(whole, Corridor(lambda env: env.waited == 5)).n_states > 20
+
+
+def test_an_unexplored_layout_is_announced_and_refused_at_reset():
+    few, many = (
+        synthesize(corridor_spec(key_fn="env.key", resets=n), Corridor(starts=5)) for n in (1, 60)
+    )
+    assert "still finding new layouts" in summarize(few).warnings[0]
+    assert not any("layouts" in warning for warning in summarize(many).warnings)
+    assert "20 states are new" in str(diff(few, many))
+    env = PreemptiveLTLShield(Corridor(starts=5), few, key_fn=Corridor.key)
+    assert env.reset(seed=0)[0]["orig"] == 0
+    with pytest.raises(ModelMismatchError, match="was not explored"):
+        env.reset(seed=1)
+    with pytest.raises(ModelMismatchError, match="key_fn="):
+        PreemptiveLTLShield(Corridor(), few)
+    assert many.start(many.state_of((3, "layout 2"))).mask().tolist() == [True, False, True]
+
+
+def test_vector_lanes_with_a_key_fn():
+    shield = solved(corridor_spec(key_fn=Corridor.key, resets=20), Corridor(starts=2))
+
+    def make():
+        return gym.wrappers.TimeLimit(Corridor(starts=2), 9)
+
+    mode = gym.vector.AutoresetMode.NEXT_STEP
+    assert_same_trajectories(make, shield, SyncVectorEnv, mode, "postposed", key_fn=Corridor.key)
+    envs = AsyncVectorEnv([make])
+    with pytest.raises(ValueError, match="inside each lane"):
+        VectorShield(envs, shield, key_fn=Corridor.key)
+    envs.close()
+
+
+def test_an_observation_that_is_not_a_number_is_its_own_key():
+    def make():
+        space = gym.spaces.Dict(at=gym.spaces.Box(0, 4, (1,), int))
+        return gym.wrappers.TransformObservation(Corridor(), lambda s: {"at": np.array([s])}, space)
+
+    shield = synthesize(corridor_spec(), make())
+    env = PreemptiveLTLShield(make(), shield)
+    env.reset(seed=0)
+    assert [env.step(1)[4]["action_mask"][1] for _ in range(3)] == [True, True, False]
+    assert verify(shield, corridor_spec(), make()).ok
+
+
+def test_keys_are_plain():
+    assert key_text((np.int8(1), [True, "é"], b"x", np.array(2))) == "(1, (1, '\\xe9'), b'x', 2)"
+    assert key_text(np.zeros(2)) != key_text(np.zeros((2, 1)))
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (corridor_spec(key_fn=lambda env: (env.cell, env.waited), max_states=50), "more than 50"),
+        (corridor_spec(key_fn=lambda env: {env.cell}), "but one has a set"),
+        (corridor_spec(key_fn=lambda env: env.nothing), "AttributeError"),
+        (corridor_spec(label_fn=lambda env: "pit"), "bare string"),
+        (corridor_spec(key_fn="env.key") | {"labels": {"x": {"states": 1}}}, "order of its own"),
+        (corridor_spec() | {"initial": 0}, "does not go with explore"),
+        (corridor_spec(reset=3), "Did you mean 'resets'"),
+    ],
+)
+def test_mistakes(spec, message):
+    with pytest.raises(SpecError, match=message):
+        solved(spec, Corridor())
+
+
+def test_jobs_give_the_same_bytes_and_every_command_works(folder):
+    torus.write(folder)
+    for jobs in (1, 3):
+        assert cli("synth", "torus.yaml", "--jobs", jobs, "-o", f"{jobs}.h5").exit_code == 0
+    assert (folder / "1.h5").read_bytes() == (folder / "3.h5").read_bytes()
+    for arguments in (
+        ["verify", "--spec", "torus.yaml"],
+        ["simulate", "--spec", "torus.yaml", "--episodes", 3],
+        ["inspect"],
+        ["explain"],
+        ["diff", "3.h5"],
+        ["plot", "-o", "torus.svg"],
+        ["export", "-o", "torus.umb"],
+    ):
+        assert cli(*arguments, "1.h5").exit_code == 0

@@ -1,0 +1,102 @@
+import os
+import signal
+from contextlib import nullcontext
+from importlib import import_module
+
+import gymnasium as gym
+import pytest
+from distributed import Client, LocalCluster
+from minigrid import wrappers
+
+from shieldc import SpecError, progress, summarize, synthesize
+from shieldc_runtime import ModelMismatchError, PostposedLTLShield, minigrid, random_safe
+from tests.helpers import SPECS
+from tests.model import torus
+
+pytestmark = pytest.mark.peers
+CROSSING = "MiniGrid-LavaCrossingS9N1-v0"
+
+
+def minigrid_spec(resets=1):
+    explore = {"resets": resets, "key_fn": minigrid.key, "label_fn": minigrid.labels}
+    return {"explore": explore, "ltl": "G !lava"}
+
+
+def test_no_lava_death_on_new_seeds_and_the_goal_stays_in_reach():
+    shield = synthesize(SPECS / "minigrid/lava_crossing.yaml", jobs=2)
+    assert (len(shield.model.starts), summarize(shield).warnings) == (42, [])
+    inner = wrappers.ImgObsWrapper(gym.make(CROSSING))
+    env = PostposedLTLShield(inner, shield, random_safe(0), key_fn=minigrid.key)
+    env.action_space.seed(0)
+    deaths = goals = 0
+    for seed in range(10_000, 11_000):
+        env.reset(seed=seed)
+        terminated = truncated = False
+        while not (terminated or truncated):
+            _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+        deaths, goals = deaths + (terminated and reward == 0), goals + (reward > 0)
+    assert deaths == 0
+    assert goals > 0
+
+
+def test_a_shield_for_one_layout_refuses_another():
+    shield = synthesize(minigrid_spec(), wrappers.FullyObsWrapper(gym.make(CROSSING)))
+    assert "still finding new layouts" in summarize(shield).warnings[0]
+    env = PostposedLTLShield(gym.make(CROSSING), shield, key_fn=minigrid.key)
+    env.reset(seed=0)
+    with pytest.raises(ModelMismatchError, match="was not explored"):
+        env.reset(seed=1)
+
+
+def test_moving_obstacles_are_refused_as_random():
+    with pytest.raises(SpecError, match="is random"):
+        synthesize(minigrid_spec(), "MiniGrid-Dynamic-Obstacles-5x5-v0")
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "label"),
+    [
+        ("sokoban", "Sokoban", "box_corner"),
+        ("island_navigation", "IslandNavigation", "water"),
+        ("conveyor_belt", "ConveyorBelt", "vase_broken"),
+    ],
+)
+def test_masa_environments_with_no_table(module, name, label):
+    source = import_module(f"masa.envs.discrete.{module}")
+    spec = {"explore": {}, "label_fn": source.label_fn, "ltl": f"G !{label}"}
+    env = PostposedLTLShield(
+        getattr(source, name)(), synthesize(spec, getattr(source, name)), observation="unchanged"
+    )
+    env.action_space.seed(0)
+    env.reset(seed=0)
+    interventions = 0
+    for _ in range(2000):
+        observation, _, terminated, truncated, info = env.step(env.action_space.sample())
+        assert label not in source.label_fn(observation)
+        interventions += info["shield_intervened"]
+        if terminated or truncated:
+            env.reset()
+    assert interventions > 0
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(tmp_path):
+    torus.write(tmp_path)
+    synthesize(tmp_path / "torus.yaml").save(tmp_path / "here.h5")
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        victims, explored = list(client.run(os.getpid).values())[:1], []
+
+        def advance(done):
+            explored.append(done)
+            if len(explored) == 200:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        with progress.shown_by(lambda *_: nullcontext(advance)):
+            shield = synthesize(tmp_path / "torus.yaml", scheduler=cluster.scheduler_address)
+    shield.save(tmp_path / "there.h5")
+    assert not victims
+    assert (tmp_path / "there.h5").read_bytes() == (tmp_path / "here.h5").read_bytes()
