@@ -8,7 +8,16 @@ from tempfile import TemporaryDirectory
 
 from shieldc.solve import kernels
 
-SECTIONS = ["solving", "pipeline", "stepping", "risk", "exploring"]
+SECTIONS = [
+    "solving",
+    "pipeline",
+    "stepping",
+    "risk",
+    "exploring",
+    "starting",
+    "scaling",
+    "features",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))

@@ -17,10 +17,10 @@ CACHE = Path.home() / ".cache" / "shieldc-benchmarks"
 class Simulator(gym.Env):
     """Plays a `Dynamics`, whose outcomes it takes as equally likely."""
 
-    def __init__(self, dynamics, start=0):
+    def __init__(self, dynamics, start=0, sizes=None):
         self.dynamics, self._start_state = dynamics, start
-        self.observation_space = gym.spaces.Discrete(dynamics.n_states)
-        self.action_space = gym.spaces.Discrete(dynamics.n_actions)
+        sizes = sizes or (dynamics.n_states, dynamics.n_actions)
+        self.observation_space, self.action_space = map(gym.spaces.Discrete, sizes)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

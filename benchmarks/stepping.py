@@ -24,9 +24,12 @@ class Replay(models.Dictionaries):
         return self.next_state(), 0.0, False, False, {}
 
 
-def record(case, shield, unsafe, seed):
+def record(case, shield, unsafe, seed, **options):
     """Proposals, and the states that follow. With `unsafe`, propose so wherever possible."""
-    env, random = runtime.PostposedLTLShield(case.env(), shield), np.random.default_rng(seed)
+    env, random = (
+        runtime.PostposedLTLShield(case.env(), shield, **options),
+        np.random.default_rng(seed),
+    )
     env.reset(seed=seed)
     proposals, states, interventions = [], [], 0
     for _ in range(STEPS):
@@ -64,19 +67,34 @@ def run(seed, folder):
         "Less by",
     )
     masa_step = np.inf
-    for name, unsafe in (("Preemptive", False), ("Postposed", False), ("Postposed", True)):
-        proposals, replay.states, share = record(case, shield, unsafe, seed)
-        ours = getattr(runtime, f"{name}LTLShield")(replay, shield)
-        theirs = masa_peer.shielded(
-            replay, case.label_fn(), case.dfa, getattr(masa, f"{name}LTLShield")
+    scores = np.arange(shield.n_actions, dtype=float)
+    for name, unsafe, replacement in [
+        ("Preemptive", False, ()),
+        ("Postposed", False, ()),
+        ("Postposed", True, ()),
+        ("Postposed", True, ("highest_score", lambda state: scores)),
+    ]:
+        our_options, their_options = (
+            {"replacement": getattr(package, replacement[0])(replacement[1])} if replacement else {}
+            for package in (runtime, masa)
         )
+        proposals, replay.states, share = record(case, shield, unsafe, seed, **our_options)
+        ours = getattr(runtime, f"{name}LTLShield")(replay, shield, **our_options)
+        wrapper = getattr(masa, f"{name}LTLShield")
+        theirs = masa_peer.shielded(replay, case.label_fn(), case.dfa, wrapper, **their_options)
         (bare, ours, theirs), last = race(
             *(player(env, proposals) for env in (replay, ours, theirs)), rounds=9
         )
         require(last[1] == last[2], name)
         ours, theirs = (ours - bare) / STEPS, (theirs - bare) / STEPS
         masa_step = min(masa_step, theirs)
-        row(name, f"{share:.0%}", duration(ours), duration(theirs), times(theirs / ours))
+        row(
+            f"{name}, `{replacement[0]}`" if replacement else name,
+            f"{share:.0%}",
+            duration(ours),
+            duration(theirs),
+            times(theirs / ours),
+        )
     vector(case, shield, masa_step, seed)
 
 
