@@ -11,7 +11,8 @@ import shieldc_runtime
 from shieldc import limits, progress
 from shieldc.analysis.explanation import explain
 from shieldc.errors import SpecError
-from shieldc.model.build import Draft, build_model, confirm_model
+from shieldc.model.build import Draft, build_model
+from shieldc.model.confirm import confirm_model
 from shieldc.model.environment import EnvSource, Subject, open_subject
 from shieldc.solve import risk, safety
 from shieldc.solve.game import Game

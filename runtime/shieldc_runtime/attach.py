@@ -6,8 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from shieldc_runtime import rows
-from shieldc_runtime.binding import Binding, altering_wrappers
+from shieldc_runtime.binding import Binding
 from shieldc_runtime.dynamics import Dynamics
+from shieldc_runtime.effects import altering_wrappers
 from shieldc_runtime.errors import ArgumentError, ModelError, ModelMismatchError
 from shieldc_runtime.hashing import dynamics_hashes
 from shieldc_runtime.labelling import LabelFn, classify
@@ -40,7 +41,7 @@ def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None
 
 def check_environment(shield: Shield, env: Any, label_fn: LabelFn | None) -> None:
     check_wrappers(shield, env, shield.binding.wrappers)
-    _check_tiles(shield, env, labels_are_compared=label_fn is not None)
+    check_tiles(shield.binding, env, labels_are_compared=label_fn is not None)
     check_table(shield.model, shield.binding, env, probabilities=shield.risk is not None)
 
 
@@ -52,7 +53,7 @@ def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> None:
             does = "resets by itself" if effect == "autoreset" else f"changes {effect}"
             raise ModelMismatchError(
                 f"The wrapper {name} {does}, and was not there when the shield was compiled. "
-                "Put it outside the shield, or compile the shield with it."
+                "Put it outside the shield, or compile a shield for the wrapped environment."
             )
         unmatched.remove(name)
     if [name for name, _ in found] != expected:
@@ -169,18 +170,17 @@ def _transitions(dynamics: Dynamics, first: int, stop: int) -> tuple[Any, Any, A
     return first + rows.row_of_each_entry(indptr), dynamics.targets[block], rewards, ends
 
 
-def _check_tiles(shield: Shield, env: Any, labels_are_compared: bool) -> None:
-    binding, stored = shield.binding, shield.binding.tiles
+def check_tiles(binding: Binding, env: Any, labels_are_compared: bool) -> None:
+    stored = binding.tiles
     unchecked_method = binding.env_label_fn and not labels_are_compared
     if stored is None or not (binding.tile_labels or unchecked_method):
         return
     if getattr(env.unwrapped, "desc", None) is None:
         return
-    tiles = read_tiles(env, shield.n_states)
+    tiles = read_tiles(env, stored.size)
     if tiles is None:
         raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: its map has another size.")
-    changed = np.flatnonzero(tiles.ravel() != stored.ravel())
-    for state in changed.tolist():
+    for state in (tiles.ravel() != stored.ravel()).nonzero()[0].tolist():
         old, new = chr(stored.flat[state]), chr(tiles.flat[state])
         difference = f"{_OTHER_ENVIRONMENT}: the tile of state {state} is {new!r}, not {old!r}"
         for label, read in binding.tile_labels.items():

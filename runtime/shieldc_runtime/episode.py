@@ -183,7 +183,7 @@ class Episode:
     def violates(self, previous_automaton_state: int, terminated: Any) -> bool:
         """Whether the last step found the property violated, or was an unsafe ending."""
         monitor = self.shield.monitor
-        if terminated:
+        if terminated and self.shield.model.absorbs(self.state, True):
             return not monitor.safe_endings[previous_automaton_state, self.letter]
         return bool(monitor.accepting[self.automaton_state])
 

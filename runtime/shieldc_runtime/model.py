@@ -32,6 +32,12 @@ class Model(Record):
     def state_by_key(self) -> dict[str, int]:
         return {key: state for state, key in enumerate(self.keys or ())}
 
+    def absorbs(self, states: Any, terminated: Any) -> Any:
+        """Whether a step that ended here is one of the model's endings. Others only stop play."""
+        return terminated & (
+            self.ends is not None if self.terminal is None else self.terminal[states]
+        )
+
     def letters_of(self, outcomes: Any) -> Array:
         labelling = self.labelling
         letters: Array = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from shieldc_runtime.binding import layers
+from shieldc_runtime.effects import layers
 from shieldc_runtime.episode import Episode, as_action
 from shieldc_runtime.errors import ArgumentError, MissingLabelsError
 from shieldc_runtime.labelling import LabelFn, label_set
@@ -31,8 +31,7 @@ class MonitorSafety(MonitoredEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
-        self._episode = None
-        observation, info = self.env.reset(seed=seed, options=options)
+        observation, info = self._reset_inner(seed, options)
         self._episode = episode = Episode(self.shield, self._state(observation))
         self._unsafe_steps = int(self.shield.monitor.accepting[episode.automaton_state])
         return self._report(episode, observation, info)

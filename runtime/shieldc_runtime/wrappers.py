@@ -61,6 +61,7 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         self.observation_space = observations.observation_space(
             self._mode, self.shield, env.observation_space
         )
+        self._check_model, self._label_fn = check_model, label_fn
         self._n_actions = self.shield.n_actions
         self._label_sets = self.shield.model.labelling.sets
         self._episode: Episode | None = None
@@ -79,6 +80,13 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         if self._episode is None:
             raise ResetNeededError
         return self._episode
+
+    def _reset_inner(self, seed: int | None, options: dict[str, Any] | None) -> tuple[Any, Info]:
+        self._episode = None
+        result = self.env.reset(seed=seed, options=options)
+        if self._check_model:  # A reset may draw a new map.
+            attach.check_tiles(self.shield.binding, self.env, self._label_fn is not None)
+        return result
 
     def _state(self, observation: Any) -> Any:
         return observation if self._read_state is None else self._read_state(observation)
@@ -104,8 +112,7 @@ class _EnforcedEnv(MonitoredEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
-        self._episode = None
-        observation, info = self.env.reset(seed=seed, options=options)
+        observation, info = self._reset_inner(seed, options)
         self._episode = episode = self.shield.start(self._state(observation))
         return self._report(episode, observation, info, -1, -1)
 

@@ -67,13 +67,10 @@ class Simulation:
         if self.losing_starts:
             lines.append(f"The shield refused {self.losing_starts:,} resets into losing starts.")
         if self.risk:
-            above = self.shielded.violation_interval[0] > self.risk
-            doubt = " The whole interval is above that: check the model's probabilities."
-            lines.append(
-                f"The shield promises at most {self.risk * 100:g}%.{doubt if above else ''}"
-            )
+            lines.append(f"The shield promises at most {self.risk * 100:g}%.")
         if not self.ok and self.shielded.violations:
-            lines.append("FAILED: the shield was violated. Run `shieldc verify` on it.")
+            how = " more often than that allows" if self.risk else ""
+            lines.append(f"FAILED: the shield was violated{how}. Run `shieldc verify --spec`.")
         return "\n".join(lines)
 
 
@@ -95,7 +92,9 @@ def simulate(
     seeds, max_steps = range(seed, seed + episodes), min(max_steps, shield.horizon or max_steps)
     with open_subject(document, env, env_kwargs) as subject:
         shielded, unshielded = _both(shield, subject, seeds, max_steps)
-    ok = shielded.episodes > 0 and not (shielded.violations and not shield.risk)
+    # Five standard deviations, so that a shield that keeps its promise all but never fails here.
+    least = shielded.violations and _wilson(shielded.violations, shielded.episodes, z=5)[0]
+    ok = shielded.episodes > 0 and least <= (shield.risk or 0)
     return Simulation(ok, shielded, unshielded, episodes - shielded.episodes, shield.risk)
 
 

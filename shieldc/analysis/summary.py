@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldc.solve.game import Game
-from shieldc.solve.reach import ending_in_reach
+from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
 from shieldc_runtime import Shield
 from shieldc_runtime.risk import widest_masks
 
@@ -58,8 +58,6 @@ def summarize(shield: Shield) -> Summary:
     warnings = []
     if len(good_starts) < len(starts):
         warnings.append("some start states lose. A reset into one of them raises.")
-    if n_safe and offered == n_safe and shield.risk is None:
-        warnings.append("nothing is blocked. Check that the property says what you mean.")
     explored = shield.origin.get("explored", {})
     n_states = explored.get("states", shield.n_states)  # Observations never met do not count.
     if explored.get("further_resets_unexplored"):
@@ -69,12 +67,18 @@ def summarize(shield: Shield) -> Summary:
             "will raise. Raise `explore.resets` above {resets:,}.".format(**explored)
         )
     can_end = model.ends is not None and model.ends.any() and shield.horizon is None
-    game = Game.of(model, monitor)
-    if (
-        can_end
-        and len(good_starts)
-        and not ending_in_reach(game, widest_masks(shield), good_starts)
-    ):
+    sought = ENDING * can_end | BLOCKED_ACTION * (shield.risk is None)
+    missing = 0
+    if sought and len(good_starts):
+        missing = out_of_reach(
+            Game.of(model, monitor), widest_masks(shield), good_starts, int(sought)
+        )
+    if missing & BLOCKED_ACTION:
+        warnings.append(
+            "nothing is blocked in any state that play can reach. Check that the property says "
+            "what you mean: a formula with no G speaks of the first steps only."
+        )
+    if missing & ENDING:
         warnings.append(
             "the shield leaves no ending in reach: it is safe only by never finishing an episode. "
             "A `risk`, or a larger one, lets the policy take chances."

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,13 +26,17 @@ AllowLosingStarts = Annotated[
     bool, typer.Option("--allow-losing-starts", help="Accept start states that lose.")
 ]
 
-_SOURCE_SUFFIXES = (".yaml", ".yml", ".json", ".py")
 
-
-def protect_inputs(output: Path, source: Path) -> None:
-    is_source = output.is_file() and output.suffix in _SOURCE_SUFFIXES
-    if is_source or output.resolve() == source.resolve():
-        raise SpecError(f"-o {output}: that would overwrite a source file. Give another name.")
+def protect(output: Path, suffix: str, is_same_kind: Callable[[Path], bool]) -> None:
+    """A slip in -o must not cost a spec, or any other file that the command did not write."""
+    if (
+        output.is_file()
+        and output.stat().st_size
+        and not (output.suffix == suffix or is_same_kind(output))
+    ):
+        raise SpecError(
+            f"-o {output}: that would overwrite a file of another kind. Name a {suffix} file."
+        )
 
 
 def env_kwargs(pairs: list[str] | None) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from tarfile import is_tarfile
 from typing import Annotated, Any
 
 import h5py
@@ -116,7 +117,6 @@ def plot(
         sides = re.fullmatch(r"(\d{1,9})[xX\u00d7](\d{1,9})", shape or "")
         if shape is not None and sides is None:
             raise ArgumentError(f"--shape takes ROWSxCOLS, such as 9x9, not {shape!r}.")
-        options.protect_inputs(output, artifact)
         has_map = shieldc.plot(artifact, output, (int(sides[1]), int(sides[2])) if sides else None)
     terminal.say(
         f"Wrote {output}" + ("" if has_map else ": the monitor alone. A map needs --shape.")
@@ -130,7 +130,7 @@ def export(
 ) -> None:
     """Write the product as an MDP, for Storm and PRISM."""
     with terminal.reporting_errors(as_json=False), terminal.working():
-        options.protect_inputs(output, artifact)
+        options.protect(output, ".umb", is_tarfile)
         shieldc.export(artifact, output, format)
     terminal.say(f"Wrote {output}")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import Annotated, Any
 
+import h5py
 import typer
 
 import shieldc
@@ -82,5 +83,5 @@ def _artifact_paths(specs: list[Path], output: str | None) -> list[Path]:
     for spec, path in zip(specs, paths, strict=True):
         if paths.count(path) > 1:
             raise SpecError(f"Two specs would both be written to {path}. Rename {spec}.")
-        options.protect_inputs(path, spec)
+        options.protect(path, ".h5", h5py.is_hdf5)
     return paths

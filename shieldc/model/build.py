@@ -1,19 +1,19 @@
 """The labelled model of an environment, and what ties it to that environment."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shieldc import progress
 from shieldc.model import labels, tables
+from shieldc.model.classes import LabelClasses
 from shieldc.model.environment import Subject, is_method
-from shieldc.model.probe import probe
 from shieldc.spec.document import is_state_label
-from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.attach import check_table
-from shieldc_runtime.binding import Binding, StateSource, altering_wrappers
+from shieldc_runtime import ModelError
+from shieldc_runtime.binding import Binding, StateSource
+from shieldc_runtime.effects import altering_wrappers
 from shieldc_runtime.hashing import dynamics_hashes
 from shieldc_runtime.model import Model
 from shieldc_runtime.readers import read_table, read_tiles
@@ -30,6 +30,7 @@ class Draft:
     model: Model
     binding: Binding
     exploration: "Exploration | None"
+    function_labels: LabelClasses  # of states, as functions gave them
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -61,39 +62,11 @@ def build_model(subject: Subject, jobs: int, scheduler: str | None) -> Draft:
         starts = tables.declared_starts(subject, dynamics.n_states, binding.renumbered)
     else:
         starts = explored.starts
-    model = Model(dynamics, labelling, _start_set(starts), terminal, reads_reward, keys)
-    return Draft(model, binding, explored)
+    model = Model(dynamics, labelling, start_set(starts), terminal, reads_reward, keys)
+    return Draft(model, binding, explored, state_labels)
 
 
-def confirm_model(subject: Subject, draft: Draft, probe_steps: int) -> Model:
-    """Hold the model against the real environment, and add the starts that this shows."""
-    model, binding, fields = draft.model, draft.binding, subject.spec.fields
-    if probe_steps:
-        if draft.exploration is None or fields.explore is None:
-            read_state, seeds = subject.function("state_fn"), probe_steps
-            remedy = "Give a `model` that has every outcome, or correct the table."
-        else:
-            read_state, seeds = draft.exploration.read_state, fields.explore.resets
-            remedy = "Either the key hides state, or the simulator is random."
-        try:
-            with subject.blamed_on("env", doing="playing the environment"):
-                if not binding.model_is_table and not binding.renumbered:
-                    check_table(model, binding, subject.env, probabilities=fields.risk is not None)
-                shown = probe(subject.env, model, read_state, probe_steps, seeds)
-        except ModelMismatchError as error:
-            raise ModelMismatchError(
-                f"{subject.spec.problems.source}: {error} A shield for this model would not be "
-                f"sound. {remedy}"
-            ) from None
-        model = replace(model, starts=_start_set(np.append(model.starts, shown)))
-    if not len(model.starts):
-        raise subject.spec.problems.fatal(
-            ("initial",), "no start state is known. Add `initial`, or leave the probe on."
-        )
-    return model
-
-
-def _start_set(states: Array) -> Array:
+def start_set(states: Array) -> Array:
     return np.unique(states).astype(np.int32)
 
 
@@ -115,6 +88,12 @@ def _bind(subject: Subject, keyed: bool, reads_reward: bool, tiles: Array | None
     for name, effect in wrappers:
         if effect == "autoreset":
             spec.problems.add(("env",), f"the wrapper {name} resets by itself. Leave it out.")
+        if effect == "actions" and fields.risk is not None and not (fields.model or fields.explore):
+            spec.problems.add(
+                ("risk",),
+                f"the wrapper {name} changes actions, so the probabilities in the table beneath it "
+                "are not those of play. Give a `model` of the wrapped environment.",
+            )
     model_is_table = fields.model is None and fields.explore is None
     renumbered = not model_is_table and (source != "observation" or bool(wrappers))
     table = None
@@ -136,6 +115,6 @@ def _bind(subject: Subject, keyed: bool, reads_reward: bool, tiles: Array | None
             for name, label in sorted(spec.labels.items())
             if label.tiles
         },
-        env_label_fn=is_method(fields.label_fn),
+        env_label_fn=is_method(fields.label_fn) or bool(fields.explore and fields.explore.label_fn),
         tiles=tiles,
     )

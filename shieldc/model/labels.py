@@ -13,7 +13,7 @@ from shieldc.model.environment import Subject
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
 from shieldc.text import listed
-from shieldc_runtime import Dynamics, rows
+from shieldc_runtime import Dynamics, ModelError, rows
 from shieldc_runtime.labelling import Labelling, Letter, classify
 from shieldc_runtime.model import REWARD_TOLERANCE, outcome_ends, same_reward
 from shieldc_runtime.records import Array
@@ -76,6 +76,12 @@ def _states_where(
         )
     elif label.tiles is not None and tiles is not None:
         holds &= np.isin(tiles.ravel(), list(map(ord, "".join(label.tiles))))
+        for tile in label.tiles:
+            twin = tile.swapcase()
+            if len(tile + twin) == 2 and ord(tile) not in tiles and ord(twin) in tiles:
+                spec.problems.add(
+                    (*place, "tiles"), f"the map has no {tile!r}. Did you mean {twin!r}?"
+                )
     return holds
 
 
@@ -123,10 +129,21 @@ def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Ar
     return terminal
 
 
+class _Unnumbered:
+    """Stands for a state whose number, given by a search, would be misread."""
+
+    def _refuse(self, *_: Any) -> Any:
+        raise ModelError(
+            "it looks at a state, but here the search numbers the states in an order of its own. "
+            "Label states with explore.label_fn, and join the labels in the property."
+        )
+
+    __eq__ = __ne__ = __hash__ = __bool__ = __index__ = __str__ = __repr__ = _refuse
+
+
 def _call_transition_label_fn(
     subject: Subject, dynamics: Dynamics, ends: Array | None, keyed: bool
 ) -> LabelClasses | None:
-    """The numbers of keyed states mean nothing to the function, so it gets None for them."""
     label_fn: Callable[..., Any] | None = subject.function("transition_label_fn")
     if label_fn is None:
         return None
@@ -138,9 +155,9 @@ def _call_transition_label_fn(
             states, actions = np.divmod(first + rows.row_of_each_entry(indptr), dynamics.n_actions)
             yield map(
                 label_fn,
-                repeat(None) if keyed else states.tolist(),
+                repeat(_Unnumbered()) if keyed else states.tolist(),
                 actions.tolist(),
-                repeat(None) if keyed else dynamics.targets[block].tolist(),
+                repeat(_Unnumbered()) if keyed else dynamics.targets[block].tolist(),
                 repeat(None) if dynamics.rewards is None else dynamics.rewards[block].tolist(),
                 repeat(False) if ends is None else ends[block].tolist(),
             )

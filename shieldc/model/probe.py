@@ -1,6 +1,8 @@
 """Play the real simulator at random, because a table can lie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import cycle
 from random import Random
 from typing import Any
 
@@ -8,74 +10,66 @@ import numpy as np
 
 from shieldc import progress
 from shieldc_runtime import ModelMismatchError
-from shieldc_runtime.episode import as_state
 from shieldc_runtime.model import Model
 from shieldc_runtime.records import Array
 
 # Short episodes see many starts, and long ones reach far. They take turns.
 _EPISODE_LIMITS = (20, 20, 20, 20, 100, 100, 1000)
+_STEPS_BETWEEN_CHECKS = 1000
 _LEFT = "the simulator left its model"
 
-StateReader = Callable[[Any], Any] | None
+StateReader = Callable[[Any], int]
 
 
-def probe(env: Any, model: Model, read_state: StateReader, steps: int, seeds: int) -> Array:
-    """The starts that resets with seeds below `seeds` showed. Raises if play leaves the model."""
+def probe(
+    reset: Callable[[int], Any],
+    step: Callable[[int], tuple[Any, ...]],
+    read_state: StateReader,
+    model: Model,
+    steps: int,
+    seeds: Sequence[int],
+    remedy: str,
+) -> tuple[Array, Array, Array]:
+    """The starts that were seen, and each step's choice and outcome. Raises if one has none."""
+    n_states, n_actions = model.dynamics.n_states, model.dynamics.n_actions
+    enabled_in, random = cache(model.dynamics.enabled_in), Random(0).random
     starts: list[int] = []
-    player = _Player(env, model, read_state)
-    with progress.stage("Probing the simulator", steps) as advance:
-        while steps > 0:
-            limit = min(steps, _EPISODE_LIMITS[len(starts) % len(_EPISODE_LIMITS)])
-            try:
-                start, taken = player.play(len(starts) % seeds, limit)
-            except Exception:
-                player.check()  # An earlier step outside the model would be the cause.
-                raise
-            if steps <= taken or len(player.seen) >= 1000:
-                player.check()
-            starts.append(start)
-            steps -= taken
-            advance(taken)
-    return np.array(starts, np.int64)
+    unchecked: list[tuple[int, int, float, bool]] = []
+    checked = [np.zeros((2, 0), np.int64)]
 
-
-class _Player:
-    def __init__(self, env: Any, model: Model, read_state: StateReader) -> None:
-        self.env = env
-        self.model = model
-        self.read_state = read_state
-        self.random = Random(0).random
-        self.enabled: dict[int, list[int]] = {}
-        self.seen: list[tuple[int, int, float, bool]] = []
-
-    def play(self, seed: int, limit: int) -> tuple[int, int]:
-        """The start state, and the number of steps taken (at least one)."""
-        n_states, n_actions = self.model.dynamics.n_states, self.model.dynamics.n_actions
-        start = state = self.state(self.env.reset(seed=seed)[0])
-        if not 0 <= start < n_states:
-            raise ModelMismatchError(f"{_LEFT}: a reset gave state {start}, which it lacks.")
-        taken = 0
-        while taken < limit and (actions := self.actions(state)):
-            action = actions[int(self.random() * len(actions))]
-            observation, reward, terminated, truncated, _ = self.env.step(action)
-            choice, state = state * n_actions + action, self.state(observation)
-            self.seen.append((choice, state, float(reward), bool(terminated)))
-            taken += 1
+    def play(seed: int, limit: int) -> None:
+        starts.append(state := read_state(reset(seed)))
+        if not 0 <= state < n_states:
+            raise ModelMismatchError(f"{_LEFT}: a reset gave state {state}, which it lacks.")
+        while limit and (actions := enabled_in(state)):
+            action, limit = actions[int(random() * len(actions))], limit - 1
+            observation, reward, terminated, truncated, _ = step(action)
+            choice, state = state * n_actions + action, read_state(observation)
+            unchecked.append((choice, state, float(reward), bool(terminated)))
             if terminated or truncated or not 0 <= state < n_states:
-                break
-        return start, max(taken, 1)
+                return
 
-    def check(self) -> None:
-        if self.seen:
-            outcomes = self.model.match(*map(np.array, zip(*self.seen, strict=True)))
+    def check() -> None:
+        if unchecked:
+            columns = list(map(np.array, zip(*unchecked, strict=True)))
+            outcomes = model.match(*columns)
             if outcomes.min() < 0:
-                raise self.model.mismatch(_LEFT, *self.seen[outcomes.argmin()])
-            self.seen.clear()
+                error = model.mismatch(_LEFT, *unchecked[outcomes.argmin()])
+                raise ModelMismatchError(f"{error} A shield for it would not be sound. {remedy}")
+            checked.append(np.array([columns[0], outcomes]))
+            unchecked.clear()
 
-    def state(self, observation: Any) -> int:
-        return as_state(observation if self.read_state is None else self.read_state(observation))
-
-    def actions(self, state: int) -> list[int]:
-        if state not in self.enabled:
-            self.enabled[state] = self.model.dynamics.enabled_in(state)
-        return self.enabled[state]
+    episodes = zip(cycle(seeds), cycle(_EPISODE_LIMITS))
+    with progress.stage("Probing the simulator", steps) as advance:
+        try:
+            while steps > 0:
+                (seed, limit), before = next(episodes), len(unchecked)
+                play(seed, min(limit, steps))
+                steps -= (taken := max(len(unchecked) - before, 1))
+                advance(taken)
+                if len(unchecked) >= _STEPS_BETWEEN_CHECKS:
+                    check()
+        finally:
+            check()  # After an error too: an earlier step outside the model would be its cause.
+    choices, outcomes = np.concatenate(checked, axis=1)
+    return np.array(starts, np.int64), choices, outcomes

@@ -41,7 +41,7 @@ def test_env_and_env_arg(folder):
         (LAKE_YAML, ["--env-arg", "slippery=1"], 2, "unexpected keyword argument 'slippery'"),
         (LAKE_YAML, ["--env-arg", "slippery"], 2, "KEY=VALUE"),
         (LAKE_YAML, ["--env-arg", "success_rate=1.2"], 2, "not negative"),
-        (LAKE_YAML, ["-o", "lake.yaml"], 2, "overwrite a source file"),
+        (LAKE_YAML, ["-o", "lake.yaml"], 2, "overwrite a file of another kind"),
         (LAKE_YAML, ["-o", "lake.h5/x.h5"], 2, "cannot write"),
         (LAKE_YAML, ["other/lake.yml"], 2, "both be written"),
         ("", [], 2, "the spec is empty"),

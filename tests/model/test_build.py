@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from shieldc import SpecError, synthesize
-from shieldc_runtime import Dynamics, LosingStateError, ModelMismatchError
+from shieldc_runtime import Dynamics, LosingStateError, ModelMismatchError, PreemptiveLTLShield
 from tests.helpers import SimulatorEnv, TableEnv, avoiding, lake_spec, moves, never, solved
 
 LINE = moves([[0], [1]], [[1], [2]], [[2], [2]])
@@ -169,3 +169,27 @@ def test_each_spec_gets_the_modules_beside_it_as_they_are_now(tmp_path):
         (tmp_path / name / "spec.yaml").write_text(spec)
         shield = solved(tmp_path / name / "spec.yaml", TableEnv(LINE))
         assert shield.safe_actions[0, 1] == (state == 2)
+
+
+class MovingHazard(TableEnv):
+    """The table stays, and each reset moves the hazard."""
+
+    desc = ("..H",)
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.desc = (["..H", ".H."][self.np_random.integers(2)],)
+        return result
+
+    def labels(self, state):
+        return ["bad"] * (self.desc[0][state] == "H")
+
+
+@pytest.mark.parametrize("keys", [{"label_fn": "env.labels"}, {"labels": {"bad": {"tiles": "H"}}}])
+def test_labels_that_change_at_reset_are_refused(keys):
+    spec = {"dfa": never("bad"), **keys}
+    with pytest.raises(ModelMismatchError, match="depend on the state alone"):
+        synthesize(spec, MovingHazard(LINE))
+    env = PreemptiveLTLShield(MovingHazard(LINE), solved(spec, MovingHazard(LINE)))
+    with pytest.raises(ModelMismatchError, match="tile of state 1"):
+        [env.reset(seed=seed) for seed in range(9)]

@@ -82,8 +82,8 @@ def test_the_slippery_lake_is_refused_with_the_evidence():
         lambda env: env.np_random.integers(10_000) == 0,
         lambda env: env.legacy.random() < 1e-6,
         lambda env: env.python.random() < 1e-6,
-        lambda env: random.random() < 0.3,
-        lambda env: np.random.random() < 0.3,  # noqa: NPY002
+        lambda env: random.random() < 1e-6,
+        lambda env: np.random.random() < 1e-6,  # noqa: NPY002
         lambda env: env.action_space.sample() == 0,
     ],
 )
@@ -190,3 +190,30 @@ def test_jobs_give_the_same_bytes_and_every_command_works(folder):
         ["export", "-o", "torus.umb"],
     ):
         assert cli(*arguments, "1.h5").exit_code == 0
+
+
+def test_a_layout_that_the_key_hides_is_caught_on_seeds_that_were_not_searched():
+    def hazard(env):
+        return ["pit"] * (env.cell == 4 - env.layout)
+
+    with pytest.raises(ModelMismatchError, match="hides state"):
+        synthesize(corridor_spec(label_fn=hazard), Corridor(starts=2))
+
+
+def test_attach_compares_the_map_that_labels_were_read_from():
+    def make(*desc):
+        return gym.make("FrozenLake-v1", desc=desc, is_slippery=False)
+
+    spec = corridor_spec(label_fn=lambda env: ["pit"] * bool(env.desc.flat[env.s] == b"H"))
+    with pytest.raises(ModelMismatchError, match="tile of state 1"):
+        PreemptiveLTLShield(make("SH", "GF"), synthesize(spec, make("SG", "HF")))
+
+
+def test_a_transition_label_function_cannot_misread_the_searchs_numbers():
+    spec = corridor_spec(key_fn="env.key")
+    waiting = solved(
+        spec | {"transition_label_fn": lambda s, a, t, r, e: ["pit"] * (r < 0)}, Corridor()
+    )
+    assert waiting.start(0).mask().tolist() == [True, True, False]
+    with pytest.raises(SpecError, match="order of its own"):
+        solved(spec | {"transition_label_fn": lambda s, a, t, r, e: ["pit"] * (t == 2)}, Corridor())

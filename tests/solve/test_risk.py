@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from shieldc import SpecError, diff, summarize, synthesize, verify
+from shieldc import SpecError, diff, simulate, summarize, synthesize, verify
 from shieldc.solve import risk
 from shieldc_runtime import (
     Dynamics,
@@ -21,7 +21,7 @@ from shieldc_runtime import (
     VectorShield,
     load,
 )
-from tests.helpers import SPECS, TableEnv, avoiding, cli, lake_spec, moves, solved
+from tests.helpers import SPECS, SimulatorEnv, TableEnv, avoiding, cli, lake_spec, moves, solved
 from tests.oracles import games
 from tests.runtime.trajectories import assert_same_trajectories
 
@@ -274,3 +274,34 @@ def test_every_command_understands_them(folder):
 def test_mistakes(keys, message):
     with pytest.raises(SpecError, match=message):
         solved(avoiding(1) | keys, TableEnv(LEAKY))
+
+
+def test_a_wrapper_that_changes_actions_needs_a_model_of_its_own():
+    sticky = gym.wrappers.StickyAction(gym.make("FrozenLake-v1"), 0.9)
+    with pytest.raises(SpecError, match="StickyAction changes actions"):
+        solved(lake_spec() | {"risk": 0.2}, sticky)
+
+
+def test_a_simulator_with_other_probabilities_fails_the_probe_and_simulate():
+    def leaking(p):
+        return [[[(1 - p, 2, 0, True), (p, 1, 0, True)]], *moves([[1]], [[2]])]
+
+    spec = avoiding(1, risk=0.02, model=lambda env: leaking(0.01))
+    shield = synthesize(spec, SimulatorEnv(leaking(0.01)))
+    assert simulate(shield, spec, SimulatorEnv(leaking(0.01))).ok
+    assert not simulate(shield, spec, SimulatorEnv(leaking(0.3))).ok
+    with pytest.raises(ModelMismatchError, match="does not follow the model's probabilities"):
+        synthesize(spec, SimulatorEnv(leaking(0.03)))
+
+
+@given(games(2))
+def test_a_true_model_passes_the_test_of_frequencies(game):
+    synthesize(game.spec(risk=0.5), game.env(), allow_losing_starts=True, probe_steps=500)
+
+
+def test_an_ending_that_the_model_does_not_declare_only_stops_play():
+    ring = Dynamics(2, 1, [0, 1, 2], [1, 0], [1, 1])
+    spec = {"labels": {"a": {"states": 1}}, "ltl": "G(a -> X !a)", "risk": 0, "initial": 0}
+    episode = solved(spec | {"model": lambda env: ring}, SimulatorEnv([[[]]] * 2)).start(0)
+    episode.advance(0, 1, terminated=True)
+    assert (episode.over, episode.violated) == (True, False)

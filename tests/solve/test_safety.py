@@ -65,6 +65,7 @@ def test_warns_when_no_ending_is_in_reach(either_kernel):
 def test_warns_when_nothing_is_blocked():
     shield = solved(lake_spec({"dfa": never("hole & goal")}))
     assert "nothing is blocked" in summarize(shield).warnings[0]
+    assert "nothing is blocked" in summarize(solved(lake_spec({"ltl": "!hole"}))).warnings[0]
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -102,7 +102,7 @@ class RiskLanes(Lanes):
         prices = self._prices[lanes][np.arange(len(actions)), actions]
         self.allowances[lanes] = risk.paid(self.allowances[lanes], prices)
         self.violated[lanes] = violated = np.where(
-            terminated,
+            self.shield.model.absorbs(states, terminated),
             ~monitor.safe_endings[before, self.letters[lanes]],
             monitor.accepting[self.automaton_states[lanes]],
         )

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import DTypeLike
 
 from shieldc_runtime import attach, observations
-from shieldc_runtime.binding import layers
+from shieldc_runtime.effects import layers
 from shieldc_runtime.episode import as_action, as_state, unsafe_action
 from shieldc_runtime.errors import ArgumentError, ResetNeededError, UnsafeActionError
 from shieldc_runtime.keys import KeyFn
@@ -44,7 +44,7 @@ class VectorShield(VectorWrapper):
         key_fn: KeyFn | None = None,
         label_fn: LabelFn | None = None,
         check_model: bool = True,
-        mask_dtype: DTypeLike = bool,
+        mask_dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(envs)
         if mode not in ("preemptive", "postposed"):
@@ -80,7 +80,7 @@ class VectorShield(VectorWrapper):
             single = observations.observation_space(self._mode, self.shield, original)
             self.single_observation_space = single
             self.observation_space = batch_space(single, self.num_envs)
-        self._mask_dtype = np.dtype(mask_dtype)
+        self._mask_dtype = np.dtype(bool if mask_dtype is None else mask_dtype)
         self._lanes = (Lanes if self.shield.risk is None else RiskLanes)(self.shield, self.num_envs)
         self._row_starts = np.arange(self.num_envs) * self.shield.n_actions
         self._unknown = np.ones(self.num_envs, bool)  # lanes whose state has been lost

@@ -1,6 +1,8 @@
 """The random generators that copies of a simulator are given, so that their draws can be varied."""
 
 import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -31,9 +33,23 @@ class Chance:
             (self._python.getstate(), random.getstate(), in_spaces),
         )
 
-    def set(self, state: Any) -> None:
-        self._bits.state, python_state = state
-        self._python.setstate(python_state)
+    @contextmanager
+    def varying(self) -> Iterator[Callable[[Any], None]]:
+        """Gives a function that sets every generator. The process's own are restored afterwards."""
+
+        def set_all(variation: Any) -> None:
+            numpy_state, python_state = variation
+            self._bits.state = numpy_state
+            self._python.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
+            random.setstate(python_state)
+
+        before = np.random.get_state(), random.getstate()  # noqa: NPY002
+        try:
+            yield set_all
+        finally:
+            np.random.set_state(before[0])  # noqa: NPY002
+            random.setstate(before[1])
 
 
 @cache

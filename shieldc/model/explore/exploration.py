@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from shieldc.model import user_code
 from shieldc.model.classes import Classes, LabelClasses
 from shieldc.model.environment import Subject, is_method
 from shieldc.model.explore.chance import Chance
-from shieldc.model.explore.search import Search, labels_differ
+from shieldc.model.explore.search import HIDES_STATE, Search, labels_differ
 from shieldc.model.explore.simulator import Simulator, shown
 from shieldc.model.explore.snapshots import Snapshots
 from shieldc.model.explore.workers import Workers
@@ -36,6 +37,7 @@ class Exploration:
     starts: Array
     keys: tuple[str, ...] | None  # None where a state's number is its observation
     notes: dict[str, int]
+    seeds: list[int]  # for the probe
     _env: Any
     _simulator: Simulator
     _search: Search
@@ -47,7 +49,8 @@ class Exploration:
         found = self._search.numbers.get(arrival.key)
         if found is None:
             raise ModelMismatchError(
-                f"play reached the key {shown(arrival.key)}; the search did not."
+                f"play reached the key {shown(arrival.key)}, which the search did not, so some key "
+                f"hides state. {HIDES_STATE}"
             )
         if arrival.labels != self._search.labels[found]:
             raise ModelMismatchError(labels_differ(arrival, self._search.labels[found]))
@@ -71,9 +74,14 @@ def explore(subject: Subject, options: schema.Explore, workers: Workers) -> Expl
         modules = user_code.local_modules(subject.spec.folder, Path.cwd())
         with workers.expanding(simulator, modules) as expand_all:
             search.run(expand_all)
-        further = range(options.resets, options.resets + _FURTHER_RESETS)
-        starts = (simulator.read(env, env.reset(seed=seed)[0]).key for seed in further)
-        unexplored = sum(search.numbers.get(key) not in search.rows for key in starts)
+        # The runtime accepts any seed whose start is known, so the probe tries such seeds too.
+        accepted = [
+            seed
+            for seed in range(options.resets, options.resets + _FURTHER_RESETS)
+            if search.numbers.get(simulator.read(env, env.reset(seed=seed)[0]).key) in search.rows
+        ]
+        pairs = zip_longest(range(options.resets), accepted)
+        seeds = [seed for pair in pairs for seed in pair if seed is not None]
 
         size = discrete_size(env.observation_space) if options.key_fn is None else None
         if size is not None and size <= _MAX_OBSERVATIONS:
@@ -90,10 +98,10 @@ def explore(subject: Subject, options: schema.Explore, workers: Workers) -> Expl
         "states": len(search.keys),
         "resets": options.resets,
         "further_resets": _FURTHER_RESETS,
-        "further_resets_unexplored": unexplored,
+        "further_resets_unexplored": _FURTHER_RESETS - len(accepted),
     }
     return Exploration(
-        dynamics, Classes(*classify(labels)), states[search.starts], keys, notes,
+        dynamics, Classes(*classify(labels)), states[search.starts], keys, notes, seeds,
         env, simulator, search, states,
     )  # fmt: skip
 

@@ -54,7 +54,7 @@ class Search:
             self.keys.append(arrival.key)
             self.labels.append(self._label_sets.setdefault(arrival.labels, arrival.labels))
         elif self.labels[state] != arrival.labels:
-            raise ModelError(f"{labels_differ(arrival, self.labels[state])} {HIDES_STATE}")
+            raise ModelError(labels_differ(arrival, self.labels[state]))
         return state
 
     def _queue(self, state: int, snapshot: bytes, action: int | None) -> None:
@@ -93,5 +93,5 @@ class Search:
 def labels_differ(arrival: Arrival, known: frozenset[str]) -> str:
     return (
         f"the key {shown(arrival.key)} hides state: it has had the labels {sorted(known)}, "
-        f"and the labels {sorted(arrival.labels)}."
+        f"and the labels {sorted(arrival.labels)}. {HIDES_STATE}"
     )

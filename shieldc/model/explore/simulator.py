@@ -1,6 +1,7 @@
 """Expand states of a simulator under every action. This is what runs in the workers."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 from shieldc.model.explore.chance import Chance, variations
@@ -89,9 +90,11 @@ def expand(simulator: Simulator, visits: list[Visit]) -> list[Expansion]:
             expansion.onward.append(None if arrival.terminated else (ahead, step(env, ahead)))
         # A simulator may draw numbers without being random. Other draws tell.
         if chance.fingerprint() != drawn:
-            for variation in variations():
-                for action, arrival in enumerate(expansion.arrivals):
-                    chance.set(variation)
+            with chance.varying() as vary:
+                for variation, (action, arrival) in product(
+                    variations(), enumerate(expansion.arrivals)
+                ):
+                    vary(variation)
                     if (other := step(snapshots.restore(snapshot), action)) != arrival:
                         evidence = f"action {action} leads to {arrival}, or to {other}"
                         raise _random(f"from key {shown(key)}, {evidence}")
