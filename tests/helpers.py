@@ -9,7 +9,7 @@ import gymnasium as gym
 from typer.testing import CliRunner
 
 from shieldc import synthesize
-from shieldc.cli import app
+from shieldc.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 SPECS = ROOT / "specs"

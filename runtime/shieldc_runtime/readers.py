@@ -3,7 +3,8 @@
 import struct
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, product, repeat
+from itertools import chain, product, repeat, starmap
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from shieldc_runtime.errors import ModelError
 from shieldc_runtime.records import Array
 
 _P_FORM = "P[state][action] must be a list of (probability, next state, reward, terminated)"
+# An entry of P, packed as C lays it out, and the same as NumPy reads it.
+_FIELDS = {"probabilities": "f8", "targets": "i8", "rewards": "f8", "terminated": "?"}
+_ENTRY, _ENTRY_TYPE = struct.Struct("dqd?0d"), np.dtype(list(_FIELDS.items()), align=True)
+_CHOICES_AT_ONCE = 1024  # so that their objects are still in the cache for the second pass
 _SCAN_ENTRIES = 1 << 19
 
 
@@ -42,24 +47,23 @@ def read_p(table: Any, n_states: int | None, n_actions: int) -> Dynamics:
     try:
         states = _in_order(table, n_states, "state", n_actions)
         actions = list(range(n_actions))
-        lengths, blocks = [], []
-        step = max(1, 4096 // n_actions)
+        lengths, packed = [], bytearray()
+        step = max(1, _CHOICES_AT_ONCE // n_actions)
         for first in range(0, len(states), step):
             choices: list[Any] = []
             for by_action in states[first : first + step]:
-                if type(by_action) is dict and list(by_action) == actions:
+                if type(by_action) is dict and [*by_action] == actions:
                     choices += by_action.values()
                 else:
                     choices += _in_order(by_action, n_actions, "action")
             lengths.append(_lengths(choices))
-            blocks.append(_entries(list(chain.from_iterable(choices))))
+            packed += _packed(choices, first * n_actions, n_actions)
     except ModelError:
         raise
-    except (TypeError, ValueError, struct.error) as error:
+    except (TypeError, ValueError) as error:
         raise ModelError(f"{_P_FORM} ({error}).") from error
-    probabilities, targets, rewards, terminated = np.concatenate(blocks).T
-    indptr = rows.indptr_of(np.concatenate(lengths))
-    return Dynamics(len(states), n_actions, indptr, targets, probabilities, rewards, terminated)
+    entries, indptr = np.frombuffer(packed, _ENTRY_TYPE), rows.indptr_of(np.concatenate(lengths))
+    return Dynamics(len(states), n_actions, indptr, **{name: entries[name] for name in _FIELDS})
 
 
 def read_successors(
@@ -70,8 +74,7 @@ def read_successors(
         lists = _in_order(successors, n_states, "state", n_actions)
         widths = _lengths(lists)
         listed = np.array(list(chain.from_iterable(lists)))
-        choices = product(range(len(lists)), range(n_actions))
-        vectors = list(map(probabilities.get, choices, repeat(())))
+        vectors = _by_choice(probabilities, len(lists), n_actions)
         lengths = _lengths(vectors)
         chances = _joined(vectors, int(lengths.sum()))
     except ModelError:
@@ -140,6 +143,8 @@ def read_tiles(env: Any, n_states: int) -> Array | None:
 def _in_order(table: Any, size: int | None, noun: str, n_actions: int = 1) -> list[Any]:
     """The values of a mapping or sequence over `0..size-1`, with `()` where there is none."""
     if not isinstance(table, Mapping):
+        if size in (None, len(table)):
+            return list(table)
         table = dict(enumerate(table))
     if size is None:
         size = int(max(table, default=-1)) + 1
@@ -152,21 +157,33 @@ def _in_order(table: Any, size: int | None, noun: str, n_actions: int = 1) -> li
     return values
 
 
+def _by_choice(table: Any, n_states: int, n_actions: int) -> list[Any]:
+    choices = range(n_states), range(n_actions)
+    # Walking a large dictionary is several times faster than looking up each of its keys.
+    if len(table) == n_states * n_actions and all(map(eq, table, product(*choices))):
+        return list(table.values())
+    return list(map(table.get, product(*choices), repeat(())))
+
+
 def _lengths(items: Sequence[Any]) -> Array:
     return np.fromiter(map(len, items), np.int64, len(items))
 
 
-def _entries(entries: list[Any]) -> Array:
-    if set(map(len, entries)) - {4}:
-        raise ModelError(f"{_P_FORM}, but one entry is {next(e for e in entries if len(e) != 4)}.")
-    return _floats(entries, 4 * len(entries)).reshape(-1, 4)
-
-
-def _floats(vectors: Sequence[Any], size: int) -> Array:
-    return np.frombuffer(struct.pack(f"{size}d", *chain.from_iterable(vectors)))
+def _packed(choices: list[Any], first_choice: int, n_actions: int) -> bytes:
+    try:
+        return b"".join(starmap(_ENTRY.pack, chain.from_iterable(choices)))
+    except (TypeError, struct.error):
+        for choice, entries in enumerate(choices, first_choice):
+            for entry in entries:
+                try:
+                    _ENTRY.pack(*entry)
+                except (TypeError, struct.error):
+                    where = "P[{}][{}]".format(*divmod(choice, n_actions))
+                    raise ModelError(f"{_P_FORM}, but {where} has {entry!r}.") from None
+        raise
 
 
 def _joined(vectors: list[Any], size: int) -> Array:
     if isinstance(next((vector for vector in vectors if len(vector)), None), np.ndarray):
         return np.concatenate(vectors)
-    return _floats(vectors, size)
+    return np.frombuffer(struct.pack(f"{size}d", *chain.from_iterable(vectors)))

@@ -1,7 +1,8 @@
 """Ways for a postposed shield to choose a safe action in place of an unsafe one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
+from math import inf, isfinite
 from operator import index
 from random import Random
 
@@ -19,12 +20,14 @@ Replacement = Callable[[int, int, Array], int]
 
 def random_safe(seed: int | None = None) -> Replacement:
     """Choose uniformly among the safe actions, with a generator of its own."""
-    return _RandomSafe(Random(None if seed is None else index(seed)))
+    return partial(_random_safe, Random(None if seed is None else index(seed)))
 
 
 def highest_score(score_fn: Callable[[int], ArrayLike]) -> Replacement:
     """Choose the safe action that `score_fn(product_state)` scores highest; ties go low."""
-    return _HighestScore(score_fn)
+    if not callable(score_fn):
+        raise ArgumentError(f"score_fn must be a function of the product state, not {score_fn!r}.")
+    return partial(_highest_score, score_fn)
 
 
 def check_replacement(replacement: object) -> None:
@@ -48,27 +51,25 @@ def replace_action(
     return action
 
 
-@dataclass
-class _RandomSafe:
-    generator: Random
-
-    def __call__(self, product_state: int, proposed: int, mask: Array) -> int:
-        safe = mask.nonzero()[0]
-        action: int = safe.item(int(self.generator.random() * len(safe)))
-        return action
+def _random_safe(generator: Random, product_state: int, proposed: int, mask: Array) -> int:
+    safe = mask.nonzero()[0]
+    action: int = safe.item(int(generator.random() * len(safe)))
+    return action
 
 
-@dataclass
-class _HighestScore:
-    score_fn: Callable[[int], ArrayLike]
-
-    def __call__(self, product_state: int, proposed: int, mask: Array) -> int:
-        scores = np.asarray(self.score_fn(product_state), float)
-        if scores.shape != mask.shape:
-            raise ArgumentError(
-                f"score_fn must give one score per action, shape {mask.shape}, not {scores.shape}."
-            )
-        safe = mask.nonzero()[0]
-        if not np.isfinite(scores[safe]).all():
-            raise ArgumentError(f"Scores of safe actions must be finite, but they are {scores}.")
-        return int(safe[scores[safe].argmax()])
+def _highest_score(
+    score_fn: Callable[[int], ArrayLike], product_state: int, proposed: int, mask: Array
+) -> int:
+    scores = np.asarray(score_fn(product_state), float)
+    if scores.shape != mask.shape:
+        raise ArgumentError(
+            f"score_fn must give one score per action, shape {mask.shape}, not {scores.shape}."
+        )
+    # For the few actions that there usually are, a loop beats array operations.
+    best, top, values = -1, -inf, scores.tolist()
+    for action in mask.nonzero()[0].tolist():
+        if not isfinite(values[action]):
+            raise ArgumentError(f"Scores of safe actions must be finite, not {scores}.")
+        if values[action] > top:
+            best, top = action, values[action]
+    return best

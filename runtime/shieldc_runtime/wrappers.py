@@ -1,6 +1,7 @@
 """Gymnasium wrappers that enforce a shield."""
 
 import os
+from operator import index
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -17,6 +18,8 @@ from shieldc_runtime.records import Array
 from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
 from shieldc_runtime.risk import RiskEpisode
 from shieldc_runtime.shield import Path, Shield, as_shield
+
+_INT64 = np.int64
 
 Info = dict[str, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, Info]
@@ -120,6 +123,8 @@ class _EnforcedEnv(MonitoredEnv):
         episode = self._episode
         if episode is None:
             raise ResetNeededError
+        if type(action) is _INT64:  # what most learners give, and worth a short cut
+            action = index(action)
         if type(action) is not int or not 0 <= action < self._n_actions:
             action = as_action(action, self._n_actions)
         executed = action if episode.allowed[action] else self._intervene(episode, action)

@@ -1,39 +1,15 @@
 """The `shieldc` command: a thin layer over the Python API."""
 
-from typing import Annotated
-
-import typer
-
-import shieldc
-from shieldc.cli.review import diff, explain, export, inspect, plot, simulate, verify
-from shieldc.cli.synth import synth
-
-app = typer.Typer(
-    help="Compile safety shields for reinforcement learning.\n\n"
-    "Exit codes: 0 yes, 1 no, 2 bad input.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (synth, verify, inspect, explain, simulate, diff, plot, export):
-    app.command()(command)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"shieldc {shieldc.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+import gc
 
 
 def main() -> None:
-    app(prog_name="shieldc")
+    # Imports and transition tables make many objects that live on, and searching them for
+    # cycles again and again would take much of the run.
+    gc.set_threshold(200_000, 20, 20)
+    from shieldc.cli.app import app
+
+    try:
+        app(prog_name="shieldc")
+    finally:
+        gc.freeze()

@@ -67,7 +67,7 @@ def build_model(subject: Subject, jobs: int, scheduler: str | None) -> Draft:
 
 
 def start_set(states: Array) -> Array:
-    return np.unique(states).astype(np.int32)
+    return np.flatnonzero(np.bincount(states)).astype(np.int32)
 
 
 def _refuse_numbered_states(subject: Subject) -> None:

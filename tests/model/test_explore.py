@@ -96,7 +96,8 @@ def test_the_first_two_variations_are_extreme():
     chance = Chance([])
     for variation, extreme in zip(variations(), (0, 1), strict=False):
         for generator in chance.generators:
-            chance.set(variation)
+            with chance.varying() as vary:
+                vary(variation)
             assert 0 < abs(generator.random() - extreme) < 1e-7
 
 

@@ -160,7 +160,7 @@ def test_what_is_not_hdf5(path):
         load(path)
 
 
-SYNTH = "from shieldc.cli import app; app(['synth', sys.argv[1], '-o', sys.argv[2]])"
+SYNTH = "from shieldc.cli.app import app; app(['synth', sys.argv[1], '-o', sys.argv[2]])"
 
 
 def test_a_kill_while_writing_leaves_the_old_artifact(lake_file):

@@ -99,9 +99,8 @@ def test_the_three_readers_agree(vector):
         ([(1, 0, np.inf, False)], "rewards must be finite"),
         ([(1, 1, 0, False)], "states, 0 to 0"),
         ([(1, -1, 0, False)], "states, 0 to 0"),
-        ([(1, 0.5, 0, False)], "one is 0.5"),
-        ([(1, 0, 0, 2)], "true or false"),
-        ([(1, 0, 0)], r"one entry is \(1, 0, 0\)"),
+        ([(1, 0.5, 0, False)], r"has \(1, 0.5, 0, False\)"),
+        ([(1, 0, 0)], r"P\[0\]\[0\] has \(1, 0, 0\)"),
         ([(1, "0", 0, False)], "must be a list of"),
         ((1, 0, 0, False), "must be a list of"),
     ],
@@ -120,6 +119,8 @@ def test_bad_tables(row, message):
         ((0, 1, [0], []), "positive integer"),
         ((2**30, 4, [0], []), "over the limit"),
         ((1, 1, [0, 1], [[0]]), "flat array"),
+        ((1, 1, [0, 1], [0.5]), "one is 0.5"),
+        ((1, 1, [0, 1], [0], None, None, [2]), "true or false"),
     ],
 )
 def test_bad_arrays(arguments, message):
