@@ -19,6 +19,7 @@ from shieldc.solve.game import Game
 from shieldc.solve.open_game import open_states
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import LosingStateError, Shield
+from shieldc_runtime.model import Model
 from shieldc_runtime.monitor import Monitor
 
 
@@ -80,6 +81,12 @@ def pose_game(
     model = draft.model
     with progress.stage("Compiling the monitor"):
         monitor = spec.monitor(model.labelling)
+    _check_solvable(spec, model, monitor)
+    spec.problems.raise_any()
+    return replace(draft, model=confirm_model(subject, draft, probe_steps)), monitor
+
+
+def _check_solvable(spec: Spec, model: Model, monitor: Monitor) -> None:
     sizes = monitor.n_states, model.dynamics.n_states, model.dynamics.n_actions
     if sizes[0] * sizes[1] * sizes[2] > limits.TABLE_ENTRIES:
         spec.problems.add(
@@ -97,8 +104,6 @@ def pose_game(
             f"{layers:,} x {sizes[0] * sizes[1]:,} bounds (steps x product states) are over the "
             f"limit of {limits.RISK_BOUNDS:,}. Use a shorter horizon, or a coarser model.",
         )
-    spec.problems.raise_any()
-    return replace(draft, model=confirm_model(subject, draft, probe_steps)), monitor
 
 
 def _with_risk(shield: Shield, spec: Spec) -> Shield:

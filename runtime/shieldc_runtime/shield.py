@@ -110,6 +110,20 @@ class Shield(Record):
         )
 
 
+class Shielded:
+    """A wrapper that shows its shield's tables."""
+
+    shield: Shield
+
+    @property
+    def winning_region(self) -> Array:
+        return self.shield.winning_region
+
+    @property
+    def safe_actions(self) -> Array:
+        return self.shield.safe_actions
+
+
 def load(path: Path, digest: str | None = None) -> Shield:
     """Read and check an artifact. With `digest`, refuse any shield but that one."""
     datasets, hashes = artifact.read(path)

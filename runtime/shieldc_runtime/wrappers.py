@@ -17,7 +17,7 @@ from shieldc_runtime.observations import ObservationMode, StateFn, observe
 from shieldc_runtime.records import Array
 from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
 from shieldc_runtime.risk import RiskEpisode
-from shieldc_runtime.shield import Path, Shield, as_shield
+from shieldc_runtime.shield import Path, Shield, Shielded, as_shield
 
 _INT64 = np.int64
 
@@ -25,7 +25,7 @@ Info = dict[str, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, Info]
 
 
-class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs, Shielded):
     """An environment with a shield attached: what enforcing and watching have in common."""
 
     def __init__(
@@ -68,14 +68,6 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         self._n_actions = self.shield.n_actions
         self._label_sets = self.shield.model.labelling.sets
         self._episode: Episode | None = None
-
-    @property
-    def winning_region(self) -> Array:
-        return self.shield.winning_region
-
-    @property
-    def safe_actions(self) -> Array:
-        return self.shield.safe_actions
 
     @property
     def episode(self) -> Episode:

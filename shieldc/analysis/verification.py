@@ -135,7 +135,7 @@ def _not_inductive(
     mass, terms = np.bincount(choice, weights, n_choices), np.bincount(choice, minlength=n_choices)
     scale = (1 - 1e-15 * (terms + 8)) / np.where(terms, mass, 1)  # less what these sums round off
     fails = np.zeros(here.stop - here.start, bool)
-    for now, later in zip(bounds[1:], bounds, strict=False) if shield.horizon else [(*bounds,) * 2]:
+    for now, later in zip(bounds[1:] if shield.horizon else bounds, bounds, strict=False):
         values = later.take(after)
         values[ends] = ~ends_safely
         expected = np.where(terms, np.bincount(choice, weights * values, n_choices) * scale, 1)

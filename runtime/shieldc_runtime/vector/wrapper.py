@@ -11,21 +11,24 @@ from numpy.typing import DTypeLike
 
 from shieldc_runtime import attach, observations
 from shieldc_runtime.effects import layers
-from shieldc_runtime.episode import as_action, as_state, unsafe_action
-from shieldc_runtime.errors import ArgumentError, ResetNeededError, UnsafeActionError
+from shieldc_runtime.episode import as_state
+from shieldc_runtime.errors import ArgumentError, ResetNeededError
 from shieldc_runtime.keys import KeyFn
 from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
 from shieldc_runtime.records import Array
-from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.replacements import Replacement
 from shieldc_runtime.risk import risks
-from shieldc_runtime.shield import Path, Shield, as_shield
+from shieldc_runtime.shield import Path, Shield, Shielded, as_shield
+from shieldc_runtime.vector.actions import Gate
 from shieldc_runtime.vector.attach import check_lanes
 from shieldc_runtime.vector.infos import Infos, extended, merged, restricted
-from shieldc_runtime.vector.lanes import Lanes, RiskLanes, Selection, in_lane
+from shieldc_runtime.vector.lanes import Lanes, RiskLanes, Selection
+
+Step = tuple[Any, Array, Array, Array, Infos]
 
 
-class VectorShield(VectorWrapper):
+class VectorShield(VectorWrapper, Shielded):
     """The rules of the single wrappers, over all lanes at once, in any autoreset mode.
 
     `replacement` may be a list, one for each lane. The other arguments are those of
@@ -47,13 +50,11 @@ class VectorShield(VectorWrapper):
         mask_dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(envs)
-        if mode not in ("preemptive", "postposed"):
-            raise ArgumentError(f"mode must be 'preemptive' or 'postposed', not {mode!r}.")
         if any(type(layer).__name__ == "DictInfoToList" for layer in layers(envs)):
             raise ArgumentError("Put DictInfoToList outside the shield.")
         self.shield = as_shield(shield)
-        self._postposed = mode == "postposed"
-        self._replacements = self._one_for_each_lane(replacement)
+        self._lanes = (Lanes if self.shield.risk is None else RiskLanes)(self.shield, self.num_envs)
+        self._gate = Gate(self._lanes, mode, replacement)
         # The lanes' class shares `metadata` among all vector environments, so it comes second.
         declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._autoreset = AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
@@ -81,18 +82,8 @@ class VectorShield(VectorWrapper):
             self.single_observation_space = single
             self.observation_space = batch_space(single, self.num_envs)
         self._mask_dtype = np.dtype(bool if mask_dtype is None else mask_dtype)
-        self._lanes = (Lanes if self.shield.risk is None else RiskLanes)(self.shield, self.num_envs)
-        self._row_starts = np.arange(self.num_envs) * self.shield.n_actions
         self._unknown = np.ones(self.num_envs, bool)  # lanes whose state has been lost
         self._ended = np.zeros(self.num_envs, bool)
-
-    @property
-    def winning_region(self) -> Array:
-        return self.shield.winning_region
-
-    @property
-    def safe_actions(self) -> Array:
-        return self.shield.safe_actions
 
     def action_masks(self) -> Array:
         """bool[num_envs, A], fresh. A lane whose next action will be ignored allows everything."""
@@ -114,31 +105,23 @@ class VectorShield(VectorWrapper):
         none = np.full(self.num_envs, -1)
         return self._observe(observation), self._report(infos, chosen, none, none)
 
-    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, Infos]:
+    def step(self, actions: Any) -> Step:
         lanes, ended = self._lanes, self._ended
         if self._unknown.any():
             raise ResetNeededError
-        if self._autoreset is AutoresetMode.DISABLED and ended.any():
+        if (any_ended := ended.any()) and self._autoreset is AutoresetMode.DISABLED:
             raise ResetNeededError(f"Lane {ended.argmax()} has ended. Reset it with reset_mask.")
-        any_ended = ended.any()
         moving: Selection = np.flatnonzero(~ended) if any_ended else slice(None)
-        proposed = self._as_actions(actions)
-        executed = self._vet(proposed)
+        proposed = self._gate.proposals(actions, ended)
+        executed = self._gate.executed(proposed, ended)
         self._unknown[:] = True  # If anything below raises, the states are no longer known.
 
-        cut_short = ended & lanes.cut_short
         sent = np.maximum(executed, 0)
-        if any_cut_short := any_ended and cut_short.any():
-            # The vector environment will step these lanes, so each gets a spare episode, in which
-            # to take its safest action.
-            self._start(np.flatnonzero(cut_short), self._reset_lanes(cut_short)[0])
-            sent[cut_short] = risks(self.shield, lanes.product_states[cut_short], 1).argmin(axis=1)
-        observation, rewards, terminated, truncated, infos = self.env.step(sent)
-        if any_cut_short:
-            observation, fresh = self._reset_lanes(cut_short)
-            infos = merged(restricted(infos, ~cut_short), fresh)
-            rewards = np.where(cut_short, 0, rewards)
-            terminated, truncated = terminated & ~cut_short, truncated & ~cut_short
+        if any_ended and lanes.cut_short.any():
+            result = self._step_and_reset(sent, lanes.cut_short.copy())
+        else:
+            result = self.env.step(sent)
+        observation, rewards, terminated, truncated, infos = result
 
         same_step = self._autoreset is AutoresetMode.SAME_STEP
         done = terminated | truncated
@@ -160,6 +143,25 @@ class VectorShield(VectorWrapper):
         self._unknown[:] = False
         infos = self._report(infos, ~self._unknown, proposed, executed)
         return self._observe(observation), rewards, terminated, truncated, infos
+
+    def _step_and_reset(self, actions: Array, cut_short: Array) -> Step:
+        """For NEXT_STEP: reset the lanes that the shield has ended, and step the others.
+
+        A vector environment steps every lane, so those take their safest step in a spare episode.
+        """
+        self._start(np.flatnonzero(cut_short), self._reset_lanes(cut_short)[0])
+        actions[cut_short] = risks(self.shield, self._lanes.product_states[cut_short], 1).argmin(1)
+        _, rewards, terminated, truncated, infos = self.env.step(actions)
+        observation, fresh = self._reset_lanes(cut_short)
+        stepped = ~cut_short
+        infos = merged(restricted(infos, stepped), fresh)
+        return (
+            observation,
+            np.where(stepped, rewards, 0),
+            terminated & stepped,
+            truncated & stepped,
+            infos,
+        )
 
     def _restart(
         self, observation: Any, infos: Infos, reset_already: Array, proposed: Array, executed: Array
@@ -185,51 +187,6 @@ class VectorShield(VectorWrapper):
         self._start(np.flatnonzero(done), observation)
         finals = {"final_obs": final_obs, "final_info": final_info}
         return observation, infos | finals | {f"_{key}": done.copy() for key in finals}
-
-    def _one_for_each_lane(self, replacement: Any) -> list[Replacement] | None:
-        if replacement is None:
-            return None
-        if not self._postposed:
-            raise ArgumentError("A replacement needs mode='postposed'.")
-        each = replacement if isinstance(replacement, Sequence) else [replacement] * self.num_envs
-        if len(each) != self.num_envs or None in each:
-            raise ArgumentError(f"Give one replacement, or one for each of {self.num_envs} lanes.")
-        for one in each:
-            check_replacement(one)
-        return list(each)
-
-    def _as_actions(self, actions: Any) -> Array:
-        """int64[num_envs], with -1 in the lanes that ignore their action."""
-        given = np.asarray(actions)
-        if given.shape != (self.num_envs,) or given.dtype.kind not in "iu":
-            raise ArgumentError(
-                f"Actions are {self.num_envs} integers, not {given.dtype} of shape {given.shape}."
-            )
-        proposed = given.astype(np.int64)
-        invalid = proposed.view(np.uint64) >= self.shield.n_actions  # Negatives wrap round.
-        for lane in (invalid > self._ended).nonzero()[0]:
-            as_action(given[lane].item(), self.shield.n_actions)
-        proposed[self._ended] = -1
-        return proposed
-
-    def _vet(self, proposed: Array) -> Array:
-        shield, allowed, executed = self.shield, self._lanes.allowed, proposed.copy()
-        unsafe = (~(allowed.take(self._row_starts + proposed) | self._ended)).nonzero()[0]
-        if not len(unsafe):
-            return executed
-        if self._postposed and self._replacements is None:
-            executed[unsafe] = allowed.take(unsafe, axis=0).argmax(axis=1)
-            return executed
-        cases = (unsafe, self._lanes.product_states[unsafe], proposed[unsafe])
-        for lane, product, action in zip(*(case.tolist() for case in cases), strict=True):
-            try:
-                if self._replacements is None:
-                    raise unsafe_action(shield, product, action, allowed[lane])
-                replacement = self._replacements[lane]
-                executed[lane] = replace_action(replacement, shield, product, action, allowed[lane])
-            except UnsafeActionError as error:
-                raise in_lane(lane, error) from None
-        return executed
 
     def _reset_lanes(self, chosen: Array) -> tuple[Any, Infos]:
         return self.env.reset(options={"reset_mask": chosen.copy()})
