@@ -14,6 +14,7 @@ RISK_BOUNDS = 250_000_000  # (horizon + 1) x monitor states x states
 RISK_WORK = 10_000_000_000  # outcomes swept in one component, before its bound is left as it is
 RISK_SWEEPS = 200_000
 EXPLORED_STATES = 1_000_000  # by default
+EXPLORED_FLOAT_STATES = 20_000  # by default, where the key is an observation of floats
 RESETS = 1_000_000
 HORIZON = 1_000_000
 TABLE_ENTRIES = 2_000_000_000  # monitor states x states x actions

@@ -83,7 +83,7 @@ def pose_game(
         monitor = spec.monitor(model.labelling)
     _check_solvable(spec, model, monitor)
     spec.problems.raise_any()
-    return replace(draft, model=confirm_model(subject, draft, probe_steps)), monitor
+    return confirm_model(subject, draft, probe_steps), monitor
 
 
 def _check_solvable(spec: Spec, model: Model, monitor: Monitor) -> None:

@@ -60,7 +60,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str]
     except (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError) as error:
         raise ArtifactError(
             f"{path}: not an HDF5 file, or a damaged one ({error}). "
-            "Restore it, or compile it again with `shieldc synth`."
+            "`shieldc synth` compiles a spec to a shield."
         ) from error
     return datasets, hashes
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
 
 from shieldc_runtime import rows
 from shieldc_runtime.binding import Binding
@@ -40,9 +40,16 @@ def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None
 
 
 def check_environment(shield: Shield, env: Any, label_fn: LabelFn | None) -> None:
+    """`label_fn`, if given, is the caller's to compare, as it may serve many environments."""
     check_wrappers(shield, env, shield.binding.wrappers)
+    # The method is the environment's own, and none that every environment has, such as `step`.
+    name, method = shield.binding.label_method, None
+    if label_fn is None and name is not None and not hasattr(Env, name):
+        label_fn = method = getattr(env.unwrapped, name, None)
     check_tiles(shield.binding, env, labels_are_compared=label_fn is not None)
     check_table(shield.model, shield.binding, env, probabilities=shield.risk is not None)
+    if method is not None:
+        check_labels(shield, method)
 
 
 def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> None:

@@ -18,4 +18,5 @@ class Binding(Record):
     declared_labels: list[str]  # state labels from the spec's `labels`
     tile_labels: dict[str, str]  # the tiles that each `tiles` label reads
     env_label_fn: bool  # whether labels came from a function that reads the environment
+    label_method: str | None  # of the environment, if it alone gave them, by state
     tiles: Array | None  # uint32[rows, columns]: code points

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from shieldc_runtime.shield import Shield
 
 LEFT_THE_MODEL = "The environment left the shield's model"
+_BOOLS = (bool, np.bool_)
 
 # What `Episode.follow` reads, in its order. Memory views give plain ints, several times
 # faster than arrays give NumPy scalars, and a plain tuple is the fastest to unpack.
@@ -48,7 +49,7 @@ def as_action(action: Any, n_actions: int) -> int:
         number = index(action)
     except TypeError:
         number = -1
-    if 0 <= number < n_actions and type(action) is not bool:
+    if 0 <= number < n_actions and not isinstance(action, _BOOLS):
         return number
     raise ArgumentError(f"{action!r} is not an action. Actions are integers, 0 to {n_actions - 1}.")
 

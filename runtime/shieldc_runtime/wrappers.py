@@ -10,10 +10,11 @@ from numpy.typing import DTypeLike
 
 from shieldc_runtime import attach, observations
 from shieldc_runtime.episode import Episode, as_action, unsafe_action
-from shieldc_runtime.errors import ResetNeededError
+from shieldc_runtime.errors import ArgumentError, ResetNeededError
 from shieldc_runtime.keys import KeyFn
 from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
+from shieldc_runtime.readers import read_tiles
 from shieldc_runtime.records import Array
 from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
 from shieldc_runtime.risk import RiskEpisode
@@ -57,14 +58,13 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         attach.check_spaces(
             self.shield, env.action_space, env.observation_space if is_state else None
         )
+        self._label_fn = label_fn
+        self._map: bytes | None = None  # as last checked
         if check_model:
-            attach.check_environment(self.shield, env, label_fn)
-            if label_fn is not None:
-                attach.check_labels(self.shield, label_fn)
+            self._check_environment()
         self.observation_space = observations.observation_space(
             self._mode, self.shield, env.observation_space
         )
-        self._check_model, self._label_fn = check_model, label_fn
         self._n_actions = self.shield.n_actions
         self._label_sets = self.shield.model.labelling.sets
         self._episode: Episode | None = None
@@ -76,11 +76,20 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             raise ResetNeededError
         return self._episode
 
+    def _check_environment(self) -> None:
+        attach.check_environment(self.shield, self.env, self._label_fn)
+        if self._label_fn is not None:
+            attach.check_labels(self.shield, self._label_fn)
+        tiles = read_tiles(self.env, self.shield.n_states)
+        self._map = None if tiles is None else tiles.tobytes()
+
     def _reset_inner(self, seed: int | None, options: dict[str, Any] | None) -> tuple[Any, Info]:
         self._episode = None
         result = self.env.reset(seed=seed, options=options)
-        if self._check_model:  # A reset may draw a new map.
-            attach.check_tiles(self.shield.binding, self.env, self._label_fn is not None)
+        if self._map is not None:  # A reset may draw a new one.
+            tiles = read_tiles(self.env, self.shield.n_states)
+            if tiles is None or tiles.tobytes() != self._map:
+                self._check_environment()
         return result
 
     def _state(self, observation: Any) -> Any:
@@ -96,6 +105,8 @@ class _EnforcedEnv(MonitoredEnv):
         mask_dtype: DTypeLike | None = None,
         **options: Any,
     ) -> None:
+        if "replacement" in options:
+            raise ArgumentError("Only PostposedLTLShield takes a replacement.")
         super().__init__(env, shield, **options)
         self._saved_kwargs["mask_dtype"] = None if mask_dtype is None else np.dtype(mask_dtype).name
         self._mask_dtype = None if mask_dtype is None else np.dtype(mask_dtype)

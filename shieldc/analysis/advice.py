@@ -26,8 +26,10 @@ def advise(shield: Shield, product: int, action: int | None, at_start: bool) -> 
     advice = _other_specs(shield, product, action, at_start) if shield.risk is None else []
     starts = shield.product_at_start(shield.model.starts)
     wins = shield.can_start(starts)
-    if action is None and not shield.monitor.accepting[product // shield.n_states]:
-        is_start = product in starts
+    is_start = product in starts
+    if is_start and shield.monitor.accepting[product // shield.n_states]:
+        advice.append("Check the property: it must say what is safe, as in `G !hole`.")
+    elif action is None and not shield.monitor.accepting[product // shield.n_states]:
         advice += advise_on_risk(shield, starts if is_start else np.array([product]))
         if is_start and wins.any():
             advice.append(
@@ -46,8 +48,8 @@ def _other_specs(shield: Shield, product: int, action: int | None, at_start: boo
     )
     if absorbing_matters and _wins(_resolved(shield, stopping), product, action):
         advice.append(
-            "If ending the episode should cancel what is still owed, set `on_termination: stop`. "
-            "Then it wins."
+            "Only if any ending, even a bad one, may leave the property unmet: with "
+            "`on_termination: stop` it wins, by ending episodes before the violation."
         )
     with suppress(SpecError):  # The larger monitor may be over a limit.
         advice += _larger_burst(shield, product, action, at_start)

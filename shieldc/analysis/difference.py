@@ -52,7 +52,10 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
     states = _shared_states(old, new)
     pairs = None if states is None else _monitor_pairs(old, new, states)
     if states is None or pairs is None:
-        note = f"The tables cannot be lined up: {old!r} became {new!r}."
+        cause = (
+            "their states or actions differ" if states is None else "their monitors are too large"
+        )
+        note = f"The tables cannot be lined up, as {cause}: {old!r} became {new!r}."
         return Difference(False, changed, [note], None, None)
 
     notes = []

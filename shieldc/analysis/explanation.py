@@ -93,7 +93,7 @@ def explain(
     violated = bool(shield.monitor.accepting[monitor_state])
     moves = [] if violated else story.moves(product)
     bound = None if shield.risk_bound is None else float(shield.risk_bound[product])
-    if bound is not None:
+    if bound is not None and winning:
         moves = story.priced(product, moves, bound)
     if action is not None:
         moves = moves[action : action + 1]
@@ -121,10 +121,14 @@ class _Story:
 
     def headline(self, product: int, violated: bool) -> str:
         shield, state = self.shield, product % self.shield.n_states
-        where = self.names.product_state(product)
-        where = where[0].upper() + where[1:] + self.labels(shield.model.labelling.of_state[state])
+        letter = shield.model.labelling.of_state[state]
+        where = f"S{self.names.product_state(product)[1:]}{self.labels(letter)}"
         if violated:
-            return f"{where}, has violated already."
+            monitor = shield.monitor
+            if product != shield.product_at_start(np.array(state)):
+                return f"{where}, has violated already."
+            culprit = monitor.culprits[monitor.blame[monitor.initial, letter]]
+            return f"{where}, loses: at reset, the labels of this state violate {culprit}."
         if not shield.model.dynamics.enabled_in(state):
             return f"{where}, loses: it is a dead end, with no enabled action."
         if shield.risk is not None and shield.risk_bound is not None:

@@ -3,6 +3,7 @@
 from decimal import ROUND_CEILING, Context
 from itertools import islice, takewhile
 
+from shieldc.analysis.warnings import can_violate_within
 from shieldc.solve import risk
 from shieldc.solve.game import Game
 from shieldc.solve.open_game import open_states
@@ -47,7 +48,7 @@ def advise_on_risk(shield: Shield, starts: Array) -> list[str]:
             if advice
             else "Failure is all but certain in the end, so it takes a horizon"
         )
-        if longest > 0:
+        if longest > 0 and can_violate_within(shield, longest):
             advice.append(f"{lead}: `risk: {wanted:g}` works with `horizon: {longest}`.")
         elif not advice:
             advice.append("No `risk` would work, and no `horizon` at a small risk.")

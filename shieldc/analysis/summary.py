@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shieldc.solve.game import Game
-from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
+from shieldc.analysis.warnings import warnings_about
 from shieldc_runtime import Shield
-from shieldc_runtime.risk import widest_masks
 
 
 @dataclass(frozen=True)
@@ -55,34 +53,8 @@ def summarize(shield: Shield) -> Summary:
     starts = shield.product_at_start(model.starts)
     good_starts = starts[shield.can_start(starts)]
 
-    warnings = []
-    if len(good_starts) < len(starts):
-        warnings.append("some start states lose. A reset into one of them raises.")
-    explored = shield.origin.get("explored", {})
-    n_states = explored.get("states", shield.n_states)  # Observations never met do not count.
-    if explored.get("further_resets_unexplored"):
-        warnings.append(
-            "the last resets were still finding new layouts: {further_resets_unexplored} of "
-            "{further_resets} further seeds start in a state that was not explored, where a reset "
-            "will raise. Raise `explore.resets` above {resets:,}.".format(**explored)
-        )
-    can_end = model.ends is not None and model.ends.any() and shield.horizon is None
-    sought = ENDING * can_end | BLOCKED_ACTION * (shield.risk is None)
-    missing = 0
-    if sought and len(good_starts):
-        missing = out_of_reach(
-            Game.of(model, monitor), widest_masks(shield), good_starts, int(sought)
-        )
-    if missing & BLOCKED_ACTION:
-        warnings.append(
-            "nothing is blocked in any state that play can reach. Check that the property says "
-            "what you mean: a formula with no G speaks of the first steps only."
-        )
-    if missing & ENDING:
-        warnings.append(
-            "the shield leaves no ending in reach: it is safe only by never finishing an episode. "
-            "A `risk`, or a larger one, lets the policy take chances."
-        )
+    # Observations that a search never met do not count.
+    n_states = shield.origin.get("explored", {}).get("states", shield.n_states)
     return Summary(
         states=n_states,
         actions=shield.n_actions,
@@ -98,7 +70,7 @@ def summarize(shield: Shield) -> Summary:
         horizon=shield.horizon,
         least_risk=None if shield.risk_bound is None else float(shield.risk_bound[starts].max()),
         digest=shield.digest,
-        warnings=warnings,
+        warnings=list(warnings_about(shield, good_starts)),
     )
 
 

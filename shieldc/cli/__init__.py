@@ -7,9 +7,11 @@ def main() -> None:
     # Imports and transition tables make many objects that live on, and searching them for
     # cycles again and again would take much of the run.
     gc.set_threshold(200_000, 20, 20)
-    from shieldc.cli.app import app
-
     try:
+        from shieldc.cli.app import app
+
         app(prog_name="shieldc")
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     finally:
         gc.freeze()

@@ -25,16 +25,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Draft:
-    """A model that has not yet been held against the real environment."""
+    """A model, and what was learnt in making it."""
 
     model: Model
     binding: Binding
     exploration: "Exploration | None"
     function_labels: LabelClasses  # of states, as functions gave them
+    undeclared_endings: tuple[int, ...] = ()  # states where the simulator ended an episode
 
     @property
     def notes(self) -> dict[str, Any]:
-        return {} if self.exploration is None else {"explored": self.exploration.notes}
+        notes = {
+            "explored": self.exploration and self.exploration.notes,
+            "undeclared_endings": list(self.undeclared_endings),
+        }
+        return {key: value for key, value in notes.items() if value}
 
 
 def build_model(subject: Subject, jobs: int, scheduler: str | None) -> Draft:
@@ -62,11 +67,11 @@ def build_model(subject: Subject, jobs: int, scheduler: str | None) -> Draft:
         starts = tables.declared_starts(subject, dynamics.n_states, binding.renumbered)
     else:
         starts = explored.starts
-    model = Model(dynamics, labelling, start_set(starts), terminal, reads_reward, keys)
+    model = Model(dynamics, labelling, state_set(starts), terminal, reads_reward, keys)
     return Draft(model, binding, explored, state_labels)
 
 
-def start_set(states: Array) -> Array:
+def state_set(states: Array) -> Array:
     return np.flatnonzero(np.bincount(states)).astype(np.int32)
 
 
@@ -101,6 +106,8 @@ def _bind(subject: Subject, keyed: bool, reads_reward: bool, tiles: Array | None
         # A malformed table may be the very reason for a model of one's own.
         with subject.blamed_on("env", doing="reading its table"), suppress(ModelError):
             table = read_table(subject.env)
+    reads_copies = fields.explore is not None and fields.explore.label_fn is not None
+    by_method = is_method(fields.label_fn) and not (keyed or reads_copies)
     return Binding(
         state_source=source,
         model_is_table=model_is_table,
@@ -115,6 +122,7 @@ def _bind(subject: Subject, keyed: bool, reads_reward: bool, tiles: Array | None
             for name, label in sorted(spec.labels.items())
             if label.tiles
         },
-        env_label_fn=is_method(fields.label_fn) or bool(fields.explore and fields.explore.label_fn),
+        env_label_fn=is_method(fields.label_fn) or reads_copies,
+        label_method=str(fields.label_fn)[4:] if by_method else None,
         tiles=tiles,
     )

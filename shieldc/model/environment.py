@@ -1,5 +1,6 @@
 """Make the environment that a spec is about."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -107,11 +108,34 @@ def _make(entry_point: Any, kwargs: dict[str, Any], folder: Path) -> gym.Env[Any
     if isinstance(entry_point, str) and _GYMNASIUM_ID.fullmatch(entry_point):
         if entry_point.endswith(".py"):
             raise ModelError(f"name the class or function too, as in {entry_point}:MyEnv.")
-        return gym.make(entry_point, **kwargs)
-    env = user_code.resolve(entry_point, folder)(**kwargs)
+        try:
+            env = gym.make(entry_point, **kwargs)
+        except gym.error.UnregisteredEnv as error:
+            hint = (
+                ""
+                if ":" in entry_point
+                else f" If a package registers it, write package:{entry_point}."
+            )
+            raise ModelError(f"{str(error).strip()}{hint}") from error
+        maker: Any = type(env.unwrapped)
+    else:
+        maker = user_code.resolve(entry_point, folder)
+        env = maker(**kwargs)
+    _check_switches(maker, kwargs)
     if not isinstance(env, gym.Env):
         raise ModelError(f"the entry point gave a {type(env).__name__}, not a gymnasium.Env.")
     return env
+
+
+def _check_switches(maker: Any, kwargs: dict[str, Any]) -> None:
+    """In YAML 1.2, `no` and `off` are text, and Python takes any text for true."""
+    for name, value in kwargs.items():
+        if isinstance(value, str) and value.lower() in ("yes", "no", "on", "off", "false"):
+            parameter = inspect.signature(maker).parameters.get(name)
+            if parameter and (
+                type(parameter.default) is bool or parameter.annotation in (bool, "bool")
+            ):
+                raise ModelError(f"{name} takes true or false, but {value!r} is text.")
 
 
 def _count_actions(spec: Spec, env: gym.Env[Any, Any]) -> int:

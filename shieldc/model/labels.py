@@ -193,7 +193,13 @@ def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | 
 def _check_uses(spec: Spec, labelling: Labelling) -> None:
     occurring = frozenset().union(*labelling.sets)
     of_transitions = {label for letter in labelling.letters for label in letter.transition}
-    spec.require_known_labels(occurring | set(spec.labels))
+    explore = spec.fields.explore
+    hint = " explore.label_fn is given the simulator." if explore and explore.label_fn else ""
+    has_function = hint or spec.fields.label_fn or spec.fields.transition_label_fn
+    spec.require_known_labels(
+        occurring | set(spec.labels),
+        f" No function gave it anywhere.{hint}" if has_function else "",
+    )
     for place, label in spec.label_uses():
         if label in spec.labels and label not in occurring:
             spec.problems.add(

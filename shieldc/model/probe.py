@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import cycle
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,14 @@ _LEFT = "the simulator left its model"
 StateReader = Callable[[Any], int]
 
 
+class Probed(NamedTuple):
+    starts: Array
+    # By step.
+    choices: Array
+    outcomes: Array
+    terminated: Array
+
+
 def probe(
     reset: Callable[[int], Any],
     step: Callable[[int], tuple[Any, ...]],
@@ -29,13 +37,13 @@ def probe(
     steps: int,
     seeds: Sequence[int],
     remedy: str,
-) -> tuple[Array, Array, Array]:
-    """The starts that were seen, and each step's choice and outcome. Raises if one has none."""
+) -> Probed:
+    """Raises if a step has no outcome in the model."""
     n_states, n_actions = model.dynamics.n_states, model.dynamics.n_actions
     enabled_in, random = cache(model.dynamics.enabled_in), Random(0).random
     starts: list[int] = []
     unchecked: list[tuple[int, int, float, bool]] = []
-    checked = [np.zeros((2, 0), np.int64)]
+    checked = [np.zeros((3, 0), np.int64)]
 
     def play(seed: int, limit: int) -> None:
         starts.append(state := read_state(reset(seed)))
@@ -56,7 +64,7 @@ def probe(
             if outcomes.min() < 0:
                 error = model.mismatch(_LEFT, *unchecked[outcomes.argmin()])
                 raise ModelMismatchError(f"{error} A shield for it would not be sound. {remedy}")
-            checked.append(np.array([columns[0], outcomes]))
+            checked.append(np.array([columns[0], outcomes, columns[3]]))
             unchecked.clear()
 
     episodes = zip(cycle(seeds), cycle(_EPISODE_LIMITS))
@@ -71,5 +79,5 @@ def probe(
                     check()
         finally:
             check()  # After an error too: an earlier step outside the model would be its cause.
-    choices, outcomes = np.concatenate(checked, axis=1)
-    return np.array(starts, np.int64), choices, outcomes
+    choices, outcomes, terminated = np.concatenate(checked, axis=1)
+    return Probed(np.array(starts, np.int64), choices, outcomes, terminated > 0)

@@ -57,10 +57,10 @@ class Spec:
             formulas.append((("terminal",), self.terminal))
         return [(place, label) for place, formula in formulas for label in formula.labels()]
 
-    def require_known_labels(self, known: Collection[str]) -> None:
+    def require_known_labels(self, known: Collection[str], hint: str = "") -> None:
         for place, label in self.label_uses():
             if label not in known:
-                self.problems.add(place, unknown("label", label, sorted(known)))
+                self.problems.add(place, unknown("label", label, sorted(known)) + hint)
 
 
 def read_spec(source: SpecSource) -> Spec:
@@ -73,7 +73,10 @@ def read_spec(source: SpecSource) -> Spec:
 def parse_spec(text: str, path: str = "spec") -> Spec:
     """Imports nothing and runs nothing that the spec names."""
     problems = Problems(path)
-    return _checked(read_yaml(text, problems), text, Path(path).resolve().parent, problems)
+    data = read_yaml(text, problems)
+    if isinstance(data, dict) and data.get("explore", {}) is None:
+        data["explore"] = {}  # All of its keys are optional.
+    return _checked(data, text, Path(path).resolve().parent, problems)
 
 
 def _checked(data: Any, text: str, folder: Path, problems: Problems) -> Spec:

@@ -219,13 +219,16 @@ def _covers(given: Window, wanted: Window) -> bool:
 
 
 def _not_safety(formula: Formula, negated: bool) -> str:
-    awaited = formula.operands[0 if formula.operator in "MR" else -1].text(nested=True)
-    deadline = f"F[0:10] {'!' if negated else ''}{awaited}".replace("!!", "")
+    operand = formula.operands[0 if formula.operator in "MW" else -1]
+    awaited = shortened(f"{'!' * negated}{operand.text(nested=True)}".removeprefix("!!"))
     how = "is negated here (by !, or on the left of ->), so it " if negated else ""
-    remedy = f"Give it a bound, as in {deadline}"
+    remedy = f"Give it a bound, as in F[0:10] {awaited}."
     if formula.operator == "U":
-        remedy = f"Use W in place of U, and add a bound if you need one, as in {deadline}"
+        remedy = f"Use W in place of U, and for a deadline add F[0:10] {awaited}."
+    if formula.operator == "G":
+        remedy += " If you wrote G a -> b, you may mean G(a -> b)."
     return (
         f"{shortened(formula.text())!r} {how}needs an unbounded F or U. That is not a safety "
-        f"property: no finite run breaks it, so no shield can enforce it. {shortened(remedy, 160)}."
+        f"property: no finite run shows that {awaited} never comes, so no shield can enforce it. "
+        + remedy
     )

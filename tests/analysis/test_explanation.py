@@ -62,3 +62,8 @@ def test_a_long_path_is_cut_short(length):
 def test_bad_questions(lake, query):
     with pytest.raises(ValueError, match=r"no state|unknown monitor state|not an action"):
         explain(lake, **query)
+
+
+def test_a_start_that_violates_at_once():
+    with pytest.raises(LosingStateError, match=r"(?s)at reset, the labels.*say what is safe"):
+        synthesize(lake_spec({"ltl": "G hole"}))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from shieldc import SpecError, diff, summarize, synthesize, verify
+from shieldc import SpecError, diff, limits, summarize, synthesize, verify
 from shieldc.model.explore.chance import Chance, variations
 from shieldc_runtime import LosingStateError, ModelMismatchError, PreemptiveLTLShield, VectorShield
 from shieldc_runtime.keys import key_text
@@ -218,3 +218,10 @@ def test_a_transition_label_function_cannot_misread_the_searchs_numbers():
     assert waiting.start(0).mask().tolist() == [True, True, False]
     with pytest.raises(SpecError, match="order of its own"):
         solved(spec | {"transition_label_fn": lambda s, a, t, r, e: ["pit"] * (t == 2)}, Corridor())
+
+
+def test_a_continuous_simulator_is_given_up_early(monkeypatch, folder):
+    monkeypatch.setattr(limits, "EXPLORED_FLOAT_STATES", 100)
+    (folder / "pole.yaml").write_text("explore:\nltl: G true")
+    with pytest.raises(SpecError, match="more than 100 states"):
+        solved("pole.yaml", "CartPole-v1")

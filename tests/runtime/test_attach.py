@@ -3,7 +3,7 @@ import pytest
 from gymnasium import wrappers
 
 from shieldc import synthesize
-from shieldc_runtime import ModelMismatchError, PreemptiveLTLShield
+from shieldc_runtime import ModelMismatchError, PreemptiveLTLShield, VectorShield
 from tests.helpers import TableEnv, avoiding, lake_spec, moves, never, solved
 
 MAP = ["SFFF", "FHFH", "FFFH", "HFFG"]
@@ -145,3 +145,21 @@ def test_a_wrapper_of_ones_own_is_judged_by_its_step():
     for wrapper in (Mirrored, Lazy, Twice):
         with pytest.raises(ModelMismatchError, match=f"{wrapper.__name__} changes actions"):
             fits(wrapper(make()), shield)
+
+
+class Hazard(TableEnv):
+    def __init__(self, at):
+        super().__init__(moves([[0], [1], [2]], [[1]] * 3, [[2]] * 3))
+        self.at = at
+
+    def labels(self, state):
+        return ["hot"] * (state == self.at)
+
+
+def test_labels_from_a_method_of_the_environment_are_read_again():
+    shield = solved({"label_fn": "env.labels", "dfa": never("hot")}, Hazard(1))
+    assert fits(Hazard(1), shield)
+    with pytest.raises(ModelMismatchError, match="label_fn gives"):
+        fits(Hazard(2), shield)
+    with pytest.raises(ModelMismatchError, match="Lane 1"):
+        VectorShield(gym.vector.SyncVectorEnv([lambda: Hazard(1), lambda: Hazard(2)]), shield)

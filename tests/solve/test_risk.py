@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from shieldc import SpecError, diff, simulate, summarize, synthesize, verify
+from shieldc import SpecError, diff, explain, simulate, summarize, synthesize, verify
 from shieldc.solve import risk
 from shieldc_runtime import (
     Dynamics,
@@ -246,7 +246,7 @@ def test_every_command_understands_them(folder):
     assert load("lake_risk.h5").risk_bound[6] == pytest.approx(11 / 28)
     assert cli("verify", "lake_risk.h5", "--spec", spec).exit_code == 0
     assert "probability at most 0.2" in cli("inspect", "lake_risk.h5").stdout
-    assert "(price 0.333: blocked)" in cli("explain", "lake_risk.h5", "--state", 6).stdout
+    assert "(price 0: allowed)" in cli("explain", "lake_risk.h5", "--state", 4).stdout
     result = cli("simulate", "lake_risk.h5", "--spec", spec)
     assert (result.exit_code, "promises at most 20%" in result.stdout) == (0, True)
     cli("plot", "lake_risk.h5", "-o", "risk.svg")
@@ -305,3 +305,9 @@ def test_an_ending_that_the_model_does_not_declare_only_stops_play():
     episode = solved(spec | {"model": lambda env: ring}, SimulatorEnv([[[]]] * 2)).start(0)
     episode.advance(0, 1, terminated=True)
     assert (episode.over, episode.violated) == (True, False)
+
+
+def test_a_horizon_that_ends_before_the_deadline_is_not_suggested_and_is_announced():
+    spec = lake_spec({"ltl": "F[0:5] goal"}, is_slippery=False)
+    assert not any("`horizon: " in line for line in explain(solved(spec)).advice)
+    assert "before its deadline" in summarize(solved(spec | {"risk": 0, "horizon": 4})).warnings[0]

@@ -41,7 +41,7 @@ def draw_maps(figure: Any, names: Names, monitor_states: list[int], columns: int
             values = np.where(forbidden, 1, np.maximum(shield.risk_bound[product], _LEAST_SHOWN))
         image = axes.imshow(values.reshape(names.shape), interpolation="nearest", **colours)
         axes.set_title(shortened(shield.monitor.names[q], 36))
-        axes.locator_params(integer=True)
+        axes.locator_params(integer=True, min_n_ticks=1)
         axes.tick_params(length=0, labelsize=7)
         _draw_details(axes, names, allowed[product] & ~forbidden[:, None])
     if shield.risk is not None:

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from shieldc import progress
+from shieldc import limits, progress
 from shieldc.model import user_code
 from shieldc.model.classes import Classes, LabelClasses
 from shieldc.model.environment import Subject, is_method
@@ -68,7 +68,11 @@ def explore(subject: Subject, options: schema.Explore, workers: Workers) -> Expl
         shared=[],
         spaces=[env.action_space, env.unwrapped.action_space],
     )
-    search = Search(subject.n_actions, options.max_states)
+    max_states, space = options.max_states, env.observation_space
+    is_continuous = isinstance(space, gym.spaces.Box) and np.dtype(space.dtype).kind == "f"
+    if is_continuous and not options.model_fields_set & {"key_fn", "max_states"}:
+        max_states = limits.EXPLORED_FLOAT_STATES  # Such keys may never repeat.
+    search = Search(subject.n_actions, max_states)
     with subject.blamed_on("explore", doing="exploring"):
         _add_starts(env, simulator, search, options.resets)
         modules = user_code.local_modules(subject.spec.folder, Path.cwd())

@@ -48,7 +48,7 @@ class Search:
             if state == self.max_states:
                 raise ModelError(
                     f"there are more than {self.max_states:,} states. Raise `explore.max_states`, "
-                    "or leave counters and other detail that decides nothing out of the key. "
+                    "or give a `key_fn` that has no counters and no continuous values. "
                     f"The last key was {shown(arrival.key)}."
                 )
             self.keys.append(arrival.key)
