@@ -85,7 +85,7 @@ def synth(seed, file):
         return Dynamics(STATES, 2, indptr, targets.ravel(), np.full(10 * STATES, 0.2))
 
     env = models.Simulator(None, sizes=(STATES, 2))
-    shield = solved(avoiding(*random.choice(STATES, 50_000), model=model), env)
+    shield = solved(avoiding(*random.choice(STATES, 20_000), model=model), env)
     shieldc.summarize(shield)
     shield.save(file)
 
