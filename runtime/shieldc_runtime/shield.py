@@ -66,7 +66,14 @@ class Shield(Record):
     @cached_property
     def prices_in(self) -> Callable[[int, int | None], Array]:
         """The actions' prices, by product state and steps left. Recent ones are remembered."""
-        return lru_cache(1 << 16)(lambda state, left: prices(self, np.array([state]), left)[0])
+
+        @lru_cache(1 << 16)
+        def prices_in(product_state: int, steps_left: int | None) -> Array:
+            row: Array = prices(self, np.array([product_state]), steps_left)[0].copy()
+            row.flags.writeable = False
+            return row
+
+        return prices_in
 
     def start(self, state: int) -> Episode:
         """Begin an episode in `state`, with no environment. Raises if that start loses."""

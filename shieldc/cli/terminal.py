@@ -15,7 +15,7 @@ from shieldc.text import printable
 from shieldc_runtime import LosingStateError, ModelMismatchError, ShieldError
 
 YES, NO, BAD_INPUT = 0, 1, 2
-FAILURES = (ShieldError, MemoryError)
+FAILURES = (ShieldError, MemoryError, OSError)
 
 _SECONDS_BEFORE_A_BAR = 0.5
 

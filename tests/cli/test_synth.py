@@ -43,6 +43,7 @@ def test_env_and_env_arg(folder):
         (LAKE_YAML, ["--env-arg", "success_rate=1.2"], 2, "not negative"),
         (LAKE_YAML, ["-o", "lake.yaml"], 2, "overwrite a file of another kind"),
         (LAKE_YAML, ["-o", "lake.h5/x.h5"], 2, "cannot write"),
+        (LAKE_YAML, ["-o", "x" * 300], 2, "too long"),
         (LAKE_YAML, ["other/lake.yml"], 2, "both be written"),
         ("", [], 2, "the spec is empty"),
         (LAKE_YAML, ["--env-arg", "desc=[HSH, HHG]"], 1, "no policy is safe"),
@@ -104,3 +105,12 @@ def test_a_small_model_does_not_import_numba(folder):
 
 def test_version():
     assert cli("--version").stdout == f"shieldc {shieldc.__version__}\n"
+
+
+def test_a_long_stage_shows_a_bar_on_a_terminal_and_nowhere_else(folder):
+    (folder / "slow.py").write_text("import time\nlabels = lambda state: time.sleep(0.02) or []")
+    (folder / "lake.yaml").write_text(LAKE_YAML + "label_fn: slow:labels")
+    command = ["-m", "shieldc", "synth", "lake.yaml", "--probe-steps", "0"]
+    on_terminal = f"import pty, sys; pty.spawn([sys.executable, *{command}])"
+    assert "Labelling states" in python("-c", on_terminal, env={"TERM": "xterm"}, input="").stdout
+    assert python(*command).stderr == ""

@@ -114,10 +114,8 @@ def reader_of_copies(subject: Subject, key: str) -> Any:
     """`explore.key_fn` or `explore.label_fn`. A method is called on the copy that it is given."""
     if subject.spec.fields.explore is None:
         return None
-    function, reference = (
-        subject.function("explore", key),
-        getattr(subject.spec.fields.explore, key),
-    )
+    function = subject.function("explore", key)
+    reference = getattr(subject.spec.fields.explore, key)
     if is_method(reference):
         return methodcaller(reference[4:])
     if getattr(function, "__self__", None) is subject.env.unwrapped:
