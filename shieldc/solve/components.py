@@ -6,6 +6,7 @@ import numpy as np
 
 from shieldc.solve import kernels
 from shieldc.solve.game import Game
+from shieldc.solve.kernels import INDEX
 from shieldc_runtime.records import Array
 
 _DONE = 2**31 - 1
@@ -59,12 +60,13 @@ def _tarjan(
             edge, stop = path_edge[depth], indptr[(state + 1) * n_actions]
             least, hope = low[product], hopeful[product]
             while edge < stop:
-                target = targets[edge]
+                target = targets[edge & INDEX]
                 letter = outcome_letters[edge] if has_letters else state_letters[target]
+                move = (q * n_letters + letter) & INDEX
                 if has_ends and ends[edge]:
-                    hope |= safe_endings[q * n_letters + letter]
+                    hope |= safe_endings[move]
                 else:
-                    successor = transitions[q * n_letters + letter] * n_states + target
+                    successor = (transitions[move] * n_states + target) & INDEX
                     if not low[successor]:
                         path[depth + 1] = successor
                         break

@@ -6,7 +6,7 @@ import numpy as np
 
 from shieldc.solve import kernels
 from shieldc.solve.game import Game
-from shieldc.solve.kernels import constant
+from shieldc.solve.kernels import INDEX, constant
 from shieldc_runtime.records import Array
 from shieldc_runtime.risk import SMALLEST
 
@@ -74,10 +74,11 @@ def _fill(
             for edge in range(model_indptr[choice], model_indptr[choice + 1]):
                 target, weight = model_targets[edge], max(float(probabilities[edge]), SMALLEST)
                 letter = outcome_letters[edge] if has_letters else state_letters[target]
+                move = (q * n_letters + letter) & INDEX
                 if has_ends and ends[edge]:
-                    successor = _SAFE if safe_endings[q * n_letters + letter] else _FAILED
+                    successor = _SAFE if safe_endings[move] else _FAILED
                 else:
-                    successor = numbers[transitions[q * n_letters + letter] * n_states + target]
+                    successor = numbers[(transitions[move] * n_states + target) & INDEX]
                 if successor == _SAFE:
                     escapes += weight
                 elif successor == _FAILED:

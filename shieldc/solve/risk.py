@@ -13,6 +13,7 @@ from shieldc import limits, progress
 from shieldc.solve import kernels
 from shieldc.solve.components import components
 from shieldc.solve.game import Game
+from shieldc.solve.kernels import INDEX
 from shieldc.solve.open_game import OpenGame, open_states
 from shieldc.solve.policies import improved_by_policies
 from shieldc_runtime.records import Array
@@ -117,8 +118,9 @@ def _sweep(
     values leap most of the way to where they are heading. That is a guess until a whole sweep
     raises none of them, which makes them inductive again. Else they go back to `proven`.
     """
+    n_actions &= INDEX
     for component in range(first, stop):
-        begin, end = offsets[component], offsets[component + 1]
+        begin, end = offsets[component] & INDEX, offsets[component + 1]
         tolerance = _TOLERANCE_IF_SMALL if end - begin <= _SOLVED_DIRECTLY else _TOLERANCE
         settled, guessing, may_leap, deadline = False, False, from_above, 0
         fall = ratio = slowest = 0.0
@@ -126,7 +128,7 @@ def _sweep(
             for backwards in range(2 if end - begin > 1 else 1):
                 rose = False
                 for index in range(begin, end):
-                    state = begin + end - 1 - index if backwards else index
+                    state = (begin + end - 1 - index if backwards else index) & INDEX
                     best, old = 1.0, values[state]
                     for choice in range(state * n_actions, (state + 1) * n_actions):
                         total = failing[choice]
@@ -175,7 +177,8 @@ def _step_back(
     after: Any, before: Any, states: Any, bound: Any,
 ) -> None:  # fmt: skip
     """The least expectation of `after` in each open state. Linear in their outcomes."""
-    for state in range(len(before)):
+    n_actions &= INDEX
+    for state in range(len(before) & INDEX):
         best = 1.0
         for choice in range(state * n_actions, (state + 1) * n_actions):
             total = failing[choice]

@@ -10,6 +10,7 @@ import numpy as np
 
 from shieldc.solve import kernels
 from shieldc.solve.game import Game
+from shieldc.solve.kernels import INDEX
 from shieldc.solve.words import Words
 from shieldc_runtime.records import Array
 
@@ -86,11 +87,12 @@ def _sweep(
     Sets only grow and a state is written by one sweep alone, so two sweeps may run at once.
     """
     has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
+    n_actions, ending = n_actions & INDEX, ending & INDEX
     for index in range(len(blocks)):
         first = blocks[len(blocks) - 1 - index if backwards else index]
         size = min(_BLOCK, len(lost) - first)
         for offset in range(size):
-            state = first + (size - 1 - offset if backwards else offset)
+            state = (first + (size - 1 - offset if backwards else offset)) & INDEX
             if lost[state] == everything:
                 continue
             in_every_choice = everything

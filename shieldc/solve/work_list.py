@@ -6,7 +6,7 @@ import numpy as np
 
 from shieldc.solve import kernels
 from shieldc.solve.game import Game
-from shieldc.solve.kernels import constant
+from shieldc.solve.kernels import INDEX, constant
 from shieldc.solve.words import Words
 from shieldc_runtime import rows
 from shieldc_runtime.records import Array
@@ -91,7 +91,8 @@ def _push_losses(
     `image[letter]` is the set of monitor states which that letter takes into the losses being
     pushed. It is made once a visit, and `image_words` lists its words that are not zero.
     """
-    has_letters, n_choices = len(source_letters) > 0, n_states * n_actions
+    n_states, n_actions, n_words = n_states & INDEX, n_actions & INDEX, n_words & INDEX
+    has_letters, n_choices = len(source_letters) > 0, (n_states * n_actions) & INDEX
     depth = visit = 0
     while frontier_size:
         depth += 1
@@ -103,7 +104,7 @@ def _push_losses(
         for index in range(batch_size):
             visit += 1
             target_word = batch[index] // n_states if n_words > 1 else 0
-            target = batch[index] - target_word * n_states
+            target = (batch[index] - target_word * n_states) & INDEX
             losses = batch_losses[index] if len(depths) else 0
             while losses:
                 q = target_word * bits + position[(losses & -losses) % 67]
@@ -122,7 +123,7 @@ def _push_losses(
                     size, losses = 0, batch_losses[index]
                     while losses:
                         q = target_word * bits + position[(losses & -losses) % 67]
-                        row = letter * n_monitor_states + q
+                        row = (letter * n_monitor_states + q) & INDEX
                         for origin in range(origin_offsets[row], origin_offsets[row + 1]):
                             if not image[base + origin_words[origin]]:
                                 image_words[base + size] = origin_words[origin]
@@ -141,12 +142,12 @@ def _push_losses(
                     unsafe[at] |= fresh
                     # The state loses where its other choices were unsafe already. Choices tend
                     # to fall in order, so the next one is the likeliest to end the search.
-                    state = choice // n_actions
+                    state = (choice // n_actions) & INDEX
                     first = word * n_choices + state * n_actions
                     other = at
                     for _ in range(n_actions - 1):
                         other = other + 1 if other + 1 < first + n_actions else first
-                        fresh &= unsafe[other]
+                        fresh &= unsafe[other & INDEX]
                         if not fresh:
                             break
                     if fresh:
