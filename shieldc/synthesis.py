@@ -64,10 +64,7 @@ def synthesize(
     shield = Shield(model, monitor, binding, winning_region, safe_actions, document.text, origin)
     if document.fields.risk is not None:
         shield = _with_risk(shield, document)
-    if (
-        not allow_losing_starts
-        and not shield.can_start(shield.product_at_start(model.starts)).all()
-    ):
+    if not allow_losing_starts and not shield.can_start(shield.product_starts).all():
         raise LosingStateError(f"{document.problems.source}: a start loses.\n{explain(shield)}")
     return shield
 

@@ -59,7 +59,7 @@ def widest_masks(shield: Shield) -> Array:
     """bool[Q * S, A]: what is allowed with the most allowance that an episode can start with."""
     if shield.risk is None or shield.risk_bound is None:
         return shield.safe_actions
-    allowance = shield.risk - shield.risk_bound[shield.product_at_start(shield.model.starts)].min()
+    allowance = shield.risk - shield.risk_bound[shield.product_starts].min()
     in_reach = np.flatnonzero(shield.risk_bound < 1)
     masks = np.zeros_like(shield.safe_actions)
     for batch in product.batches(shield.model, in_reach):

@@ -97,6 +97,11 @@ class Shield(Record):
         product: Array = first[self.model.labelling.of_state[states]] * self.n_states + states
         return product
 
+    @property
+    def product_starts(self) -> Array:
+        """The product state of each of the model's starts."""
+        return self.product_at_start(self.model.starts)
+
     def can_start(self, product_states: Any) -> Array:
         bound = self.risk_bound
         wins: Array = (

@@ -24,7 +24,7 @@ def advise(shield: Shield, product: int, action: int | None, at_start: bool) -> 
     if _wins(shield, product, action):
         return []
     advice = _other_specs(shield, product, action, at_start) if shield.risk is None else []
-    starts = shield.product_at_start(shield.model.starts)
+    starts = shield.product_starts
     wins = shield.can_start(starts)
     is_start = product in starts
     if is_start and shield.monitor.accepting[product // shield.n_states]:

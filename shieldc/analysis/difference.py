@@ -65,13 +65,14 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
             f"horizon: {old.horizon or 'none'} -> {new.horizon or 'none'}. "
             "Actions are compared at the most allowance that an episode starts with."
         )
-    shared = len(np.arange(new.n_states)[states[1]])
+    numbers = np.arange(new.n_states)[states[1]]
+    shared = len(numbers)
     if shared != old.n_states or shared != new.n_states:
         notes.append(
             f"{new.n_states - shared:,} states are new, {old.n_states - shared:,} are gone."
         )
     allowed, blocked = Changes(), Changes()
-    names, numbers = Names(new), np.arange(new.n_states)[states[1]]
+    names = Names(new)
     old_table, new_table = (
         widest_masks(s).reshape(-1, s.n_states, s.n_actions) for s in (old, new)
     )

@@ -79,7 +79,7 @@ def explain(
     shield = as_shield(shield)
     story, starts = _Story(shield), shield.model.starts
     if state is None:
-        state = int(starts[shield.can_start(shield.product_at_start(starts)).argmin()])
+        state = int(starts[shield.can_start(shield.product_starts).argmin()])
     if not 0 <= state < shield.n_states:
         raise ArgumentError(f"There is no state {state}. States are 0 to {shield.n_states - 1}.")
     if monitor is None:

@@ -12,7 +12,8 @@ from shieldc.model.environment import EnvSource, open_subject
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc.synthesis import pose_game
 from shieldc_runtime import Shield
-from shieldc_runtime.hashing import PART_NAMES
+from shieldc_runtime.hashing import PART_NAMES, part_hashes
+from shieldc_runtime.layout import encode_monitor
 
 
 def changed_parts(
@@ -52,4 +53,4 @@ def _same_property(shield: Shield, spec: Spec) -> bool:
         monitor = spec.monitor(shield.model.labelling)
     except SpecError:
         return False
-    return replace(shield, monitor=monitor).hashes["monitor"] == shield.hashes["monitor"]
+    return part_hashes(encode_monitor(monitor))["monitor"] == shield.hashes["monitor"]

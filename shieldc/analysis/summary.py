@@ -50,7 +50,7 @@ def summarize(shield: Shield) -> Summary:
     winning = shield.winning_region.reshape(monitor.n_states, shield.n_states)
     offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
     n_safe = int(np.count_nonzero(shield.safe_actions))
-    starts = shield.product_at_start(model.starts)
+    starts = shield.product_starts
     good_starts = starts[shield.can_start(starts)]
 
     # Observations that a search never met do not count.

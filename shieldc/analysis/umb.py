@@ -51,7 +51,7 @@ def export(shield: Shield | Path, path: Path, format: str = "umb") -> None:
 
         labels = _labels(shield)
         initial = np.zeros(len(labels["violation"]), bool)
-        initial[shield.product_at_start(shield.model.starts)] = True
+        initial[shield.product_starts] = True
         index = _index(shield, len(initial), totals[_STATES], totals[_CHOICES], list(labels))
         members = {
             "index.json": io.BytesIO(json.dumps(index, indent=1).encode()),

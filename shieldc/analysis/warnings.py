@@ -56,7 +56,7 @@ def warnings_about(shield: Shield, good_starts: Array) -> Iterator[str]:
 def can_violate_within(shield: Shield, steps: int) -> bool:
     """Whether any letters at all take the monitor from a start to a violation."""
     monitor, seen = shield.monitor, set[int]()
-    frontier = set((shield.product_at_start(shield.model.starts) // shield.n_states).tolist())
+    frontier = set((shield.product_starts // shield.n_states).tolist())
     for _ in range(min(steps, monitor.n_states)):
         seen |= frontier
         frontier = set(monitor.transitions[list(frontier)].ravel().tolist()) - seen
