@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from shieldc.analysis.summary import summarize as summarize
     from shieldc.analysis.umb import export as export
     from shieldc.analysis.verification import verify as verify
+    from shieldc.errors import ShieldWarning as ShieldWarning
     from shieldc.errors import SpecError as SpecError
     from shieldc.synthesis import synthesize as synthesize
     from shieldc_runtime import __version__ as __version__
 
 # Imported on first use, so that a command pays only for what it runs.
 _HOMES = {
+    "ShieldWarning": "shieldc.errors",
     "SpecError": "shieldc.errors",
     "__version__": "shieldc_runtime",
     "diff": "shieldc.analysis.difference",

@@ -14,6 +14,10 @@ class SpecError(ShieldError, ValueError):
     """The spec, or the code that it names, is wrong. The message has a line for each mistake."""
 
 
+class ShieldWarning(UserWarning):
+    """The shield is sound, but may not be the one that its author meant."""
+
+
 class Problems:
     """Gathers the mistakes of one spec, so that one run reports them all."""
 

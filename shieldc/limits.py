@@ -18,3 +18,5 @@ EXPLORED_FLOAT_STATES = 20_000  # by default, where the key is an observation of
 RESETS = 1_000_000
 HORIZON = 1_000_000
 TABLE_ENTRIES = 2_000_000_000  # monitor states x states x actions
+SIMULATED_EPISODES = 100_000  # by default, for each policy
+SIMULATED_STEPS = 5_000_000  # by default, for each policy

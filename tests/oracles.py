@@ -5,9 +5,10 @@ from itertools import product
 from random import Random
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 
-from tests.helpers import TableEnv
+from tests.helpers import TableEnv, solved
 
 LETTERS = [frozenset(letter) for letter in ("", "a", "b", "t", "ab", "at", "bt", "abt")]
 
@@ -27,7 +28,7 @@ class RandomGame:
         return TableEnv(self.table)
 
     def spec(self, **keys):
-        used = frozenset().union(*self.state_labels, self.transition_labels())
+        used = frozenset().union(*self.entered_labels(), self.transition_labels())
         guards = {letter: self.guard(letter, used) for letter in LETTERS if letter <= used}
         return {
             "label_fn": self.state_labels.__getitem__,
@@ -49,6 +50,10 @@ class RandomGame:
     @staticmethod
     def guard(letter, used):
         return " & ".join([*(n if n in letter else f"!{n}" for n in sorted(used)), "true"])
+
+    def entered_labels(self):
+        entries = (entry for actions in self.table for row in actions for entry in row)
+        return [self.state_labels[s] for s in {0, *(target for p, target, *_ in entries if p > 0)}]
 
     def transition_labels(self):
         entries = (entry for actions in self.table for row in actions for entry in row)
@@ -119,7 +124,7 @@ def random_game(seed, n_states, n_actions, n_monitor_states, rare=1e-300):
     size = n_monitor_states
     accepting = set(random.sample(range(1, size), min(size - 1, random.randint(1, 1 + size // 8))))
     counting, density = random.random() < 0.5, random.choice([0.3, 0.9])
-    return RandomGame(
+    game = RandomGame(
         table=[[row() for _ in range(n_actions)] for _ in range(n_states)],
         state_labels=[{n for n in "ab" if random.random() < 0.3} for _ in range(n_states)],
         delta={
@@ -131,6 +136,9 @@ def random_game(seed, n_states, n_actions, n_monitor_states, rare=1e-300):
         accepting=accepting,
         absorb=random.random() < 0.7,
     )
+    met = set().union(*game.entered_labels())  # A label that no episode can meet is refused.
+    game.state_labels = [labels & met for labels in game.state_labels]
+    return game
 
 
 def games(max_monitor_states=200, **options):
@@ -147,3 +155,10 @@ def games(max_monitor_states=200, **options):
         | st.integers(1, max_monitor_states),
         **{name: st.just(value) for name, value in options.items()},
     )
+
+
+def solved_within(game, horizon, **keys):
+    """Skips a game whose random monitor has a deadline past the horizon."""
+    deadline = solved(game.spec(), game.env()).monitor.deadline
+    assume(horizon is None or deadline is None or deadline.step <= horizon)
+    return solved(game.spec(horizon=horizon, **keys), game.env())

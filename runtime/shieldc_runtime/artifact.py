@@ -12,16 +12,18 @@ import numpy as np
 from shieldc_runtime.errors import ArtifactError
 from shieldc_runtime.files import replacing
 from shieldc_runtime.hashing import digest_of, part_hashes
-from shieldc_runtime.layout import DATASETS
+from shieldc_runtime.layout import DATASETS, FORMAT_VERSION
 from shieldc_runtime.records import Array
 
-FORMAT_VERSION = 1
 _FORMAT_NAME = b"shieldc"
 _GROUPS = {name.split("/")[0] for name in DATASETS if "/" in name}
 
 
 def write(
-    path: str | os.PathLike[str], datasets: Mapping[str, Array], hashes: Mapping[str, str]
+    path: str | os.PathLike[str],
+    datasets: Mapping[str, Array],
+    hashes: Mapping[str, str],
+    version: int,
 ) -> None:
     # HDF5 recovers badly from a full disk, so it only ever writes to memory.
     image = io.BytesIO()
@@ -29,7 +31,7 @@ def write(
     # Strings have a fixed length, because the heap of the other kind has no checksum.
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs["format"] = np.bytes_(_FORMAT_NAME)
-        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["format_version"] = version
         file.attrs["digest"] = np.bytes_(digest_of(hashes))
         for part, value in hashes.items():
             file.attrs[f"sha256_{part}"] = np.bytes_(value)
@@ -39,7 +41,7 @@ def write(
         stream.write(image.getbuffer())
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str]]:
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str], int]:
     """The datasets and the hashes of their parts, which have been checked against them."""
     try:
         stream = Path(path).open("rb")  # noqa: SIM115
@@ -47,7 +49,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str]
         raise ArtifactError(f"{path}: cannot read it ({error.strerror}).") from error
     try:
         with stream, h5py.File(stream, "r") as file:
-            _check_format(file)
+            version = _format_version(file)
             datasets = _read_datasets(file, os.fstat(stream.fileno()).st_size)
             hashes = part_hashes(datasets)
             for part, value in hashes.items():
@@ -62,7 +64,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str]
             f"{path}: not an HDF5 file, or a damaged one ({error}). "
             "`shieldc synth` compiles a spec to a shield."
         ) from error
-    return datasets, hashes
+    return datasets, hashes, version
 
 
 def _attribute(file: h5py.File, name: str) -> Any:
@@ -72,15 +74,16 @@ def _attribute(file: h5py.File, name: str) -> Any:
     return file.attrs[name] if attribute.shape == () and attribute.dtype.kind in "iuS" else None
 
 
-def _check_format(file: h5py.File) -> None:
+def _format_version(file: h5py.File) -> int:
     version = _attribute(file, "format_version")
     if _attribute(file, "format") != _FORMAT_NAME or not isinstance(version, np.integer):
         raise ArtifactError("an HDF5 file, but not a shield.")
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise ArtifactError(
-            f"it has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            f"it has format version {version}, and this release reads 1 to {FORMAT_VERSION}. "
             "Upgrade shieldc."
         )
+    return int(version)
 
 
 def _members(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dataset]]:

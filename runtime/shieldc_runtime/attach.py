@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import Env, spaces
+from gymnasium import spaces
 
 from shieldc_runtime import rows
 from shieldc_runtime.binding import Binding
 from shieldc_runtime.dynamics import Dynamics
-from shieldc_runtime.effects import altering_wrappers
 from shieldc_runtime.errors import ArgumentError, ModelError, ModelMismatchError
 from shieldc_runtime.hashing import dynamics_hashes
 from shieldc_runtime.labelling import LabelFn, classify
@@ -17,7 +16,7 @@ from shieldc_runtime.readers import read_table, read_tiles
 from shieldc_runtime.records import Array
 from shieldc_runtime.shield import Shield
 
-_OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
+OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
 
 
 def discrete_size(space: Any) -> int | None:
@@ -39,37 +38,6 @@ def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None
         )
 
 
-def check_environment(shield: Shield, env: Any, label_fn: LabelFn | None) -> None:
-    """`label_fn`, if given, is the caller's to compare, as it may serve many environments."""
-    check_wrappers(shield, env, shield.binding.wrappers)
-    # The method is the environment's own, and none that every environment has, such as `step`.
-    name, method = shield.binding.label_method, None
-    if label_fn is None and name is not None and not hasattr(Env, name):
-        label_fn = method = getattr(env.unwrapped, name, None)
-    check_tiles(shield.binding, env, labels_are_compared=label_fn is not None)
-    check_table(shield.model, shield.binding, env, probabilities=shield.risk is not None)
-    if method is not None:
-        check_labels(shield, method)
-
-
-def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> None:
-    found = altering_wrappers(env, shield.binding.state_source, shield.model.reads_reward)
-    unmatched = list(expected)
-    for name, effect in found:
-        if name not in unmatched:
-            does = "resets by itself" if effect == "autoreset" else f"changes {effect}"
-            raise ModelMismatchError(
-                f"The wrapper {name} {does}, and was not there when the shield was compiled. "
-                "Put it outside the shield, or compile a shield for the wrapped environment."
-            )
-        unmatched.remove(name)
-    if [name for name, _ in found] != expected:
-        raise ModelMismatchError(
-            f"The shield was compiled for an environment inside {', '.join(expected)} "
-            "(outermost first). Wrap this one in the same way."
-        )
-
-
 def check_table(model: Model, binding: Binding, env: Any, *, probabilities: bool) -> None:
     """If the environment exposes a table, it must lie inside the model."""
     if binding.renumbered and binding.table_hashes is None:
@@ -78,8 +46,12 @@ def check_table(model: Model, binding: Binding, env: Any, *, probabilities: bool
         table = read_table(env, None if binding.renumbered else model.dynamics.n_states)
     except ModelError as error:
         if binding.model_is_table or binding.renumbered:
-            raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: {error}") from error
+            raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: {error}") from error
         return  # Something that only has a table's name; the model came from elsewhere.
+    if table is None and probabilities and binding.model_is_table and binding.step_class:
+        raise ModelMismatchError(
+            f"{OTHER_ENVIRONMENT}: it has no table, so its probabilities cannot be compared."
+        )
     if table is None:
         return
     if binding.table_hashes is None:
@@ -91,16 +63,17 @@ def check_table(model: Model, binding: Binding, env: Any, *, probabilities: bool
     used = {"support": True, "rewards": model.reads_reward, "probabilities": probabilities}
     for part, matters in used.items():
         if matters and hashes.get(part) != binding.table_hashes.get(part):
-            raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: its table differs in its {part}.")
+            raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: its table differs in its {part}.")
 
 
 def check_labels(shield: Shield, label_fn: LabelFn) -> None:
     model, labelling = shield.model, shield.model.labelling
     if model.keys is not None:
         raise ArgumentError("label_fn= cannot be compared, as this shield's states are keys.")
-    states = np.arange(shield.n_states)
-    if "explored" in shield.origin:
-        states = np.union1d(model.starts, model.dynamics.targets)
+    # No episode can be in any other state, and a search has not labelled those.
+    in_play = ~model.dynamics.dead_ends()
+    in_play[model.dynamics.targets] = True
+    states = np.flatnonzero(in_play)
     codes, results = classify(map(label_fn, states.tolist()))
     pairs = codes.astype(np.int64) * len(labelling.letters) + labelling.of_state[states]
     for at in np.sort(np.unique(pairs, return_index=True)[1]):
@@ -116,7 +89,7 @@ def check_labels(shield: Shield, label_fn: LabelFn) -> None:
 def _check_inside(model: Model, table: Dynamics) -> None:
     stored = model.dynamics
     if (table.n_states, table.n_actions) != (stored.n_states, stored.n_actions):
-        raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: it has {table}, not {stored}.")
+        raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: it has {table}, not {stored}.")
     compared = ["indptr", "targets", "terminated", *(["rewards"] if model.reads_reward else [])]
     if all(np.array_equal(getattr(table, name), getattr(stored, name)) for name in compared):
         return
@@ -124,7 +97,7 @@ def _check_inside(model: Model, table: Dynamics) -> None:
     lost = enabled & ~table.enabled().ravel()
     if lost.any():
         choice = stored.name_choice(int(lost.argmax()))
-        raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: {choice} is disabled in it.")
+        raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: {choice} is disabled in it.")
     for first, stop in rows.blocks(table.indptr):
         seen = _transitions(table, first, stop)
         # The shield never allows a choice that its model disables, whatever that choice does.
@@ -186,10 +159,10 @@ def check_tiles(binding: Binding, env: Any, labels_are_compared: bool) -> None:
         return
     tiles = read_tiles(env, stored.size)
     if tiles is None:
-        raise ModelMismatchError(f"{_OTHER_ENVIRONMENT}: its map has another size.")
+        raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: its map has another size.")
     for state in (tiles.ravel() != stored.ravel()).nonzero()[0].tolist():
         old, new = chr(stored.flat[state]), chr(tiles.flat[state])
-        difference = f"{_OTHER_ENVIRONMENT}: the tile of state {state} is {new!r}, not {old!r}"
+        difference = f"{OTHER_ENVIRONMENT}: the tile of state {state} is {new!r}, not {old!r}"
         for label, read in binding.tile_labels.items():
             if (old in read) != (new in read):
                 raise ModelMismatchError(f"{difference}, which changes the label {label!r}.")

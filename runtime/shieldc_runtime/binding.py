@@ -1,11 +1,21 @@
 """What a shield remembers of its environment, beyond the model."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shieldc_runtime.records import Array, Record
 
 StateSource = Literal["observation", "state_fn", "key", "key_fn"]
+
+
+class Parameter(NamedTuple):
+    """An attribute that the model depends on, with the value that it had at synthesis."""
+
+    wrapper: int | None  # its owner, as a position in `Binding.wrappers`; None for the simulator
+    path: str  # dotted, where it lies inside another attribute
+    text: str
+    hash: str
+    set_by_reset: bool  # so that before a reset its value means nothing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,3 +30,11 @@ class Binding(Record):
     env_label_fn: bool  # whether labels came from a function that reads the environment
     label_method: str | None  # of the environment, if it alone gave them, by state
     tiles: Array | None  # uint32[rows, columns]: code points
+    action_wrappers: list[str]  # those among `wrappers` whose changes of action the model has
+    step_class: str | None  # the name of the class that defines the simulator's `step`
+    parameters: tuple[Parameter, ...]
+
+    def name_of(self, parameter: Parameter) -> str:
+        """Name a parameter as `may_vary` and messages do."""
+        owner = "" if parameter.wrapper is None else f"{self.wrappers[parameter.wrapper]}."
+        return owner + parameter.path

@@ -70,10 +70,10 @@ def unsafe_action(shield: Shield, product: int, action: int, mask: Array) -> Uns
 
 def losing_start(shield: Shield, product: int) -> LosingStateError:
     state = product % shield.n_states
-    if "explored" in shield.origin and not shield.model.dynamics.enabled_in(state):
+    if not shield.model.dynamics.enabled_in(state):
         return LosingStateError(
-            f"The episode starts in {shield.model.name_state(state)}, which was not explored. "
-            "Raise `explore.resets`."
+            f"The episode starts in {shield.model.name_state(state)}, where the model has no "
+            "action. If that is because it was not explored, raise `explore.resets`."
         )
     return LosingStateError(
         f"The episode starts in {name_product_state(shield, product)}, from where no policy "
@@ -84,6 +84,24 @@ def losing_start(shield: Shield, product: int) -> LosingStateError:
 def unknown_start(shield: Shield, state: int) -> ModelMismatchError:
     return ModelMismatchError(
         f"The episode starts in state {state}, but the model's are 0 to {shield.n_states - 1}."
+    )
+
+
+def leaves_debt(shield: Shield, before: Any, letters: Any) -> Any:
+    """Tell whether an undeclared ending on these letters would leave the property unmet."""
+    monitor = shield.monitor
+    settled = (
+        monitor.safe_endings[before, letters]
+        | monitor.accepting[monitor.transitions[before, letters]]
+    )
+    return ~settled & shield.model.claims_all_endings
+
+
+def undeclared_ending(shield: Shield, product: int) -> ModelMismatchError:
+    return ModelMismatchError(
+        f"The episode ended in {name_product_state(shield, product)}, where the model goes on and "
+        "the property is not yet met. Declare such endings with `terminal` in the spec, or add "
+        "`on_termination: stop` if an ending may leave the property unmet."
     )
 
 
@@ -101,6 +119,8 @@ class Episode:
     letter: int  # the last one that the monitor consumed
     allowed: Array  # bool[A], not to be written to
     over: bool
+    enforced = True  # or only watched
+    cut_short = False  # whether the shield itself has ended it
 
     def __init__(self, shield: Shield, state: int) -> None:
         self.shield = shield
@@ -176,15 +196,27 @@ class Episode:
         self.letter = letter = (
             state_letters[state] if outcome_letters is None else outcome_letters[outcome]
         )
-        self.automaton_state = q = transitions[self.automaton_state * n_letters + letter]
+        before = self.automaton_state
+        self.automaton_state = q = transitions[before * n_letters + letter]
         self.product_state = product = q * n_states + state
-        self.allowed = np.zeros(n_actions, bool) if ended else safe_actions[product]
-        self.over = ended
+        if not ended:
+            self.allowed, self.over = safe_actions[product], False
+        elif self.shield.model.absorbs(state, True):
+            self.allowed, self.over = np.zeros(n_actions, bool), True
+        else:
+            self.end_undeclared(before)
+
+    def end_undeclared(self, previous_automaton_state: int) -> None:
+        """End after the last step, where the model does not. Raise if something is still owed."""
+        self.allowed, self.over = np.zeros(len(self.allowed), bool), True
+        if self.enforced and leaves_debt(self.shield, previous_automaton_state, self.letter):
+            raise undeclared_ending(self.shield, self.product_state)
 
     def violates(self, previous_automaton_state: int, terminated: Any) -> bool:
         """Whether the last step found the property violated, or was an unsafe ending."""
         monitor = self.shield.monitor
-        if terminated and self.shield.model.absorbs(self.state, True):
+        model = self.shield.model
+        if terminated and (model.claims_all_endings or model.absorbs(self.state, True)):
             return not monitor.safe_endings[previous_automaton_state, self.letter]
         return bool(monitor.accepting[self.automaton_state])
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import json
-from dataclasses import fields
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import numpy as np
 
-from shieldc_runtime.binding import Binding, StateSource
+from shieldc_runtime.binding import Binding, Parameter, StateSource
 from shieldc_runtime.dynamics import Dynamics
 from shieldc_runtime.labelling import Labelling, Letter
 from shieldc_runtime.model import Model
-from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.monitor import Deadline, Monitor
 from shieldc_runtime.records import Array
 
 if TYPE_CHECKING:
     from shieldc_runtime.shield import Shield
+
+FORMAT_VERSION = 2
 
 
 class Dataset(NamedTuple):
@@ -47,7 +49,9 @@ DATASETS = {
     "monitor/accepting": Dataset("monitor", "b1"),
     "monitor/initial": Dataset("monitor", "i8"),
     "monitor/safe_endings": Dataset("monitor", "b1"),
+    "monitor/deadline": Dataset("monitor", "i8"),
     "environment/binding": Dataset("environment", "S"),
+    "environment/ties": Dataset("environment", "S"),
     "environment/tiles": Dataset("environment", "u4"),
     "about/names": Dataset("about", "S"),
     "about/blame": Dataset("about", "i4"),
@@ -58,7 +62,13 @@ DATASETS = {
 
 def encode(shield: Shield) -> dict[str, Array]:
     monitor, binding = shield.monitor, shield.binding
-    settings = {f.name: getattr(binding, f.name) for f in fields(binding) if f.name != "tiles"}
+    names: dict[str, Any] = {"monitor_states": monitor.names, "culprits": monitor.culprits}
+    if shield.format_version == 1:
+        environment = {"environment/binding": _json({n: getattr(binding, n) for n in _BINDING_1})}
+        monitor = replace(monitor, deadline=None)
+    else:
+        environment = {"environment/ties": _json(_encode_ties(binding))}
+        names["deadline"] = monitor.deadline and monitor.deadline.culprit
     return _present(
         {
             **encode_model(shield.model),
@@ -68,14 +78,64 @@ def encode(shield: Shield) -> dict[str, Array]:
             "risk/bounds": shield.risk_bounds,
             "risk/limit": None if shield.risk is None else np.array(shield.risk, np.float64),
             "risk/horizon": None if shield.horizon is None else np.array(shield.horizon, np.int64),
-            "environment/binding": _json(settings),
+            **environment,
             "environment/tiles": binding.tiles,
-            "about/names": _json({"monitor_states": monitor.names, "culprits": monitor.culprits}),
+            "about/names": _json(names),
             "about/blame": monitor.blame,
             "about/spec": np.array(shield.spec.encode()),
             "about/origin": _json(shield.origin),
         }
     )
+
+
+_BINDING_1 = (
+    "state_source", "model_is_table", "renumbered", "table_hashes", "wrappers", "declared_labels",
+    "tile_labels", "env_label_fn", "label_method",
+)  # fmt: skip
+
+
+def _encode_ties(binding: Binding) -> dict[str, Any]:
+    rule = "own" if binding.model_is_table else "inside"
+    if binding.renumbered:
+        rule = "none" if binding.table_hashes is None else "same"
+    return {
+        "states": binding.state_source,
+        "table": {"rule": rule, "hashes": binding.table_hashes},
+        "labels": {
+            "declared": binding.declared_labels,
+            "tiles": binding.tile_labels,
+            "read_environment": binding.env_label_fn,
+            "method": binding.label_method,
+        },
+        "wrappers": {"names": binding.wrappers, "change_actions": binding.action_wrappers},
+        "step_class": binding.step_class,
+        "parameters": [
+            [p.wrapper, p.path, p.text, p.hash, p.set_by_reset] for p in binding.parameters
+        ],
+    }
+
+
+def _decode_binding(source: _Source, version: int) -> Binding:
+    tiles = source.datasets.get("environment/tiles")
+    if version == 1:
+        stored = source.json("environment/binding")
+        return Binding(
+            **{name: stored[name] for name in _BINDING_1},
+            tiles=tiles,
+            action_wrappers=stored["wrappers"],
+            step_class=None,
+            parameters=(),
+        )
+    ties = source.json("environment/ties")
+    table, labels, wrappers = ties["table"], ties["labels"], ties["wrappers"]
+    parameters = tuple(Parameter(*parameter) for parameter in ties["parameters"])
+    owners = (None, *range(len(wrappers["names"])))
+    _require(all(parameter.wrapper in owners for parameter in parameters), "environment/ties")
+    return Binding(
+        ties["states"], table["rule"] == "own", table["rule"] in ("none", "same"), table["hashes"],
+        wrappers["names"], labels["declared"], labels["tiles"], labels["read_environment"],
+        labels["method"], tiles, wrappers["change_actions"], ties["step_class"], parameters,
+    )  # fmt: skip
 
 
 def encode_dynamics(dynamics: Dynamics) -> dict[str, Array]:
@@ -104,7 +164,8 @@ def encode_model(model: Model) -> dict[str, Array]:
 
 
 def encode_monitor(monitor: Monitor) -> dict[str, Array]:
-    return {
+    deadline = monitor.deadline
+    return ({} if deadline is None else {"monitor/deadline": np.array(deadline.step, np.int64)}) | {
         "monitor/transitions": monitor.transitions,
         "monitor/accepting": monitor.accepting,
         "monitor/initial": np.array(monitor.initial, np.int64),
@@ -112,19 +173,20 @@ def encode_monitor(monitor: Monitor) -> dict[str, Array]:
     }
 
 
-def decode(datasets: dict[str, Array]) -> dict[str, Any]:
+def decode(datasets: dict[str, Array], version: int) -> dict[str, Any]:
     """The fields of a shield. A digest can be forged, so every shape and index is checked."""
     source = _Source(datasets)
-    model = _decode_model(source)
+    model = replace(_decode_model(source), claims_all_endings=version > 1)
     monitor = _decode_monitor(source, len(model.labelling.letters))
     n_states, n_actions = model.dynamics.n_states, model.dynamics.n_actions
     n_product = monitor.n_states * n_states
-    binding = Binding(**source.json("environment/binding"), tiles=datasets.get("environment/tiles"))
+    binding = _decode_binding(source, version)
     _require(binding.state_source in get_args(StateSource), "environment/binding")
     _require(binding.state_source.startswith("key") == (model.keys is not None), "model/keys")
     if binding.tiles is not None:
         _require(binding.tiles.ndim == 2 and binding.tiles.size == n_states, "environment/tiles")
     return {
+        "format_version": version,
         "model": model,
         "monitor": monitor,
         "binding": binding,
@@ -198,7 +260,7 @@ def _decode_model(source: _Source) -> Model:
 def _decode_monitor(source: _Source, n_letters: int) -> Monitor:
     about = source.json("about/names")
     names, culprits = (tuple(map(str, about[key])) for key in ("monitor_states", "culprits"))
-    size = len(names)
+    size, due = len(names), source.optional("monitor/deadline")
     return Monitor(
         transitions=source.array("monitor/transitions", size, n_letters, below=size),
         accepting=source.array("monitor/accepting", size),
@@ -207,6 +269,7 @@ def _decode_monitor(source: _Source, n_letters: int) -> Monitor:
         names=names,
         blame=source.array("about/blame", size, n_letters, below=len(culprits)),
         culprits=culprits,
+        deadline=None if due is None else Deadline(int(due), str(about["deadline"])),
     )
 
 

@@ -22,6 +22,7 @@ class Model(Record):
     terminal: Array | None  # bool[S]: where a model that declares no termination ends
     reads_reward: bool  # whether labels depend on rewards
     keys: tuple[str, ...] | None = None  # the identity of each state of an explored model
+    claims_all_endings: bool = True  # so that any other must owe nothing; format 1 does not
 
     @cached_property
     def ends(self) -> Array | None:

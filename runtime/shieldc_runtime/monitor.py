@@ -1,8 +1,24 @@
 """The automaton that watches for violations."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shieldc_runtime.records import Array, Record
+
+
+class Deadline(NamedTuple):
+    """Of a property's deadlines, the one that takes the longest to fall due for the first time."""
+
+    step: int
+    culprit: str
+
+    def refusal(self, limit: int, cause: str) -> str:
+        """Say why episodes that `cause` cuts short after `limit` steps are too short."""
+        return (
+            f"A deadline of {self.culprit} cannot fall due before step {self.step:,}, but {cause} "
+            f"ends every episode after {limit:,} steps, so it would promise nothing. Shorten the "
+            f"deadline, or raise {cause} to {self.step:,} or more."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,6 +33,7 @@ class Monitor(Record):
     # Who is at fault where a letter violates, or is an unsafe ending.
     blame: Array  # int32[Q, L], into `culprits`
     culprits: tuple[str, ...]
+    deadline: Deadline | None = None
 
     @property
     def n_states(self) -> int:

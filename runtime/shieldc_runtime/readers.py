@@ -28,7 +28,7 @@ def read_table(env: Any, n_states: int | None = None) -> Dynamics | None:
     Without `n_states`, the table itself says how many states there are.
     """
     base = env.unwrapped
-    n_actions = getattr(base.action_space, "n", None)
+    n_actions = getattr(getattr(base, "single_action_space", base.action_space), "n", None)
     if n_actions is None:
         return None
     if getattr(base, "P", None) is not None:
@@ -40,6 +40,18 @@ def read_table(env: Any, n_states: int | None = None) -> Dynamics | None:
         matrix = base.get_transition_matrix()
         return None if matrix is None else read_matrix(np.asarray(matrix))
     return None
+
+
+def table_attributes(simulator: Any) -> list[str]:
+    """Name the attributes in which a simulator keeps the table that `read_table` reads."""
+    if getattr(simulator, "P", None) is not None:
+        names, tables = {"P"}, [simulator.P]
+    elif getattr(simulator, "has_successor_states_dict", False):
+        names, tables = set(), list(simulator.get_successor_states_dict())
+    else:
+        names, tables = set(), [getattr(simulator, "get_transition_matrix", lambda: None)()]
+    kept = {id(table) for table in tables if table is not None}
+    return sorted(names | {name for name, value in vars(simulator).items() if id(value) in kept})
 
 
 def read_p(table: Any, n_states: int | None, n_actions: int) -> Dynamics:

@@ -91,8 +91,25 @@ class RiskEpisode(Episode):
             self.steps_left -= 1
         if not terminated:
             self._look_ahead()
-            self.over = self.steps_left == 0 or 1 not in self.allowed.tobytes()
+            self.over = self.cut_short = self.steps_left == 0 or 1 not in self.allowed.tobytes()
 
     def _look_ahead(self) -> None:
         self._prices = self.shield.prices_in(self.product_state, self.steps_left)
         self.allowed = self._prices <= self.allowance
+
+
+class WatchedRiskEpisode(RiskEpisode):
+    """Shows the masks of a risk-bounded shield to a policy that is free to ignore them.
+
+    It goes on wherever the environment does, and an allowance that is overspent counts as none.
+    """
+
+    def follow(self, action: int, observed: Any, reward: Any, terminated: Any) -> None:
+        super().follow(action, observed, reward, terminated)
+        self.over, self.cut_short = bool(terminated), False
+
+    def _look_ahead(self) -> None:
+        self.allowance = max(self.allowance, 0.0)
+        if self.steps_left is not None:
+            self.steps_left = max(self.steps_left, 0)
+        super()._look_ahead()

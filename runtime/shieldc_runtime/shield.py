@@ -35,6 +35,7 @@ class Shield(Record):
     risk: float | None = None
     horizon: int | None = None
     risk_bounds: Array | None = None  # float64[horizon + 1, Q * S] by steps left; or one row
+    format_version: int = layout.FORMAT_VERSION
 
     @property
     def n_states(self) -> int:
@@ -113,7 +114,7 @@ class Shield(Record):
 
     def save(self, path: Path) -> None:
         """Write the artifact. An existing file is replaced whole or not at all."""
-        artifact.write(path, layout.encode(self), self.hashes)
+        artifact.write(path, layout.encode(self), self.hashes, self.format_version)
 
     def __repr__(self) -> str:
         return (
@@ -138,9 +139,9 @@ class Shielded:
 
 def load(path: Path, digest: str | None = None) -> Shield:
     """Read and check an artifact. With `digest`, refuse any shield but that one."""
-    datasets, hashes = artifact.read(path)
+    datasets, hashes, version = artifact.read(path)
     try:
-        shield = Shield(**layout.decode(datasets))
+        shield = Shield(**layout.decode(datasets, version))
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise ArtifactError(f"{path}: the parts do not fit together ({error}).") from error
     vars(shield)["hashes"] = hashes

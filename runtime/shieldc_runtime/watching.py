@@ -7,11 +7,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from shieldc_runtime.effects import layers
+from shieldc_runtime.envs.effects import layers
 from shieldc_runtime.episode import Episode, as_action
 from shieldc_runtime.errors import ArgumentError, MissingLabelsError
 from shieldc_runtime.labelling import LabelFn, label_set
 from shieldc_runtime.observations import observe
+from shieldc_runtime.risk import WatchedRiskEpisode
 from shieldc_runtime.wrappers import Info, MonitoredEnv, Step
 
 CostFn = Callable[[Any], float]
@@ -31,8 +32,10 @@ class MonitorSafety(MonitoredEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
-        observation, info = self._reset_inner(seed, options)
-        self._episode = episode = Episode(self.shield, self._state(observation))
+        state, observation, info = self._reset_inner(seed, options)
+        kind = Episode if self.shield.risk is None else WatchedRiskEpisode
+        self._episode = episode = kind(self.shield, state)
+        episode.enforced = False
         self._unsafe_steps = int(self.shield.monitor.accepting[episode.automaton_state])
         return self._report(episode, observation, info)
 
@@ -40,9 +43,13 @@ class MonitorSafety(MonitoredEnv):
         episode = self.episode
         action = as_action(action, self._n_actions)
         self._episode = None
-        observation, reward, terminated, truncated, info = self.env.step(action)
         before = episode.automaton_state
-        episode.follow(action, self._state(observation), reward, terminated)
+        if self._passage is None:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            episode.follow(action, self._state(observation), reward, terminated)
+        else:
+            result = self._passage.step(self.env.step, episode, action)
+            observation, reward, terminated, truncated, info = result
         self._unsafe_steps += episode.violates(before, terminated)
         if not (terminated or truncated):
             self._episode = episode

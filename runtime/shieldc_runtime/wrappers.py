@@ -1,6 +1,7 @@
 """Gymnasium wrappers that enforce a shield."""
 
 import os
+from functools import partial
 from operator import index
 from typing import Any, SupportsFloat
 
@@ -9,12 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shieldc_runtime import attach, observations
+from shieldc_runtime.envs.attachment import Attachment
+from shieldc_runtime.envs.gate import Passage
 from shieldc_runtime.episode import Episode, as_action, unsafe_action
 from shieldc_runtime.errors import ArgumentError, ResetNeededError
 from shieldc_runtime.keys import KeyFn
 from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
-from shieldc_runtime.readers import read_tiles
 from shieldc_runtime.records import Array
 from shieldc_runtime.replacements import Replacement, check_replacement, replace_action
 from shieldc_runtime.risk import RiskEpisode
@@ -58,10 +60,9 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         attach.check_spaces(
             self.shield, env.action_space, env.observation_space if is_state else None
         )
-        self._label_fn = label_fn
-        self._map: bytes | None = None  # as last checked
-        if check_model:
-            self._check_environment()
+        self._attachment = Attachment(self.shield, env, label_fn) if check_model else None
+        passage = Passage(self.shield, env, self._state)
+        self._passage = passage if passage.is_needed else None
         self.observation_space = observations.observation_space(
             self._mode, self.shield, env.observation_space
         )
@@ -76,21 +77,17 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             raise ResetNeededError
         return self._episode
 
-    def _check_environment(self) -> None:
-        attach.check_environment(self.shield, self.env, self._label_fn)
-        if self._label_fn is not None:
-            attach.check_labels(self.shield, self._label_fn)
-        tiles = read_tiles(self.env, self.shield.n_states)
-        self._map = None if tiles is None else tiles.tobytes()
-
-    def _reset_inner(self, seed: int | None, options: dict[str, Any] | None) -> tuple[Any, Info]:
+    def _reset_inner(
+        self, seed: int | None, options: dict[str, Any] | None
+    ) -> tuple[Any, Any, Info]:
+        """Reset the environment and check it. Return its state, observation and info."""
         self._episode = None
-        result = self.env.reset(seed=seed, options=options)
-        if self._map is not None:  # A reset may draw a new one.
-            tiles = read_tiles(self.env, self.shield.n_states)
-            if tiles is None or tiles.tobytes() != self._map:
-                self._check_environment()
-        return result
+        reset = partial(self.env.reset, seed=seed, options=options)
+        observation, info = reset() if self._passage is None else self._passage.reset(reset)
+        state = self._state(observation)
+        if self._attachment is not None:
+            self._attachment.check_reset(options)
+        return state, observation, info
 
     def _state(self, observation: Any) -> Any:
         return observation if self._read_state is None else self._read_state(observation)
@@ -118,8 +115,8 @@ class _EnforcedEnv(MonitoredEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
-        observation, info = self._reset_inner(seed, options)
-        self._episode = episode = self.shield.start(self._state(observation))
+        state, observation, info = self._reset_inner(seed, options)
+        self._episode = episode = self.shield.start(state)
         return self._report(episode, observation, info, -1, -1)
 
     def step(self, action: Any) -> Step:
@@ -132,11 +129,15 @@ class _EnforcedEnv(MonitoredEnv):
             action = as_action(action, self._n_actions)
         executed = action if episode.allowed[action] else self._intervene(episode, action)
         self._episode = None  # If anything below raises, the state is no longer known.
-        observation, reward, terminated, truncated, info = self.env.step(executed)
-        read = self._read_state
-        episode.follow(
-            executed, observation if read is None else read(observation), reward, terminated
-        )
+        if self._passage is None:
+            observation, reward, terminated, truncated, info = self.env.step(executed)
+            read = self._read_state
+            episode.follow(
+                executed, observation if read is None else read(observation), reward, terminated
+            )
+        else:
+            result = self._passage.step(self.env.step, episode, executed)
+            observation, reward, terminated, truncated, info = result
         if episode.over:
             truncated = truncated or not terminated
         elif not truncated:

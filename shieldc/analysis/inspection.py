@@ -7,7 +7,6 @@ from typing import Any
 from shieldc.analysis.summary import Summary, summarize
 from shieldc.text import listed, shortened
 from shieldc_runtime import Shield
-from shieldc_runtime.artifact import FORMAT_VERSION
 from shieldc_runtime.shield import Path, as_shield
 
 _SPEC_LINES = 40
@@ -20,6 +19,8 @@ class Inspection:
     guarantee: str
     summary: Summary
     labels: list[str]
+    parameters: dict[str, str]  # what the environment must have, at attach and at each reset
+    not_plain_data: list[str]  # attributes that were read, and cannot be compared
     hashes: dict[str, str]
     origin: dict[str, Any]
     spec: str
@@ -32,10 +33,16 @@ class Inspection:
                 f"A shield of format {self.format_version}. {self.guarantee}",
                 str(self.summary),
                 f"labels   {listed(self.labels)}",
+                *(["bound"] if self.parameters else []),
+                *(f"  {name:13} {value}" for name, value in self.parameters.items()),
+                *(
+                    [f"unbound  {listed(self.not_plain_data)} (not plain data)"]
+                    * bool(self.not_plain_data)
+                ),
                 "hashes",
                 *(f"  {part:14}{value}" for part, value in self.hashes.items()),
                 "origin",
-                *(f"  {key:14}{shortened(value, 200)}" for key, value in origin.items()),
+                *(f"  {key:15}{shortened(value, 200)}" for key, value in origin.items()),
                 "spec",
                 *(f"  {shortened(line, 200)}" for line in spec[:_SPEC_LINES]),
                 *([f"  ({len(spec) - _SPEC_LINES:,} more lines)"] if spec[_SPEC_LINES:] else []),
@@ -45,12 +52,16 @@ class Inspection:
 
 def inspect(shield: Shield | Path) -> Inspection:
     shield = as_shield(shield)
+    binding = shield.binding
+    bound = {"step": f"that of {binding.step_class}"} if binding.step_class else {}
     return Inspection(
-        format_version=FORMAT_VERSION,
+        format_version=shield.format_version,
         digest=shield.digest,
         guarantee=_guarantee(shield),
         summary=summarize(shield),
         labels=sorted(frozenset().union(*shield.model.labelling.sets)),
+        parameters=bound | {binding.name_of(p): p.text for p in binding.parameters},
+        not_plain_data=shield.origin.get("not_plain_data", []),
         hashes=dict(shield.hashes),
         origin=shield.origin,
         spec=shield.spec,

@@ -48,7 +48,8 @@ def advise_on_risk(shield: Shield, starts: Array) -> list[str]:
             if advice
             else "Failure is all but certain in the end, so it takes a horizon"
         )
-        if longest > 0 and can_violate_within(shield, longest):
+        due = shield.monitor.deadline.step if shield.monitor.deadline else 1
+        if longest >= due and can_violate_within(shield, longest):
             advice.append(f"{lead}: `risk: {wanted:g}` works with `horizon: {longest}`.")
         elif not advice:
             advice.append("No `risk` would work, and no `horizon` at a small risk.")

@@ -1,14 +1,19 @@
-"""Random play on the real environment, shielded beside unshielded."""
+"""Play on the real environment, shielded beside unshielded."""
 
-from collections.abc import Mapping
+import pathlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from math import sqrt
+from functools import cache
+from math import ceil, sqrt
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
-import gymnasium as gym
+import numpy as np
 
-from shieldc import progress
+from shieldc import limits, progress
+from shieldc.analysis.policies import Policy, random_policy, reckless_policy, users_policy
+from shieldc.analysis.referee import Referee
+from shieldc.model import user_code
 from shieldc.model.environment import EnvSource, Subject, open_subject
 from shieldc.model.explore.exploration import reader_of_copies
 from shieldc.spec.document import SpecSource, read_spec
@@ -22,55 +27,59 @@ from shieldc_runtime import (
 )
 from shieldc_runtime.shield import Path, as_shield
 
+_BUILT_IN = {"random": random_policy, "reckless": reckless_policy}
+_USUAL_EPISODES = 200
+# Standard deviations. A shield that keeps its promise fails under once in 10,000 runs, and one
+# with twice the risk passes under once in 100.
+_TO_FAIL, _TO_BE_SEEN = 4.0, 2.4
+
 
 @dataclass(frozen=True)
 class Play:
+    """The episodes of one policy."""
+
     episodes: int
     violations: int  # episodes with one
     violation_interval: tuple[float, float]  # Wilson's, at 95%, for their probability
     interventions: int
     mean_return: float
     mean_length: float
+    losing_starts: int  # resets that the shield refused
 
 
 @dataclass(frozen=True)
 class Simulation:
-    ok: bool
-    shielded: Play
+    """What `simulate` found."""
+
+    ok: bool  # whether the verdict is a pass
+    verdict: Literal["pass", "fail", "inconclusive"]
+    reason: str  # why it is not a pass
+    policies: dict[str, Play]  # under the shield
+    shielded: Play  # the one of those that violated most often
     unshielded: Play
-    losing_starts: int  # resets that the shield refused
+    losing_starts: int
     risk: float | None
 
     def __str__(self) -> str:
-        def column(play: Play) -> list[str]:
-            return [
-                f"{play.episodes:,}",
-                f"{play.violations:,}",
-                "{:.2%} to {:.2%}".format(*play.violation_interval),
-                f"{play.interventions:,}",
-                f"{play.mean_return:,.3f}",
-                f"{play.mean_length:,.1f}",
-            ]
-
-        titles = [
-            "episodes",
-            "violations",
-            "  95% interval",
-            "interventions",
-            "mean return",
-            "mean length",
-        ]
-        rows = zip(titles, column(self.shielded), column(self.unshielded), strict=True)
-        lines = [
-            "{:16}{:>20}{:>20}".format(*row) for row in [("", "shielded", "unshielded"), *rows]
-        ]
+        plays = self.policies | {"unshielded": self.unshielded}
+        rows: dict[str, Callable[[Play], str]] = {
+            "episodes": lambda play: f"{play.episodes:,}",
+            "violations": lambda play: f"{play.violations:,}",
+            "  95% interval": lambda play: "{:.2%} to {:.2%}".format(*play.violation_interval),
+            "interventions": lambda play: f"{play.interventions:,}",
+            "mean return": lambda play: f"{play.mean_return:,.3f}",
+            "mean length": lambda play: f"{play.mean_length:,.1f}",
+        }
+        table = {"": list(plays)} | {
+            title: list(map(cell, plays.values())) for title, cell in rows.items()
+        }
+        lines = [f"{title:16}" + "".join(f" {c:>19}" for c in row) for title, row in table.items()]
         if self.losing_starts:
             lines.append(f"The shield refused {self.losing_starts:,} resets into losing starts.")
         if self.risk:
             lines.append(f"The shield promises at most {self.risk * 100:g}%.")
-        if not self.ok and self.shielded.violations:
-            how = " more often than that allows" if self.risk else ""
-            lines.append(f"FAILED: the shield was violated{how}. Run `shieldc verify --spec`.")
+        if not self.ok:
+            lines.append(f"{'FAILED' if self.verdict == 'fail' else 'INCONCLUSIVE'}: {self.reason}")
         return "\n".join(lines)
 
 
@@ -80,75 +89,167 @@ def simulate(
     env: EnvSource = None,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
-    episodes: int = 200,
+    policy: str | Callable[..., int] | None = None,
+    episodes: int | None = None,
     max_steps: int = 500,
     seed: int = 0,
 ) -> Simulation:
-    """Episode `i` resets with `seed + i`. Raises if the environment leaves the model."""
-    if min(episodes, max_steps) < 1 or seed < 0:
+    """Play the real environment under a shield, and judge it by the spec's label functions.
+
+    Args:
+        shield: A shield, or the path of its artifact.
+        spec: The spec that names the environment and its functions.
+        env: An environment or an entry point, in place of the spec's.
+        env_kwargs: Arguments for the entry point, on top of the spec's.
+        policy: "random", "reckless", or `fn(observation, mask)`, which may be written
+            "module:fn". By default the first two both play.
+        episodes: How many each policy plays: by default 200, or enough to show twice the risk.
+        max_steps: The most steps of an episode.
+        seed: Episode `i` resets with `seed + i`.
+
+    Raises:
+        ArgumentError: An argument is out of range.
+        SpecError: The spec, or the code that it names, is wrong.
+        ModelMismatchError: The environment is not the shield's, or it left the model.
+    """
+    if min(1 if episodes is None else episodes, max_steps) < 1 or seed < 0:
         raise ArgumentError("episodes and max_steps must be positive, and seed not negative.")
+    if isinstance(policy, str) and policy not in _BUILT_IN and ":" not in policy:
+        raise ArgumentError(f"policy must be random, reckless or module:function, not {policy!r}.")
     shield, document = as_shield(shield), read_spec(spec)
     document.problems.raise_any()
-    seeds, max_steps = range(seed, seed + episodes), min(max_steps, shield.horizon or max_steps)
+    needed = _episodes_needed(shield.risk)
+    affordable = needed <= limits.SIMULATED_EPISODES
+    count = episodes or max(_USUAL_EPISODES, needed * affordable)
+    budget = limits.SIMULATED_STEPS if episodes is None and count > _USUAL_EPISODES else None
     with open_subject(document, env, env_kwargs) as subject:
-        shielded, unshielded = _both(shield, subject, seeds, max_steps)
-    # Five standard deviations, so that a shield that keeps its promise all but never fails here.
-    least = shielded.violations and _wilson(shielded.violations, shielded.episodes, z=5)[0]
-    ok = shielded.episodes > 0 and least <= (shield.risk or 0)
-    return Simulation(ok, shielded, unshielded, episodes - shielded.episodes, shield.risk)
+        player = _Player(shield, subject, seed, max_steps)
+        policies = _policies(shield, subject, policy, Random(f"proposals {seed}"))
+        with subject.blamed_on("env", doing="playing the environment"):
+            plays = {
+                name: player.play(PostposedLTLShield, each, count, budget)
+                for name, each in policies.items()
+            }
+            baseline = random_policy(shield, Random(f"baseline {seed}"))
+            if policy not in (None, *_BUILT_IN):
+                (baseline,) = policies.values()
+            unshielded = player.play(MonitorSafety, baseline, episodes or _USUAL_EPISODES, None)
+    worst = max(plays.values(), key=lambda play: play.violations / max(play.episodes, 1))
+    verdict, reason = _verdict(shield, list(plays.values()), needed, player.referee.mislabelled)
+    return Simulation(
+        verdict == "pass",
+        verdict,
+        reason,
+        plays,
+        worst,
+        unshielded,
+        worst.losing_starts,
+        shield.risk,
+    )
 
 
-def _both(shield: Shield, subject: Subject, seeds: range, max_steps: int) -> tuple[Play, Play]:
-    options: dict[str, Any] = {"observation": "unchanged", "state_fn": subject.function("state_fn")}
-    options["key_fn"] = reader_of_copies(subject, "key_fn")
-    label_fn = None if subject.spec.fields.explore else subject.function("label_fn")
-    with (
-        subject.blamed_on("env", doing="playing the environment"),
-        progress.stage("Playing", 2 * len(seeds)) as advance,
-    ):
-        watched = MonitorSafety(subject.env, shield, label_fn=label_fn, **options)
-        enforced = PostposedLTLShield(
-            watched, shield, random_safe(seeds.start), check_model=False, **options
+def _policies(
+    shield: Shield, subject: Subject, policy: str | Callable[..., int] | None, random: Random
+) -> dict[str, Policy]:
+    if policy in (None, *_BUILT_IN):
+        return {n: make(shield, random) for n, make in _BUILT_IN.items() if policy in (None, n)}
+    assert policy is not None
+    with subject.blamed_on("--policy"):
+        function = user_code.resolve(policy, pathlib.Path.cwd())
+    return {policy if isinstance(policy, str) else "policy": users_policy(function)}
+
+
+def _episodes_needed(risk: float | None) -> int:
+    """Return how many episodes tell a risk from twice that risk, or from halfway to 1."""
+    if not risk:
+        return 1
+    worse = min(2 * risk, (1 + risk) / 2)
+    spread = _TO_FAIL * sqrt(risk * (1 - risk)) + _TO_BE_SEEN * sqrt(worse * (1 - worse))
+    return ceil(min(spread / (worse - risk), 1e100) ** 2)
+
+
+def _verdict(
+    shield: Shield, plays: list[Play], needed: int, mislabelled: str | None
+) -> tuple[Literal["pass", "fail", "inconclusive"], str]:
+    for play in plays:
+        least = _wilson(play.violations, play.episodes, _TO_FAIL)[0] if play.violations else 0
+        if least > (shield.risk or 0):
+            how = " more often than that allows" if shield.risk else ""
+            return "fail", f"the shield was violated{how}. Run `shieldc verify --spec`."
+    if mislabelled:
+        return "fail", f"{mislabelled}. Run `shieldc synth` again."
+    played = min(play.episodes for play in plays)
+    if not played:
+        return "fail", "every reset was into a losing start."
+    if played < needed:
+        return "inconclusive", (
+            f"{played:,} episodes are too few to show twice the risk. That takes "
+            f"`--episodes {needed}`."
         )
-        return (
-            _play(enforced, watched, seeds, max_steps, advance),
-            _play(watched, watched, seeds, max_steps, advance),
+    return "pass", ""
+
+
+class _Player:
+    """Plays policies on one environment."""
+
+    def __init__(self, shield: Shield, subject: Subject, seed: int, max_steps: int) -> None:
+        self._shield, self._subject, self._seed = shield, subject, seed
+        self._max_steps = min(max_steps, shield.horizon or max_steps)
+        self.referee = Referee(shield, subject)
+        self._enabled_in = cache(shield.model.dynamics.enabled_in)
+
+    def play(self, wrapper: Any, policy: Policy, count: int, step_budget: int | None) -> Play:
+        subject, referee, enforced = self._subject, self.referee, wrapper is PostposedLTLShield
+        env = wrapper(
+            subject.env,
+            self._shield,
+            *([random_safe(self._seed)] if enforced else []),
+            state_fn=subject.function("state_fn"),
+            key_fn=reader_of_copies(subject, "key_fn"),
+            label_fn=None if subject.spec.fields.explore else subject.function("label_fn"),
+        )
+        episodes = violations = interventions = steps = refused = 0
+        total_reward = 0.0
+        with progress.stage("Playing", count) as advance:
+            # A refused reset is no episode, so it does not count, unless there are only such.
+            while episodes < count and refused < count + 100 * episodes:
+                if step_budget is not None and steps > step_budget:
+                    break
+                try:
+                    observation, _ = env.reset(seed=self._seed + episodes + refused)
+                except LosingStateError:
+                    refused += 1
+                    continue
+                episode = env.episode
+                referee.start(episode, _original(observation, episode))
+                for _ in range(self._max_steps):
+                    if not self._enabled_in(episode.state):
+                        break
+                    action = policy(observation, episode)
+                    observation, reward, terminated, truncated, info = env.step(action)
+                    action = info.get("shield_executed_action", action)
+                    referee.follow(
+                        episode, action, _original(observation, episode), reward, terminated
+                    )
+                    steps, total_reward = steps + 1, total_reward + float(np.sum(reward))
+                    interventions += info.get("shield_intervened", False)
+                    if terminated or truncated:
+                        break
+                stuck = not self._enabled_in(episode.state) and (
+                    episode.cut_short or not episode.over
+                )
+                episodes, violations = episodes + 1, violations + (stuck or referee.violated)
+                advance(1)
+        n = max(episodes, 1)
+        interval = _wilson(violations, n)
+        return Play(
+            episodes, violations, interval, interventions, total_reward / n, steps / n, refused
         )
 
 
-def _play(
-    env: gym.Env[Any, Any],
-    watched: MonitorSafety,
-    seeds: range,
-    max_steps: int,
-    advance: progress.Advance,
-) -> Play:
-    dynamics, random = watched.shield.model.dynamics, Random(f"proposals {seeds.start}")
-    episodes = violations = interventions = steps = 0
-    total_reward = 0.0
-    for seed in seeds:
-        advance(1)
-        try:
-            _, info = env.reset(seed=seed)
-        except LosingStateError:
-            continue
-        stuck, episode = False, watched.episode
-        for _ in range(max_steps):
-            enabled = dynamics.enabled_in(episode.state)
-            if stuck := not enabled or (env is not watched and not info["action_mask"].any()):
-                break
-            _, reward, terminated, truncated, info = env.step(random.choice(enabled))
-            steps += 1
-            total_reward += float(reward)
-            interventions += info.get("shield_intervened", False)
-            if terminated or truncated:
-                break
-        episodes += 1
-        stuck |= not episode.over and not dynamics.enabled_in(episode.state)
-        violations += stuck or not watched.constraint_episode_metrics()["satisfied"]
-    count = max(episodes, 1)
-    interval = _wilson(violations, count)
-    return Play(episodes, violations, interval, interventions, total_reward / count, steps / count)
+def _original(observation: Any, episode: Any) -> Any:
+    """Return the environment's own observation, given the shield's default one."""
+    return observation["orig"] if isinstance(observation, dict) else episode.state
 
 
 def _wilson(hits: int, trials: int, z: float = 1.96) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from shieldc import limits
 from shieldc.errors import SpecError
+from shieldc.model.endings import check_endings
 from shieldc.model.environment import EnvSource, open_subject
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc.synthesis import pose_game
@@ -35,6 +36,11 @@ def changed_parts(
     )
     changed = {part for part in PART_NAMES if current.hashes.get(part) != shield.hashes.get(part)}
 
+    if shield.format_version == 1 and not draft.notes["starts_known"]:
+        changed -= {"starts"}  # Another probe took that sample.
+    if not changed:
+        check_endings(shield, spec, draft.ended, draft.went_on)
+
     # One change shows in several hashes. Name the cause, not what follows from it.
     old, new = shield.model.labelling, model.labelling
     if "support" in changed:
@@ -53,4 +59,6 @@ def _same_property(shield: Shield, spec: Spec) -> bool:
         monitor = spec.monitor(shield.model.labelling)
     except SpecError:
         return False
+    if shield.format_version == 1:
+        monitor = replace(monitor, deadline=None)
     return part_hashes(encode_monitor(monitor))["monitor"] == shield.hashes["monitor"]

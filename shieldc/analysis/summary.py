@@ -20,6 +20,8 @@ class Summary:
     blocked_actions: int  # enabled in a winning state, but not safe
     starts: int
     losing_starts: int
+    starts_known: bool | None  # or only sampled; None if the shield does not say
+    probe_coverage: float | None  # the share of the choices in reach that the probe tried
     risk: float | None
     horizon: int | None
     least_risk: float | None  # a bound, for the worst start
@@ -40,7 +42,16 @@ class Summary:
             within = f" of up to {self.horizon:,} steps" if self.horizon else ""
             needs = f"the worst start needs {self.least_risk:.6g}"
             lines.append(f"risk     at most {self.risk:g} an episode{within}; {needs}")
-        lines.append(f"starts   {self.starts - self.losing_starts:,} of {self.starts:,} win")
+        known = {
+            True: "; all are known",
+            False: "; they were sampled, so there may be more",
+            None: "",
+        }
+        winning = f"{self.starts - self.losing_starts:,} of {self.starts:,} win"
+        lines.append(f"starts   {winning}{known[self.starts_known]}")
+        if self.probe_coverage is not None:
+            percent = int(self.probe_coverage * 1000) / 10  # 100% must mean all
+            lines.append(f"probe    tried {percent:g}% of the choices in reach")
         lines.append(f"digest   {self.digest}")
         return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
 
@@ -66,11 +77,13 @@ def summarize(shield: Shield) -> Summary:
         blocked_actions=offered - n_safe,
         starts=len(starts),
         losing_starts=len(starts) - len(good_starts),
+        starts_known=shield.origin.get("starts_known"),
+        probe_coverage=shield.origin.get("probe_coverage"),
         risk=shield.risk,
         horizon=shield.horizon,
         least_risk=None if shield.risk_bound is None else float(shield.risk_bound[starts].max()),
         digest=shield.digest,
-        warnings=list(warnings_about(shield, good_starts)),
+        warnings=list(warnings_about(shield)),
     )
 
 

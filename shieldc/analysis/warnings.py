@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from shieldc.solve.game import Game
 from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
-from shieldc.text import listed
 from shieldc_runtime import Shield
-from shieldc_runtime.records import Array
 from shieldc_runtime.risk import widest_masks
 
 
-def warnings_about(shield: Shield, good_starts: Array) -> Iterator[str]:
-    model = shield.model
+def warnings_about(shield: Shield) -> Iterator[str]:
+    model, starts = shield.model, shield.product_starts
+    good_starts = starts[shield.can_start(starts)]
     if len(good_starts) < len(model.starts):
         yield "some start states lose. A reset into one of them raises."
     explored = shield.origin.get("explored", {})
@@ -23,15 +20,10 @@ def warnings_about(shield: Shield, good_starts: Array) -> Iterator[str]:
             "{further_resets} further seeds start in a state that was not explored, where a reset "
             "will raise. Raise `explore.resets` above {resets:,}.".format(**explored)
         )
-    if escapes := _endings_that_escape(shield):
-        yield (
-            f"the simulator ends episodes in state {listed(escapes)}, which the model does not "
-            "declare. So an episode may end there and still owe something. Add `terminal`."
-        )
     if shield.horizon is not None and not can_violate_within(shield, shield.horizon):
         yield (
             f"the monitor cannot reach a violation in {shield.horizon:,} steps, so the horizon "
-            "ends an episode before its deadline counts."
+            "ends every episode before the property can matter."
         )
 
     can_end = model.ends is not None and model.ends.any() and shield.horizon is None
@@ -61,12 +53,3 @@ def can_violate_within(shield: Shield, steps: int) -> bool:
         seen |= frontier
         frontier = set(monitor.transitions[list(frontier)].ravel().tolist()) - seen
     return bool(monitor.accepting[list(seen | frontier)].any())
-
-
-def _endings_that_escape(shield: Shield) -> list[int]:
-    """The undeclared endings that would be unsafe if they were declared."""
-    states = np.array(shield.origin.get("undeclared_endings", []), np.int64)
-    monitor, letters = shield.monitor, shield.model.labelling.of_state[states]
-    arrivals = monitor.transitions[:, letters] * shield.n_states + states
-    escapes = shield.can_start(arrivals) & ~monitor.safe_endings[:, letters]
-    return list(map(int, states[escapes.any(axis=0)]))

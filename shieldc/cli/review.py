@@ -63,8 +63,10 @@ def explain(
 
     def work() -> Any:
         if source.suffix != ".h5" and not h5py.is_hdf5(source):
+            from shieldc.synthesis import compile_shield
+
             kwargs = options.env_kwargs(env_arg)
-            shield = shieldc.synthesize(source, env, allow_losing_starts=True, env_kwargs=kwargs)
+            shield = compile_shield(source, env, allow_losing_starts=True, env_kwargs=kwargs)
             return shieldc.explain(shield, state, monitor, action)
         if env or env_arg:
             raise ArgumentError("--env and --env-arg go with a spec. An artifact has its model.")
@@ -76,20 +78,30 @@ def explain(
 def simulate(
     artifact: options.Artifact,
     spec: Annotated[Path, typer.Option(help="The spec that names the environment.")],
-    episodes: Annotated[int, typer.Option(min=1)] = 200,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="random|reckless|MODULE:FN", help="Default: random and reckless."),
+    ] = None,
+    episodes: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="For each policy. Default: 200, or enough to show twice the risk."
+        ),
+    ] = None,
     max_steps: Annotated[int, typer.Option(min=1, help="The most steps of an episode.")] = 500,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     env: options.Env = None,
     env_arg: options.EnvArgs = None,
     as_json: options.Json = False,
 ) -> None:
-    """Play at random on the real environment, shielded beside unshielded."""
+    """Play on the real environment, shielded beside unshielded."""
     report = _show(
         lambda: shieldc.simulate(
             artifact,
             spec,
             env,
             env_kwargs=options.env_kwargs(env_arg),
+            policy=policy,
             episodes=episodes,
             max_steps=max_steps,
             seed=seed,

@@ -27,7 +27,7 @@ def synth(
     env_arg: options.EnvArgs = None,
     allow_losing_starts: options.AllowLosingStarts = False,
     probe_steps: Annotated[
-        int, typer.Option(min=0, help="Random simulator steps to hold against the model.")
+        int, typer.Option(min=0, help="Simulator steps to hold against the model.")
     ] = limits.PROBE_STEPS,
     jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to explore with.")] = 1,
     scheduler: Annotated[
@@ -36,6 +36,8 @@ def synth(
     as_json: options.Json = False,
 ) -> None:
     """Compile each spec to a shield."""
+    from shieldc.synthesis import compile_shield  # Other commands need no compiler.
+
     with terminal.reporting_errors(as_json):
         artifacts = _artifact_paths(specs, output)
         env_kwargs = options.env_kwargs(env_arg)
@@ -43,7 +45,7 @@ def synth(
     for spec, artifact in zip(specs, artifacts, strict=True):
         try:
             with terminal.working():
-                shield = shieldc.synthesize(
+                shield = compile_shield(
                     spec,
                     env,
                     allow_losing_starts=allow_losing_starts,

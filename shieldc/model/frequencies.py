@@ -6,8 +6,9 @@ from shieldc_runtime import ModelMismatchError, rows
 from shieldc_runtime.model import Model
 from shieldc_runtime.records import Array
 
-# By Chernoff's bound, a true model gives one count such an excess about once in e^40 times.
-_EVIDENCE = 40
+# By Chernoff's bound, a true model gives one count such an excess about once in e^_EVIDENCE times,
+# which is raised by the number of counts.
+_EVIDENCE = 16
 
 
 def check_frequencies(model: Model, choices: Array, outcomes: Array) -> None:
@@ -32,7 +33,7 @@ def check_frequencies(model: Model, choices: Array, outcomes: Array) -> None:
         excess = np.where(
             count > mean, count * np.log(np.maximum(count, 1) / mean) - count + mean, 0
         )
-        if excess.max(initial=0) > _EVIDENCE:
+        if excess.max(initial=0) > _EVIDENCE + np.log1p(len(count)):
             worst = excess.argmax()
             example = possible[np.where(groups == worst, counts - expected, -np.inf).argmax()]
             choice = dynamics.name_choice(rows.row_of(dynamics.indptr, example))

@@ -15,7 +15,7 @@ from shieldc.spec.document import Spec, is_state_label
 from shieldc.text import listed
 from shieldc_runtime import Dynamics, ModelError, rows
 from shieldc_runtime.labelling import Labelling, Letter, classify
-from shieldc_runtime.model import REWARD_TOLERANCE, outcome_ends, same_reward
+from shieldc_runtime.model import REWARD_TOLERANCE, Model, outcome_ends, same_reward
 from shieldc_runtime.records import Array
 
 
@@ -129,7 +129,7 @@ def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Ar
     return terminal
 
 
-class _Unnumbered:
+class Unnumbered:
     """Stands for a state whose number, given by a search, would be misread."""
 
     def _refuse(self, *_: Any) -> Any:
@@ -155,9 +155,9 @@ def _call_transition_label_fn(
             states, actions = np.divmod(first + rows.row_of_each_entry(indptr), dynamics.n_actions)
             yield map(
                 label_fn,
-                repeat(_Unnumbered()) if keyed else states.tolist(),
+                repeat(Unnumbered()) if keyed else states.tolist(),
                 actions.tolist(),
-                repeat(_Unnumbered()) if keyed else dynamics.targets[block].tolist(),
+                repeat(Unnumbered()) if keyed else dynamics.targets[block].tolist(),
                 repeat(None) if dynamics.rewards is None else dynamics.rewards[block].tolist(),
                 repeat(False) if ends is None else ends[block].tolist(),
             )
@@ -209,6 +209,27 @@ def _check_uses(spec: Spec, labelling: Labelling) -> None:
             )
         if place == ("terminal",) and label in of_transitions:
             spec.problems.add(place, f"terminal takes state labels, but {label!r} is not one.")
+
+
+def check_labels_occur(spec: Spec, model: Model) -> None:
+    """Note each label in use that no episode can meet, as it holds at no start and no outcome."""
+    labelling = model.labelling
+    missing = {label: place for place, label in spec.label_uses() if place != ("terminal",)}
+    blocks = range(0, len(model.dynamics.targets), rows.BLOCK_ENTRIES)
+    by_block = (model.letters_of(slice(at, at + rows.BLOCK_ENTRIES)) for at in blocks)
+    for letters in chain([labelling.of_state[model.starts]], by_block):
+        for letter in np.flatnonzero(np.bincount(letters)):
+            for label in labelling.sets[letter]:
+                missing.pop(label, None)
+        if not missing:
+            return
+    for label, place in missing.items():
+        spec.problems.add(
+            ("labels", label) if label in spec.labels else place,
+            f"the label {label!r} holds only in states where no episode starts and no step "
+            "arrives, so it would guard against nothing. If such a step puts the agent elsewhere, "
+            "label the step itself, as in {reward: -100}.",
+        )
 
 
 def _check_distinguishable(spec: Spec, dynamics: Dynamics, labelling: Labelling) -> None:

@@ -1,6 +1,6 @@
-"""Play the real simulator at random, because a table can lie."""
+"""Play the real simulator, steering towards the choices not yet tried, because a model can lie."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import cycle
 from random import Random
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc import progress
+from shieldc.model.steering import Roadmap, Route
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.model import Model
 from shieldc_runtime.records import Array
@@ -16,68 +17,142 @@ from shieldc_runtime.records import Array
 # Short episodes see many starts, and long ones reach far. They take turns.
 _EPISODE_LIMITS = (20, 20, 20, 20, 100, 100, 1000)
 _STEPS_BETWEEN_CHECKS = 1000
+_MAX_ROUTES, _MIN_ROUTES, _ROUTE_WORK = 30, 3, 10_000_000
+_STRAYING = 0.03  # the share of steered steps that are random, which breaks cycles
 _LEFT = "the simulator left its model"
 
 StateReader = Callable[[Any], int]
 
 
 class Probed(NamedTuple):
+    """What the probe saw."""
+
     starts: Array
-    # By step.
-    choices: Array
-    outcomes: Array
-    terminated: Array
+    choices: Array  # by step
+    outcomes: Array  # by step
+    terminated: Array  # by step
+    coverage: float  # the share of the choices in reach that were tried
+    time_limit: int | None  # the step at which every long episode was truncated
 
 
-def probe(
-    reset: Callable[[int], Any],
-    step: Callable[[int], tuple[Any, ...]],
-    read_state: StateReader,
-    model: Model,
-    steps: int,
-    seeds: Sequence[int],
-    remedy: str,
-) -> Probed:
-    """Raises if a step has no outcome in the model."""
-    n_states, n_actions = model.dynamics.n_states, model.dynamics.n_actions
-    enabled_in, random = cache(model.dynamics.enabled_in), Random(0).random
-    starts: list[int] = []
-    unchecked: list[tuple[int, int, float, bool]] = []
-    checked = [np.zeros((3, 0), np.int64)]
+class Probe:
+    """Raises `ModelMismatchError` as soon as it finds a step that has no outcome in the model."""
 
-    def play(seed: int, limit: int) -> None:
-        starts.append(state := read_state(reset(seed)))
+    def __init__(
+        self,
+        model: Model,
+        reset: Callable[[int], Any],
+        step: Callable[[int], tuple[Any, ...]],
+        read_state: StateReader,
+        remedy: str,
+    ) -> None:
+        self._model, self._remedy = model, remedy
+        self._reset, self._step, self._read_state = reset, step, read_state
+        self._enabled_in, self._random = cache(model.dynamics.enabled_in), Random(0)
+        self._untried: dict[int, list[int]] = {}  # actions, by visited state
+        self._starts: list[int] = []
+        self._unchecked: list[tuple[int, int, float, bool]] = []
+        self._checked = [np.zeros((3, 0), np.int64)]
+        self._longest, self._truncated_at = 0, set[int]()
+
+    def run(self, steps: int, seeds: Sequence[int]) -> Probed:
+        """Play at random to find the starts, then steer while there is something left to try."""
+        self._episodes = zip(cycle(seeds), cycle(_EPISODE_LIMITS))
+        self._steps_left = steps
+        with progress.stage("Probing the simulator", steps) as self._advance:
+            try:
+                self._play_for(steps // 4 + 1)
+                reach = min(self._truncated_at, default=steps)
+                self._roadmap = Roadmap(self._model, np.array(self._starts), reach - 1)
+                for route, share in self._routes():
+                    self._play_for(int(self._steps_left * share), route)
+                self._play_for(self._steps_left)
+            finally:
+                self._check()  # After an error too: a step outside the model would be its cause.
+        choices, outcomes, terminated = np.concatenate(self._checked, axis=1)
+        limit = self._longest if self._truncated_at == {self._longest} else None
+        starts = np.array(self._starts, np.int64)
+        return Probed(starts, choices, outcomes, terminated > 0, self._coverage(choices), limit)
+
+    def _routes(self) -> Iterator[tuple[Route, float]]:
+        """Yield routes to what is untried, each with the share of the remaining steps for it."""
+        roadmap = self._roadmap
+        count = np.clip(_ROUTE_WORK // roadmap.route_cost, _MIN_ROUTES, _MAX_ROUTES)
+        for number in range(count):
+            has_untried = roadmap.enabled.any(axis=1)
+            done = roadmap.position[[s for s, untried in self._untried.items() if not untried]]
+            has_untried[done[done >= 0]] = False
+            goals = np.flatnonzero(has_untried)
+            if not len(goals):
+                return
+            if number % 3 == 0:
+                goals = goals[-1 - len(goals) // 50 :]  # the farthest
+            elif number % 3 == 1:
+                goals = goals[self._random.sample(range(len(goals)), 1 + len(goals) // 2000)]
+            yield roadmap.route(goals), 1 / (count - number)
+
+    def _play_for(self, steps: int, route: Route | None = None) -> None:
+        """Play whole episodes until about this many steps have passed."""
+        while steps > 0 and self._steps_left > 0:
+            taken = max(self._play(*next(self._episodes), route), 1)
+            steps, self._steps_left = steps - taken, self._steps_left - taken
+            self._advance(taken)
+            if len(self._unchecked) >= _STEPS_BETWEEN_CHECKS:
+                self._check()
+
+    def _play(self, seed: int, limit: int, route: Route | None) -> int:
+        n_states, n_actions = self._model.dynamics.n_states, self._model.dynamics.n_actions
+        random, state = self._random.random, self._read_state(self._reset(seed))
         if not 0 <= state < n_states:
             raise ModelMismatchError(f"{_LEFT}: a reset gave state {state}, which it lacks.")
-        while limit and (actions := enabled_in(state)):
-            action, limit = actions[int(random() * len(actions))], limit - 1
-            observation, reward, terminated, truncated, _ = step(action)
-            choice, state = state * n_actions + action, read_state(observation)
-            unchecked.append((choice, state, float(reward), bool(terminated)))
+        self._starts.append(state)
+        # Half of the steered episodes go straight to their goal, and half try things on the way.
+        curious, patience, length = route is None or len(self._starts) % 2 == 0, 0, 0
+        if route is not None:
+            limit = patience = 20 + 4 * route.distances[self._roadmap.position[state]]
+        while length < min(limit, self._steps_left) and (actions := self._enabled_in(state)):
+            untried = self._untried.get(state)
+            if untried is None:
+                untried = self._untried[state] = actions.copy()
+            position = -1 if route is None else self._roadmap.position[state]
+            distance = -1 if route is None else route.distances[position]
+            curious = curious or distance <= 0
+            if curious and untried:
+                action = untried[int(random() * len(untried))]
+            elif route is not None and distance > 0 and random() > _STRAYING:
+                action = int(route.costs[position].argmin())
+            else:
+                action = actions[int(random() * len(actions))]
+            if action in untried:
+                untried.remove(action)
+                limit = max(limit, length + patience)
+            observation, reward, terminated, truncated, _ = self._step(action)
+            choice, state = state * n_actions + action, self._read_state(observation)
+            counted = float(reward) if self._model.reads_reward else 0.0
+            self._unchecked.append((choice, state, counted, bool(terminated)))
+            length += 1
+            if truncated:
+                self._truncated_at.add(length)
             if terminated or truncated or not 0 <= state < n_states:
-                return
+                break
+        self._longest = max(self._longest, length)
+        return length
 
-    def check() -> None:
+    def _check(self) -> None:
+        unchecked, self._unchecked = self._unchecked, []
         if unchecked:
             columns = list(map(np.array, zip(*unchecked, strict=True)))
-            outcomes = model.match(*columns)
+            outcomes = self._model.match(*columns)
             if outcomes.min() < 0:
-                error = model.mismatch(_LEFT, *unchecked[outcomes.argmin()])
-                raise ModelMismatchError(f"{error} A shield for it would not be sound. {remedy}")
-            checked.append(np.array([columns[0], outcomes, columns[3]]))
-            unchecked.clear()
+                error = self._model.mismatch(_LEFT, *unchecked[outcomes.argmin()])
+                raise ModelMismatchError(
+                    f"{error} A shield for it would not be sound. {self._remedy}"
+                )
+            self._checked.append(np.array([columns[0], outcomes, columns[3]]))
 
-    episodes = zip(cycle(seeds), cycle(_EPISODE_LIMITS))
-    with progress.stage("Probing the simulator", steps) as advance:
-        try:
-            while steps > 0:
-                (seed, limit), before = next(episodes), len(unchecked)
-                play(seed, min(limit, steps))
-                steps -= (taken := max(len(unchecked) - before, 1))
-                advance(taken)
-                if len(unchecked) >= _STEPS_BETWEEN_CHECKS:
-                    check()
-        finally:
-            check()  # After an error too: an earlier step outside the model would be its cause.
-    choices, outcomes, terminated = np.concatenate(checked, axis=1)
-    return Probed(np.array(starts, np.int64), choices, outcomes, terminated > 0)
+    def _coverage(self, choices: Array) -> float:
+        tried, roadmap = np.unique(choices), self._roadmap
+        if not roadmap.is_whole:
+            return len(tried) / int(np.count_nonzero(self._model.dynamics.enabled()))
+        on_map = roadmap.position[tried // self._model.dynamics.n_actions] >= 0
+        return int(np.count_nonzero(on_map)) / max(int(np.count_nonzero(roadmap.enabled)), 1)

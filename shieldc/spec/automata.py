@@ -79,6 +79,10 @@ class Property(ABC):
             transitions, accepting, initial, safe_endings, tuple(names), blame, (self.name,)
         )
 
+    def due(self, monitor: Monitor, alphabet: Alphabet) -> int:
+        """Return the step before which one of its deadlines cannot fall due; 0 if it has none."""
+        return 0
+
     def parsed(self, parse: Callable[[str], Formula], text: str, place: Place) -> Formula:
         """The formula, or a harmless stand-in once its mistake is noted."""
         try:

@@ -7,8 +7,10 @@ import numpy as np
 from shieldc.errors import Place, Problems
 from shieldc.spec import schema
 from shieldc.spec.automata import Alphabet, Automaton, Property, too_many_states
+from shieldc.spec.deadlines import due_in_automaton
 from shieldc.spec.formula import parse_guard
 from shieldc.text import unknown
+from shieldc_runtime.monitor import Monitor
 
 
 class DfaProperty(Property):
@@ -56,6 +58,9 @@ class DfaProperty(Property):
         transitions[accepting] = np.flatnonzero(accepting)[:, None]
         initial = self.index.get(self.dfa.initial, 0)
         return Automaton(transitions, accepting, initial, self.dfa.states)
+
+    def due(self, monitor: Monitor, alphabet: Alphabet) -> int:
+        return due_in_automaton(monitor, alphabet.resting)
 
     def _require_declared(self, state: str, *keys: str | int) -> None:
         if state not in self.index:

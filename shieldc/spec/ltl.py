@@ -4,6 +4,7 @@ import numpy as np
 
 from shieldc.errors import Place, Problems
 from shieldc.spec.automata import Alphabet, Automaton, Property, search, too_many_states
+from shieldc.spec.deadlines import NEVER, due_in_formula, first_violations
 from shieldc.spec.formula import Formula, FormulaError, parse_ltl
 from shieldc.spec.minimise import minimised
 from shieldc.spec.obligations import FALSE, Obligations
@@ -24,6 +25,13 @@ class LtlProperty(Property):
 
     def monitor(self, alphabet: Alphabet, absorb: bool) -> Monitor:
         return minimised(super().monitor(alphabet, absorb))
+
+    def due(self, monitor: Monitor, alphabet: Alphabet) -> int:
+        obligations = Obligations(self.formula, alphabet.letters)
+        due = due_in_formula(obligations.terms, obligations.root)
+        # A label of transitions cannot start a clock before step 1.
+        soonest = int(first_violations(monitor, alphabet.resting).min()) if due else NEVER
+        return due if soonest == NEVER else max(due, soonest)
 
     def automaton(self, alphabet: Alphabet) -> Automaton:
         obligations = Obligations(self.formula, alphabet.letters)

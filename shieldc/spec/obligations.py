@@ -46,13 +46,14 @@ class Obligations:
 
     def __init__(self, formula: Formula, letters: Sequence[frozenset[str]]) -> None:
         self._letters = letters
-        self._terms: list[Term] = []
+        self.terms: list[Term] = []
         self._texts: list[str] = []
         self._numbers: dict[Term, int] = {}
         self._converted: dict[tuple[Formula, bool], int] = {}
         self._after: dict[tuple[int | Window, int], State] = {}
         self._work_left = limits.FORMULA_WORK
-        self.initial = _next(self._convert(formula, negated=False))
+        self.root = self._convert(formula, negated=False)
+        self.initial = _next(self.root)
 
     def step(self, state: State, letter: int) -> State:
         return self._any(
@@ -81,8 +82,8 @@ class Obligations:
 
     def _number(self, term: Term, text: str) -> int:
         if term not in self._numbers:
-            self._numbers[term] = len(self._terms)
-            self._terms.append(term)
+            self._numbers[term] = len(self.terms)
+            self.terms.append(term)
             self._texts.append(shortened(text.removeprefix("!!"), 60))
         return self._numbers[term]
 
@@ -91,7 +92,7 @@ class Obligations:
         if not formula.is_temporal:
             return Term("guard", holds=tuple((formula.holds(self._letters) != negated).tolist()))
         if operator == "!":
-            return self._terms[self._convert(operands[0], not negated)]
+            return self.terms[self._convert(operands[0], not negated)]
         if operator == "->":
             sides = self._convert(operands[0], not negated), self._convert(operands[1], negated)
             return Term("&" if negated else "|", sides)
@@ -136,7 +137,7 @@ class Obligations:
         return (self._all if operator == "G" else self._any)([self._advance(term, letter), rest])
 
     def _advance_term(self, number: int, letter: int) -> State:
-        term = self._terms[number]
+        term = self.terms[number]
         if term.window is not None:
             return self._advance(term.window, letter)
         parts = [self._advance(operand, letter) for operand in term.operands]

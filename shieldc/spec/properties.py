@@ -10,7 +10,7 @@ from shieldc.spec.dfa import DfaProperty
 from shieldc.spec.frequency import FrequencyProperty
 from shieldc.spec.ltl import LtlProperty
 from shieldc_runtime.labelling import Labelling
-from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.monitor import Deadline, Monitor
 
 _KINDS = {"dfa": DfaProperty, "ltl": LtlProperty, "frequency": FrequencyProperty}
 
@@ -48,11 +48,14 @@ def compile_monitor(properties: list[Property], labelling: Labelling, absorb: bo
     used = {label for p in properties for _, formula in p.formulas for label in formula.labels()}
     alphabet = Alphabet.project(labelling, used)
     first = properties[0]
-    if first.place[0] != "properties":
-        monitor: Monitor | None = first.monitor(alphabet, absorb)
-    else:
-        parts = {str(p.place[1]): p.monitor(alphabet, absorb) for p in properties}
-        monitor = composed(parts, alphabet.max_states)
+    parts = [p.monitor(alphabet, absorb) for p in properties]
+    deadline = max(
+        Deadline(p.due(m, alphabet), p.name) for p, m in zip(properties, parts, strict=True)
+    )
+    monitor: Monitor | None = parts[0]
+    if first.place[0] == "properties":
+        names = (str(p.place[1]) for p in properties)
+        monitor = composed(dict(zip(names, parts, strict=True)), alphabet.max_states)
     if monitor is None:
         remedy = "The sizes of the properties multiply. Use fewer, or smaller bounds."
         raise first.problems.fatal(("properties",), too_many_states(alphabet, remedy))
@@ -62,4 +65,5 @@ def compile_monitor(properties: list[Property], labelling: Labelling, absorb: bo
         transitions=monitor.transitions.take(columns, axis=1),
         safe_endings=monitor.safe_endings.take(columns, axis=1),
         blame=monitor.blame.take(columns, axis=1),
+        deadline=deadline if deadline.step > 1 else None,  # Every episode has a step 1.
     )

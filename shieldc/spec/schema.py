@@ -156,6 +156,9 @@ class SpecFile(Property):
     model: Function | None = _key("fn(env) returns a P-style table or a Dynamics.")
     state_fn: Function | None = _key("fn(observation) returns the model's state.")
     explore: Explore | None = _key("Build the model by searching a deterministic simulator.")
+    may_vary: Many[Name] | None = _key(
+        "Attributes of the environment that may differ from their values at synthesis."
+    )
     risk: FiniteFloat | None = _key(
         "The greatest probability that an episode violates.", ge=0, lt=1
     )

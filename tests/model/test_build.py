@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from shieldc import SpecError, summarize, synthesize
+from shieldc import SpecError, synthesize
 from shieldc_runtime import Dynamics, LosingStateError, ModelMismatchError, PreemptiveLTLShield
 from tests.helpers import SimulatorEnv, TableEnv, avoiding, lake_spec, moves, never, solved
 
@@ -203,17 +203,3 @@ def test_text_for_a_switch_is_refused():
 def test_a_state_fn_must_give_an_integer():
     with pytest.raises(SpecError, match=r"state_fn returned 0\.0"):
         synthesize(avoiding(2, state_fn=float), TableEnv(LINE))
-
-
-def test_an_undeclared_ending_that_dodges_a_deadline_is_announced():
-    def simulator():
-        return SimulatorEnv([[[(1, target, 0, target == 1)] for target in (1, 2)]] * 3)
-
-    spec = {
-        "model": lambda env: Dynamics(3, 2, range(7), [1, 2] * 3),
-        "labels": {"pit": {"states": 1}, "goal": {"states": 2}},
-        "ltl": "F[0:3] goal",
-    }
-    assert "Add `terminal`" in summarize(synthesize(spec, simulator())).warnings[0]
-    assert summarize(synthesize(spec | {"terminal": "pit"}, simulator())).blocked_actions > 0
-    assert summarize(synthesize(spec | {"ltl": "G !pit"}, simulator())).warnings == []

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from shieldc import synthesize, verify
 from shieldc_runtime import PreemptiveLTLShield
-from tests.helpers import never, solved
-from tests.oracles import games
+from tests.helpers import never
+from tests.oracles import games, solved_within
 from tests.peers import masa_peer, storm_peer
 
 pytestmark = pytest.mark.peers
@@ -56,7 +56,7 @@ def test_known_least_risks(name, least):
 
 @given(games(8, rare=1e-3 / 2**12), st.none() | st.integers(1, 30))
 def test_the_bound_is_storms_value_or_just_above(tmp_path, game, horizon):
-    shield = solved(game.spec(risk=0.5, horizon=horizon), game.env())
+    shield = solved_within(game, horizon, risk=0.5)
     model = storm_peer.product(shield, tmp_path)
     exact = storm_peer.stormpy.environments.exact
     values = storm_peer.values(storm_peer.least_risk(model, horizon, exact)())

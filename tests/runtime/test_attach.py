@@ -113,40 +113,6 @@ def test_a_renumbered_model_compares_the_environments_own_table():
         fits(make(), shield, state_fn=row)
 
 
-class Mirrored(gym.Wrapper):
-    def step(self, action):
-        return self.env.step(3 - action)
-
-
-class Lazy(gym.Wrapper):
-    def step(self, move):
-        if self.np_random.random() < 0.1:
-            move = 0
-        return super().step(move)
-
-
-class Twice(gym.Wrapper):
-    def step(self, action):
-        for _ in range(2):
-            result = self.env.step(action)
-        return result
-
-
-class Logging(gym.Wrapper):
-    def step(self, action):
-        action = int(action)
-        self.last = action
-        return self.env.step(action)
-
-
-def test_a_wrapper_of_ones_own_is_judged_by_its_step():
-    shield = solved(lake_spec())
-    assert fits(Logging(make()), shield)
-    for wrapper in (Mirrored, Lazy, Twice):
-        with pytest.raises(ModelMismatchError, match=f"{wrapper.__name__} changes actions"):
-            fits(wrapper(make()), shield)
-
-
 class Hazard(TableEnv):
     def __init__(self, at):
         super().__init__(moves([[0], [1], [2]], [[1]] * 3, [[2]] * 3))

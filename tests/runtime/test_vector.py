@@ -80,7 +80,7 @@ def test_an_ended_lane(lake):
 
 @AUTORESET
 def test_a_last_step_outside_the_model_is_caught(autoreset):
-    shield = solved(avoiding(1), TableEnv([[[(1, 0, 0, True)]], [[]]]))
+    shield = solved(avoiding(1), TableEnv([[[(1, 0, 0, True)]], *moves([[1]])]))
     lanes = SyncVectorEnv(
         [lambda: SimulatorEnv([[[(1, 1, 0, True)]], [[]]])], autoreset_mode=autoreset
     )

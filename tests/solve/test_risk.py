@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from shieldc import SpecError, diff, explain, simulate, summarize, synthesize, verify
+from shieldc import SpecError, diff, simulate, summarize, synthesize, verify
 from shieldc.solve import risk
 from shieldc_runtime import (
     Dynamics,
@@ -22,7 +22,7 @@ from shieldc_runtime import (
     load,
 )
 from tests.helpers import SPECS, SimulatorEnv, TableEnv, avoiding, cli, lake_spec, moves, solved
-from tests.oracles import games
+from tests.oracles import games, solved_within
 from tests.runtime.trajectories import assert_same_trajectories
 
 HORIZONS = st.none() | st.integers(1, 6)
@@ -55,7 +55,7 @@ def test_the_bound_is_exactly_inductive_and_is_the_fixed_point(either_kernel, ga
 
 @given(games(5), st.integers(1, 6))
 def test_with_a_horizon_it_is_the_exact_value_rounded_up(either_kernel, game, horizon):
-    shield = solved(game.spec(risk=0.5, horizon=horizon), game.env())
+    shield = solved_within(game, horizon, risk=0.5)
     assert verify(shield, allow_losing_starts=True).ok
     exact = [int(q in game.accepting or not any(rows)) for (q, _), rows in game.product().items()]
     for bounds in shield.risk_bounds:
@@ -97,7 +97,7 @@ def worst_case(game, shield, steps):
 @settings(max_examples=150)
 @given(games(3), HORIZONS, st.sampled_from([0.05, 0.3, 0.7]))
 def test_no_permitted_policy_exceeds_the_risk(game, horizon, limit):
-    shield = solved(game.spec(risk=limit, horizon=horizon), game.env())
+    shield = solved_within(game, horizon, risk=limit)
     assume(shield.can_start(shield.product_at_start(shield.model.starts)).all())
     assert worst_case(game, shield, 6) <= limit + 1e-12
 
@@ -219,7 +219,7 @@ def test_attach_checks_the_probabilities():
 @settings(max_examples=40)
 @given(games(3), HORIZONS, st.sampled_from(["product", "dict"]))
 def test_the_vector_shield_follows_the_single_one(autoreset, game, horizon, observation):
-    shield = solved(game.spec(risk=0.9, horizon=horizon), game.env())
+    shield = solved_within(game, horizon, risk=0.9)
     assume(shield.can_start(shield.product_at_start(shield.model.starts)).all())
     assert_same_trajectories(
         lambda: gym.wrappers.TimeLimit(game.env(), 7),
@@ -286,7 +286,7 @@ def test_a_simulator_with_other_probabilities_fails_the_probe_and_simulate():
     def leaking(p):
         return [[[(1 - p, 2, 0, True), (p, 1, 0, True)]], *moves([[1]], [[2]])]
 
-    spec = avoiding(1, risk=0.02, model=lambda env: leaking(0.01))
+    spec = avoiding(1, risk=0.02, model=lambda env: leaking(0.01), may_vary="table")
     shield = synthesize(spec, SimulatorEnv(leaking(0.01)))
     assert simulate(shield, spec, SimulatorEnv(leaking(0.01))).ok
     assert not simulate(shield, spec, SimulatorEnv(leaking(0.3))).ok
@@ -297,17 +297,3 @@ def test_a_simulator_with_other_probabilities_fails_the_probe_and_simulate():
 @given(games(2))
 def test_a_true_model_passes_the_test_of_frequencies(game):
     synthesize(game.spec(risk=0.5), game.env(), allow_losing_starts=True, probe_steps=500)
-
-
-def test_an_ending_that_the_model_does_not_declare_only_stops_play():
-    ring = Dynamics(2, 1, [0, 1, 2], [1, 0], [1, 1])
-    spec = {"labels": {"a": {"states": 1}}, "ltl": "G(a -> X !a)", "risk": 0, "initial": 0}
-    episode = solved(spec | {"model": lambda env: ring}, SimulatorEnv([[[]]] * 2)).start(0)
-    episode.advance(0, 1, terminated=True)
-    assert (episode.over, episode.violated) == (True, False)
-
-
-def test_a_horizon_that_ends_before_the_deadline_is_not_suggested_and_is_announced():
-    spec = lake_spec({"ltl": "F[0:5] goal"}, is_slippery=False)
-    assert not any("`horizon: " in line for line in explain(solved(spec)).advice)
-    assert "before its deadline" in summarize(solved(spec | {"risk": 0, "horizon": 4})).warnings[0]

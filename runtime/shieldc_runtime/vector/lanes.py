@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 
 from shieldc_runtime import risk
-from shieldc_runtime.episode import LEFT_THE_MODEL, losing_start, unknown_start
+from shieldc_runtime.episode import (
+    LEFT_THE_MODEL,
+    leaves_debt,
+    losing_start,
+    undeclared_ending,
+    unknown_start,
+)
 from shieldc_runtime.records import Array
 from shieldc_runtime.shield import Shield
 
@@ -58,8 +64,16 @@ class Lanes:
         of_state, of_outcome = model.labelling.of_state, model.labelling.of_outcome
         letters = of_state.take(states) if of_outcome is None else of_outcome.take(outcomes)
         self.letters[lanes] = letters
-        moves = self.automaton_states[lanes] * transitions.shape[1] + letters
-        self.automaton_states[lanes] = transitions.take(moves)
+        before = self.automaton_states[lanes]
+        after = transitions.take(before * transitions.shape[1] + letters)
+        if model.dynamics.terminated is None and terminated.any():
+            owing = terminated & ~model.absorbs(states, terminated)
+            for at in np.flatnonzero(owing & leaves_debt(self.shield, before, letters)):
+                error = undeclared_ending(
+                    self.shield, after[at] * self.shield.n_states + states[at]
+                )
+                raise in_lane(np.arange(len(self.states))[lanes][at], error)
+        self.automaton_states[lanes] = after
         self.states[lanes] = states
         self.terminated[lanes] = terminated
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,9 +11,11 @@ from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import DTypeLike
 
 from shieldc_runtime import attach, observations
-from shieldc_runtime.effects import layers
+from shieldc_runtime.envs.attachment import Attachment, check_wrappers
+from shieldc_runtime.envs.effects import effect_of, is_unknown, layers
+from shieldc_runtime.envs.gate import ActionGate
 from shieldc_runtime.episode import as_state
-from shieldc_runtime.errors import ArgumentError, ResetNeededError
+from shieldc_runtime.errors import ArgumentError, ModelMismatchError, ResetNeededError
 from shieldc_runtime.keys import KeyFn
 from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.observations import ObservationMode, StateFn, observe
@@ -21,7 +24,7 @@ from shieldc_runtime.replacements import Replacement
 from shieldc_runtime.risk import risks
 from shieldc_runtime.shield import Path, Shield, Shielded, as_shield
 from shieldc_runtime.vector.actions import Gate
-from shieldc_runtime.vector.attach import check_lanes
+from shieldc_runtime.vector.attach import WAS_RESET, LaneSetup, guard_lanes
 from shieldc_runtime.vector.infos import Infos, extended, merged, restricted
 from shieldc_runtime.vector.lanes import Lanes, RiskLanes, Selection
 
@@ -73,10 +76,7 @@ class VectorShield(VectorWrapper, Shielded):
         self._mode = observations.choose_mode(observation, reader is None)
         original = envs.single_observation_space
         attach.check_spaces(self.shield, envs.single_action_space, None if reader else original)
-        if check_model:
-            check_lanes(self.shield, envs, label_fn)
-            if label_fn is not None:
-                attach.check_labels(self.shield, label_fn)
+        self._attach(state_fn, key_fn, label_fn, check_model)
         if self._mode != "unchanged":
             single = observations.observation_space(self._mode, self.shield, original)
             self.single_observation_space = single
@@ -84,6 +84,45 @@ class VectorShield(VectorWrapper, Shielded):
         self._mask_dtype = np.dtype(bool if mask_dtype is None else mask_dtype)
         self._unknown = np.ones(self.num_envs, bool)  # lanes whose state has been lost
         self._ended = np.zeros(self.num_envs, bool)
+
+    def _attach(
+        self, state_fn: StateFn | None, key_fn: KeyFn | None, label_fn: LabelFn | None, check: bool
+    ) -> None:
+        shield, base, wrappers = self.shield, self.env.unwrapped, layers(self.env)
+        if check:
+            check_wrappers(shield, self.env, expected=[])
+            if label_fn is not None:
+                attach.check_labels(shield, label_fn)
+        suspects = list(filter(is_unknown, wrappers))
+        self._action_gate = ActionGate(base, suspects) if suspects else None
+        counted = shield.risk is not None and "statistics" in map(effect_of, wrappers)
+        marked = not getattr(base, "shared_memory", True) and (
+            self._autoreset is AutoresetMode.NEXT_STEP
+        )
+        setup = LaneSetup(shield, state_fn, key_fn, check, label_fn is not None, counted, marked)
+        self._attachment = None
+        if guard_lanes(base, setup):
+            return
+        if counted:
+            raise ModelMismatchError(
+                "RecordEpisodeStatistics would miss the episodes that the shield ends in this "
+                "vector environment. Put it outside the shield."
+            )
+        self._attachment = Attachment(shield, base, label_fn) if check else None
+
+    def _step_inner(self, actions: Array) -> Step:
+        if self._action_gate is None:
+            return self.env.step(actions)
+        return self._action_gate.step(partial(self.env.step, actions.copy()), actions)
+
+    def _reset_inner(self, seed: Any, options: Infos | None) -> tuple[Any, Infos]:
+        # Gymnasium takes the mask out of the dictionary that it is given.
+        reset = partial(self.env.reset, seed=seed, options=options and dict(options))
+        observation, infos = self._action_gate.reset(reset) if self._action_gate else reset()
+        if self._attachment is not None:
+            self._attachment.check_reset((options or {}).keys() - {"reset_mask"})
+        _take_resets(infos)
+        return observation, infos
 
     def action_masks(self) -> Array:
         """bool[num_envs, A], fresh. A lane whose next action will be ignored allows everything."""
@@ -97,9 +136,8 @@ class VectorShield(VectorWrapper, Shielded):
         chosen = np.ones(self.num_envs, bool)
         if options is not None:
             chosen = np.array(options.get("reset_mask", chosen))
-            options = dict(options)  # Gymnasium takes the mask out of the dictionary it is given.
         unknown, self._unknown = self._unknown, np.ones(self.num_envs, bool)
-        observation, infos = self.env.reset(seed=seed, options=options)
+        observation, infos = self._reset_inner(seed, options)
         self._start(np.flatnonzero(chosen), observation)
         self._unknown, self._ended = unknown & ~chosen, self._ended & ~chosen
         none = np.full(self.num_envs, -1)
@@ -109,9 +147,8 @@ class VectorShield(VectorWrapper, Shielded):
         lanes, ended = self._lanes, self._ended
         if self._unknown.any():
             raise ResetNeededError
-        if (any_ended := ended.any()) and self._autoreset is AutoresetMode.DISABLED:
+        if (any_ended := bool(ended.any())) and self._autoreset is AutoresetMode.DISABLED:
             raise ResetNeededError(f"Lane {ended.argmax()} has ended. Reset it with reset_mask.")
-        moving: Selection = np.flatnonzero(~ended) if any_ended else slice(None)
         proposed = self._gate.proposals(actions, ended)
         executed = self._gate.executed(proposed, ended)
         self._unknown[:] = True  # If anything below raises, the states are no longer known.
@@ -120,8 +157,12 @@ class VectorShield(VectorWrapper, Shielded):
         if any_ended and lanes.cut_short.any():
             result = self._step_and_reset(sent, lanes.cut_short.copy())
         else:
-            result = self.env.step(sent)
+            result = self._step_inner(sent)
         observation, rewards, terminated, truncated, infos = result
+        if (restarted := _take_resets(infos)) is not None:
+            ended, any_ended = ended | restarted, True
+            proposed[ended] = executed[ended] = -1
+        moving: Selection = np.flatnonzero(~ended) if any_ended else slice(None)
 
         same_step = self._autoreset is AutoresetMode.SAME_STEP
         done = terminated | truncated
@@ -131,6 +172,9 @@ class VectorShield(VectorWrapper, Shielded):
             states[finished] = [self._state(lane, infos["final_obs"][lane]) for lane in finished]
         lanes.follow(moving, executed[moving], states, rewards[moving], terminated[moving])
         self._start(ended.nonzero()[0], observation)
+        if self._attachment is not None and (any_ended or (same_step and done.any())):
+            self._attachment.check_reset(None)
+        lanes.cut_short &= ~truncated
         truncated = truncated | lanes.cut_short
 
         if same_step and (terminated | truncated).any():
@@ -151,7 +195,7 @@ class VectorShield(VectorWrapper, Shielded):
         """
         self._start(np.flatnonzero(cut_short), self._reset_lanes(cut_short)[0])
         actions[cut_short] = risks(self.shield, self._lanes.product_states[cut_short], 1).argmin(1)
-        _, rewards, terminated, truncated, infos = self.env.step(actions)
+        _, rewards, terminated, truncated, infos = self._step_inner(actions)
         observation, fresh = self._reset_lanes(cut_short)
         stepped = ~cut_short
         infos = merged(restricted(infos, stepped), fresh)
@@ -189,7 +233,7 @@ class VectorShield(VectorWrapper, Shielded):
         return observation, infos | finals | {f"_{key}": done.copy() for key in finals}
 
     def _reset_lanes(self, chosen: Array) -> tuple[Any, Infos]:
-        return self.env.reset(options={"reset_mask": chosen.copy()})
+        return self._reset_inner(None, {"reset_mask": chosen.copy()})
 
     def _start(self, lanes: Array, observation: Any) -> None:
         if len(lanes):
@@ -224,3 +268,10 @@ class VectorShield(VectorWrapper, Shielded):
             "shield_executed_action": executed,
         }
         return extended(infos, values, lanes)
+
+
+def _take_resets(infos: Infos) -> Array | None:
+    """Remove the guards' marks from `infos`, and return the lanes that had one."""
+    infos.pop(WAS_RESET, None)
+    lanes: Array | None = infos.pop(f"_{WAS_RESET}", None)
+    return lanes

@@ -1,7 +1,8 @@
 """From a spec's `explore` section to dynamics and labels."""
 
+from collections import UserDict
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import zip_longest
 from operator import methodcaller
 from pathlib import Path
@@ -123,6 +124,17 @@ def reader_of_copies(subject: Subject, key: str) -> Any:
     return function
 
 
+class _LazyView(UserDict[str, Any]):
+    """A MiniGrid observation that is drawn only if something looks at it."""
+
+    def __init__(self, simulator: Any) -> None:
+        self._simulator = simulator
+
+    @cached_property
+    def data(self) -> Any:  # type: ignore[override]
+        return type(self._simulator).gen_obs(self._simulator)
+
+
 def _add_starts(env: Any, simulator: Simulator, search: Search, resets: int) -> None:
     if isinstance(env.unwrapped, gym.utils.EzPickle):
         raise ModelError("the simulator uses EzPickle, so its copies would forget their state.")
@@ -130,9 +142,8 @@ def _add_starts(env: Any, simulator: Simulator, search: Search, resets: int) -> 
     core = env
     while type(core) in _INERT:
         core = core.env
-    # Nearly all of MiniGrid's step goes on drawing an observation that nothing here reads.
+    # Nearly all of MiniGrid's step goes on drawing an observation that is seldom read.
     blind = simulator.key_fn is minigrid.key and simulator.observation_label_fn is None
-    stale_view: Any = None
     with progress.stage("Resetting", resets) as advance:
         for seed in range(resets):
             arrival = simulator.read(env, env.reset(seed=seed)[0])
@@ -140,10 +151,8 @@ def _add_starts(env: Any, simulator: Simulator, search: Search, resets: int) -> 
                 snapshot = snapshots.take(core, discover=True)
                 if blind:
                     copy = snapshots.restore(snapshot)
-                    if stale_view is None:
-                        snapshots.share(stale_view := partial(dict, copy.unwrapped.gen_obs()))
-                    copy.unwrapped.gen_obs = stale_view
-                    snapshot = snapshots.take(copy)
+                    copy.unwrapped.gen_obs = partial(_LazyView, copy.unwrapped)
+                    snapshot = snapshots.take(copy, discover=True)
                 search.add_start(arrival, snapshot)
             advance(1)
 

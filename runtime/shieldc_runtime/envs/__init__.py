@@ -1,0 +1,1 @@
+"""Everything that touches an environment. Only this package imports Gymnasium."""

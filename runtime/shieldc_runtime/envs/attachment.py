@@ -1,0 +1,154 @@
+"""Tie a shield to one environment: check it when attaching, and again at each reset."""
+
+from functools import cached_property
+from typing import Any
+
+from gymnasium import Env
+from gymnasium.vector import VectorEnv
+
+from shieldc_runtime import attach
+from shieldc_runtime.binding import Parameter
+from shieldc_runtime.envs import effects
+from shieldc_runtime.envs.mentions import mentions
+from shieldc_runtime.envs.values import Absent, Memo, fingerprint, value_at
+from shieldc_runtime.errors import ModelMismatchError
+from shieldc_runtime.labelling import LabelFn
+from shieldc_runtime.readers import table_attributes
+from shieldc_runtime.shield import Shield
+
+# Reading a table again costs about as much as this many resets may add, on average.
+_RESETS_A_TABLE, _OUTCOMES_A_RESET = 500, 16
+
+
+def step_class(simulator: object) -> str:
+    """Name the class that defines a simulator's `step`."""
+    if "step" in vars(simulator):
+        return "a function set on the instance"
+    return next(base for base in type(simulator).__mro__ if "step" in vars(base)).__name__
+
+
+class Attachment:
+    """An environment that has been found to be the one that a shield was compiled for."""
+
+    def __init__(
+        self, shield: Shield, env: Any, label_fn: LabelFn | None, labels_are_compared: bool = False
+    ) -> None:
+        """Raise `ModelMismatchError` unless the guarantee holds for `env`.
+
+        `labels_are_compared` says that the caller compares a label function itself.
+        """
+        self._shield, self._label_fn = shield, label_fn
+        self._labels_are_compared = labels_are_compared
+        self._simulator = simulator = env.unwrapped
+        self._resets = 0
+        wrappers = check_wrappers(shield, env, shield.binding.wrappers)
+        self._check_tables()
+        check_deadline(shield, env)
+        parameters = shield.binding.parameters
+        if isinstance(simulator, VectorEnv) and table_attributes(simulator):
+            # Its step is other code by nature, so its table has to speak for it.
+            parameters = tuple(
+                p for p in parameters if value_at(simulator, p.path) is not Absent.ABSENT
+            )
+        else:
+            self._check_step_class()
+        self._parameters = [
+            (p, simulator if p.wrapper is None else wrappers[p.wrapper]) for p in parameters
+        ]
+        self._memos: dict[Parameter, Memo] = {}
+        for parameter, owner in self._parameters:
+            if not parameter.set_by_reset:
+                self._check_parameter(parameter, value_at(owner, parameter.path))
+
+    def check_reset(self, options: object) -> None:
+        """Raise if the reset that has just run, or anything before it, changed the environment."""
+        self._resets += 1
+        # Options can make a reset edit in place what it never did at synthesis.
+        edited = self._mentioned_by_reset if options else ()
+        for name, memo in self._tables.items():
+            look = 0 if name in edited else self._resets
+            if memo.may_differ(getattr(self._simulator, name, None), look):
+                self._check_tables()
+                break
+        for parameter, owner in self._parameters:
+            value, known = value_at(owner, parameter.path), self._memos.get(parameter)
+            look = 0 if edited and parameter.path.rpartition(".")[2] in edited else self._resets
+            if known is None or known.may_differ(value, look):
+                self._check_parameter(parameter, value)
+
+    @cached_property
+    def _mentioned_by_reset(self) -> frozenset[str]:
+        return mentions(self._simulator, method="reset").read
+
+    def _check_tables(self) -> None:
+        """Compare the transition table, the map and the labels that a function gives."""
+        shield, simulator, label_fn = self._shield, self._simulator, self._label_fn
+        # The method is the environment's own, and none that every environment has, such as `step`.
+        method = shield.binding.label_method
+        if label_fn is None and method is not None and not hasattr(Env, method):
+            label_fn = getattr(simulator, method, None)
+        attach.check_tiles(shield.binding, simulator, self._labels_are_compared or bool(label_fn))
+        has_risk = shield.risk is not None
+        attach.check_table(shield.model, shield.binding, simulator, probabilities=has_risk)
+        if label_fn is not None:
+            attach.check_labels(shield, label_fn)
+        period = _RESETS_A_TABLE + len(shield.model.dynamics.targets) // _OUTCOMES_A_RESET
+        self._tables = {
+            name: Memo(getattr(simulator, name), period) for name in table_attributes(simulator)
+        }
+        if shield.binding.tiles is not None and hasattr(simulator, "desc"):
+            self._tables["desc"] = Memo(simulator.desc)
+
+    def _check_step_class(self) -> None:
+        expected, found = self._shield.binding.step_class, step_class(self._simulator)
+        if expected not in (None, found):
+            remedy = ""
+            if isinstance(self._simulator, VectorEnv):
+                remedy = ' `make_vec(..., vectorization_mode="sync")` runs the single simulator.'
+            raise _differs("step", f"that of {found}", f"that of {expected}", remedy)
+
+    def _check_parameter(self, parameter: Parameter, value: object) -> None:
+        found = fingerprint(value)
+        if found is None or found.hash != parameter.hash:
+            shown = f"a {type(value).__name__}" if found is None else found.text
+            raise _differs(self._shield.binding.name_of(parameter), shown, parameter.text)
+        self._memos[parameter] = Memo(value)
+
+
+def _differs(name: str, found: str, expected: str, remedy: str = "") -> ModelMismatchError:
+    return ModelMismatchError(
+        f"{attach.OTHER_ENVIRONMENT}: its `{name}` is {found}, not {expected}.{remedy} Compile a "
+        f"shield for this one. Or, if the model holds either way, add `may_vary: [{name}]` to the "
+        "spec."
+    )
+
+
+def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> list[Any]:
+    """Return the wrappers that belong to the model. Raise if one is missing or one too many."""
+    wrappers = effects.layers(env)
+    modelled = effects.named(wrappers, expected)
+    relied_on = effects.relied_on(
+        shield.binding.state_source != "key_fn", shield.model.reads_reward
+    )
+    for wrapper in wrappers:
+        effect = effects.effect_of(wrapper)
+        if effect in relied_on and wrapper not in modelled:
+            does = "resets by itself" if effect == "autoreset" else f"changes {effect}"
+            raise ModelMismatchError(
+                f"The wrapper {effects.name_of(wrapper)} {does}, and was not there when the shield "
+                "was compiled. Put it outside the shield, or compile a shield for the wrapped "
+                "environment."
+            )
+    if len(modelled) < len(expected):
+        raise ModelMismatchError(
+            f"The shield was compiled for an environment inside {', '.join(expected)} "
+            "(outermost first). Wrap this one in the same way."
+        )
+    return modelled
+
+
+def check_deadline(shield: Shield, env: Any) -> None:
+    """Raise if the environment's time limit ends every episode before a deadline falls due."""
+    deadline, limit = shield.monitor.deadline, effects.time_limit(env)
+    if deadline is not None and limit is not None and limit < deadline.step:
+        raise ModelMismatchError(deadline.refusal(limit, "`max_episode_steps`"))

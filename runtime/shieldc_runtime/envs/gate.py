@@ -1,0 +1,170 @@
+"""Watch the calls that reach the simulator through wrappers that nothing else vouches for."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shieldc_runtime.envs import effects
+from shieldc_runtime.episode import Episode
+from shieldc_runtime.errors import ModelMismatchError
+from shieldc_runtime.shield import Shield
+
+T = TypeVar("T")
+Step = tuple[Any, Any, Any, Any, dict[str, Any]]
+
+
+def diverted(layer: object, methods: Mapping[str, object], run: Callable[[], T]) -> T:
+    """Call `run` while these functions take the place of the layer's methods."""
+    own = vars(layer)
+    before = {name: own[name] for name in methods if name in own}
+    own.update(methods)
+    try:
+        return run()
+    finally:
+        for name in methods:
+            del own[name]
+        own.update(before)
+
+
+def same_action(first: Any, second: Any) -> bool:
+    """Tell whether two actions are equal, whatever type or shape each was cast to."""
+    return first is second or np.array_equal(np.ravel(first), np.ravel(second))
+
+
+class ActionGate:
+    """Lets one call of `step` reach `target`, with the approved action, and nothing else."""
+
+    def __init__(self, target: Any, suspects: list[Any]) -> None:
+        self._target = target
+        self._suspects = " or ".join(dict.fromkeys(map(effects.name_of, suspects)))
+
+    def step(self, outer_step: Callable[[], T], approved: object) -> T:
+        """Run `outer_step`. A call that is not approved raises before `target` moves."""
+        step, reset, calls, inside = self._target.step, self._target.reset, 0, False
+
+        def checked_step(*arguments: Any, **kwargs: Any) -> Any:
+            nonlocal calls, inside
+            if inside:  # The simulator may call its own methods.
+                return step(*arguments, **kwargs)
+            action = arguments[0] if arguments else next(iter(kwargs.values()))
+            if calls:
+                raise self.refusal("takes a second step, which the shield has not approved")
+            if not same_action(action, approved):
+                raise self.refusal(f"changes actions: it passes on {action}, not {approved}")
+            calls, inside = 1, True
+            try:
+                return step(*arguments, **kwargs)
+            finally:
+                inside = False
+
+        def checked_reset(**kwargs: Any) -> Any:
+            if not inside:
+                raise self.refusal("resets by itself")
+            return reset(**kwargs)
+
+        result = diverted(self._target, {"step": checked_step, "reset": checked_reset}, outer_step)
+        if not calls:
+            raise self.refusal("does not pass the step on where the shield can see it")
+        return result
+
+    def reset(self, outer_reset: Callable[[], T]) -> T:
+        """Run `outer_reset`, during which the wrappers may take no step."""
+        step, reset, inside = self._target.step, self._target.reset, False
+
+        def checked_step(*arguments: Any, **kwargs: Any) -> Any:
+            if not inside:
+                raise self.refusal("takes a step during reset, which the shield has not approved")
+            return step(*arguments, **kwargs)
+
+        def noted_reset(*arguments: Any, **kwargs: Any) -> Any:
+            nonlocal inside
+            inside = True
+            try:
+                return reset(*arguments, **kwargs)
+            finally:
+                inside = False
+
+        return diverted(self._target, {"step": checked_step, "reset": noted_reset}, outer_reset)
+
+    def refusal(self, deed: str) -> ModelMismatchError:
+        """Return the error for something that one of the wrappers does."""
+        return ModelMismatchError(
+            f"The wrapper {self._suspects} {deed}. Put it outside the shield, or compile a shield "
+            "for the wrapped environment."
+        )
+
+
+class Passage:
+    """The way from a shield down to the environment that it models, through other wrappers.
+
+    The episode follows each step as soon as the modelled environment returns it. So the wrappers
+    on the way see an episode end when the shield ends it, and cannot disguise what happened.
+    """
+
+    def __init__(self, shield: Shield, env: Any, read_state: Callable[[Any], Any]) -> None:
+        self._env, self._read_state = env, read_state
+        self._reads_reward = shield.model.reads_reward
+        wrappers, binding = effects.layers(env), shield.binding
+        modelled = effects.named(wrappers, binding.wrappers)
+        acting = [
+            wrapper
+            for wrapper in modelled
+            if effects.name_of(wrapper) in binding.action_wrappers
+            and effects.effect_of(wrapper) not in ("observations", "rewards")
+        ]
+        self._modelled = modelled[0] if modelled else env.unwrapped
+        target = acting[0] if acting else env.unwrapped
+        ends_episodes = shield.risk is not None
+        for wrapper in effects.layers(target):
+            if effects.is_unknown(wrapper) and wrapper not in modelled:
+                raise _misplaced(wrapper, target, "see which actions it passes on")
+        for wrapper in effects.layers(self._modelled):
+            if ends_episodes and effects.effect_of(wrapper) == "statistics":
+                raise _misplaced(wrapper, self._modelled, "tell it when an episode ends")
+        between = wrappers[: len(wrappers) - len(effects.layers(target))]
+        suspects = [
+            w for w in between if effects.is_unknown(w) or effects.effect_of(w) == "actions"
+        ]
+        self._gate = ActionGate(target, suspects)
+        counts_episodes = "statistics" in map(effects.effect_of, wrappers)
+        self.is_needed = bool(suspects) or (ends_episodes and counts_episodes)
+
+    def reset(self, outer_reset: Callable[[], T]) -> T:
+        """Run the environment's reset under watch."""
+        return self._gate.reset(outer_reset)
+
+    def step(self, outer_step: Callable[[int], Step], episode: Episode, action: int) -> Step:
+        """Run the environment's step under watch, and have `episode` follow it."""
+        modelled, before, seen = self._modelled, episode.automaton_state, []
+
+        def follow(result: Step) -> Step:
+            observation, reward, terminated, truncated, info = result
+            seen.append(result)
+            episode.follow(action, self._read_state(observation), reward, terminated)
+            return observation, reward, terminated, truncated or episode.cut_short, info
+
+        def run() -> Step:
+            if modelled is self._env:
+                return follow(modelled.step(action))
+            step = modelled.step
+            tap = {"step": lambda *given, **named: follow(step(*given, **named))}
+            return diverted(modelled, tap, lambda: outer_step(action))
+
+        observation, reward, terminated, *_ = result = self._gate.step(run, action)
+        if not seen:
+            raise self._gate.refusal(f"goes round {effects.name_of(modelled)}")
+        if observation is not seen[0][0] and self._read_state(observation) != episode.state:
+            raise self._gate.refusal("changes observations")
+        if self._reads_reward and not np.allclose(reward, seen[0][1], 1e-6, 0):
+            raise self._gate.refusal("changes rewards, which labels read")
+        if terminated and not seen[0][2]:
+            episode.end_undeclared(before)
+        return result
+
+
+def _misplaced(wrapper: object, outer: object, need: str) -> ModelMismatchError:
+    return ModelMismatchError(
+        f"The wrapper {effects.name_of(wrapper)} lies inside {effects.name_of(outer)}, which "
+        f"belongs to the model, so the shield cannot {need}. Put it outside that wrapper."
+    )

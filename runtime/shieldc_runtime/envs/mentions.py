@@ -1,0 +1,96 @@
+"""The attributes that code could read or change, also in branches that no run has taken."""
+
+import dis
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, partial
+from types import CodeType, FunctionType, MethodType
+from typing import NamedTuple
+
+from shieldc_runtime.envs.values import has_fields
+
+# Attributes and methods that never decide what a step does, or that differ by design.
+INCIDENTAL = frozenset({
+    "render", "render_mode", "metadata", "spec", "unwrapped", "close",
+    "np_random", "_np_random", "np_random_seed", "_np_random_seed",
+    "action_space", "observation_space", "_action_space", "_observation_space",
+})  # fmt: skip
+_MUTATORS = frozenset({
+    "add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "pop",
+    "popitem", "popleft", "remove", "reverse", "setdefault", "sort", "update",
+})  # fmt: skip
+_MAX_OBJECTS = 200
+
+
+class Mentions(NamedTuple):
+    """Attribute names, whatever object they belong to."""
+
+    read: frozenset[str]
+    changed: frozenset[str]  # assigned to, or visibly edited in place
+
+
+def mentions(owner: object, functions: Iterable[object] = (), method: str = "") -> Mentions:
+    """Collect the attribute names in some functions and a method of `owner`, and in all that
+    these can call: helper functions, and methods of `owner` and of the objects that it holds."""
+    read, changed = {method}, set[str]()
+    objects, seen = {id(owner): owner}, set[FunctionType]()
+    pending = [function for given in functions for function in _functions_in(given)]
+    while True:
+        n_objects = len(objects)
+        for holder in list(objects.values()):
+            for name in sorted(read - INCIDENTAL):
+                for place in (holder, *type(holder).__mro__):
+                    value = getattr(place, "__dict__", {}).get(name)
+                    pending += _functions_in(value)
+                    if has_fields(value) and len(objects) < _MAX_OBJECTS:
+                        objects[id(value)] = value
+        new = set(pending) - seen
+        if not new and len(objects) == n_objects:
+            return Mentions(frozenset(read - INCIDENTAL), frozenset(changed))
+        seen |= new
+        pending = []
+        for function in new:
+            found, helpers = _scan(function.__code__)
+            read |= found.read
+            changed |= found.changed
+            pending += (
+                f for name in helpers for f in _functions_in(function.__globals__.get(name))
+            )
+
+
+def _functions_in(value: object) -> Iterator[FunctionType]:
+    if isinstance(value, FunctionType):
+        yield value
+        yield from _functions_in(getattr(value, "__wrapped__", None))
+    elif isinstance(value, MethodType | staticmethod | classmethod):
+        yield from _functions_in(value.__func__)
+    elif isinstance(value, partial | cached_property):
+        yield from _functions_in(value.func)
+    elif isinstance(value, property):
+        yield from _functions_in(value.fget)
+
+
+@cache
+def _scan(code: CodeType) -> tuple[Mentions, frozenset[str]]:
+    """Return what one code object mentions, and the global names that it uses."""
+    read, changed, helpers = set[str](), set[str](), set[str]()
+    # In `self.pos[0] = 1` and `self.pos.append(1)` the edit begins where `self.pos` does.
+    last_read_at: dict[object, str] = {}
+    for instruction in dis.get_instructions(code):
+        operation, name, span = instruction.opname, instruction.argval, instruction.positions
+        start = span and (span.lineno, span.col_offset)
+        loads = operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+        edits = name in _MUTATORS if loads else operation in ("STORE_SUBSCR", "STORE_SLICE")
+        if edits and start in last_read_at:
+            changed.add(last_read_at[start])
+        if loads:
+            read.add(name)
+            last_read_at[start] = name
+        elif operation == "STORE_ATTR":
+            changed.add(name)
+        elif operation == "LOAD_GLOBAL":
+            helpers.add(name)
+        elif isinstance(name, CodeType):
+            inner, inner_helpers = _scan(name)
+            read, changed = read | inner.read, changed | inner.changed
+            helpers |= inner_helpers
+    return Mentions(frozenset(read), frozenset(changed)), frozenset(helpers)

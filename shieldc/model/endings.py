@@ -1,0 +1,55 @@
+"""Refuse a model that goes on where the simulator ends, if the shield would be wrong for it."""
+
+import numpy as np
+
+from shieldc.spec.document import Spec
+from shieldc.text import listed
+from shieldc_runtime import Shield
+from shieldc_runtime.records import Array
+
+_STATES_SHOWN = 200
+
+
+def check_endings(shield: Shield, spec: Spec, ended: Array, went_on: Array) -> None:
+    """Check the outcomes on which play `ended` undeclared. It also saw others, which `went_on`."""
+    model, monitor = shield.model, shield.monitor
+    states, letters = model.dynamics.targets[ended], model.letters_of(ended)
+    after = monitor.transitions[:, letters]
+    unviolated = ~monitor.accepting[after]
+    # A certain shield never goes where it loses, so what is owed there does not matter.
+    entered = shield.winning_region[after * shield.n_states + states] | (shield.risk is not None)
+    dead_end = unviolated.any(axis=0) & model.dynamics.dead_ends()[states]
+    owing = (unviolated & entered & ~monitor.safe_endings[:, letters]).any(axis=0)
+    if not (dead_end | owing).any():
+        return
+    example = model.name_state(int(states[(dead_end | owing).argmax()]))
+    if dead_end.any():
+        harm = "has no action there, so the shield would block the way in as a dead end"
+    else:
+        harm = "goes on from there, so an episode could end with the property unmet"
+    stop = (
+        "" if dead_end.any() else " Or, if any ending may leave it unmet: `on_termination: stop`."
+    )
+    raise spec.problems.fatal(
+        ("terminal",),
+        f"the simulator ends episodes in {example}, but the model {harm}. "
+        f"{_remedy(shield, spec, np.unique(states), model.dynamics.targets[went_on])}{stop}",
+    )
+
+
+def _remedy(shield: Shield, spec: Spec, endings: Array, others: Array) -> str:
+    labelling = shield.model.labelling
+    at_endings, elsewhere = (
+        [labelling.sets[letter] for letter in np.unique(labelling.of_state[states])]
+        for states in (endings, others)
+    )
+    telling = frozenset().union(*at_endings).difference(*elsewhere)
+    declared = [] if spec.terminal is None else [spec.terminal.text(nested=True)]
+    if all(labels & telling for labels in at_endings):
+        names = (name if name.isidentifier() else f'("{name}")' for name in sorted(telling))
+        return f"Add `terminal: {' | '.join([*declared, *names])}`."
+    seen = listed(endings.tolist(), _STATES_SHOWN)
+    return (
+        f"Add `terminal: {' | '.join([*declared, 'ended'])}`, with a label that holds wherever "
+        f"episodes end. Those seen are `ended: {{states: [{seen}]}}`."
+    )

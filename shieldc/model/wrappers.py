@@ -1,0 +1,95 @@
+"""Find out which of an environment's wrappers belong to its model, by watching them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+from shieldc_runtime.envs import effects
+from shieldc_runtime.envs.effects import Effect
+from shieldc_runtime.envs.gate import diverted, same_action
+
+T = TypeVar("T")
+
+
+class WrapperWatch:
+    """Compares what goes into and out of each wrapper with what the layer inside it saw."""
+
+    def __init__(self, env: Any, relied_on: set[Effect]) -> None:
+        self._relied_on = relied_on
+        self._layers = [*effects.layers(env), env.unwrapped]
+        self.candidates = [
+            wrapper
+            for wrapper in self._layers[:-1]
+            if effects.is_unknown(wrapper) or effects.effect_of(wrapper) in relied_on
+        ]
+        self._seen: dict[int, set[Effect]] = {id(wrapper): set() for wrapper in self.candidates}
+
+    def run(self, call: Callable[[], T]) -> T:
+        """Run a step or a reset of the environment, and note what each wrapper did."""
+        if not self.candidates:
+            return call()
+        steps: list[list[tuple[Any, Any]]] = [[] for _ in self._layers]
+        for layer, log in zip(self._layers, steps, strict=True):
+            call = partial(diverted, layer, {"step": partial(_logged, layer.step, log)}, call)
+        result = call()
+        for wrapper, outer, inner in zip(self._layers, steps, steps[1:], strict=False):
+            if id(wrapper) in self._seen:
+                self._seen[id(wrapper)] |= _differences(outer, inner)
+        return result
+
+    def assume_the_worst(self) -> None:
+        """Take every unknown wrapper to change everything, as none has been watched."""
+        for wrapper in filter(effects.is_unknown, self.candidates):
+            self._seen[id(wrapper)] = {"actions"}
+
+    def changed_actions(self) -> list[Any]:
+        """List the wrappers that were seen to change, drop or repeat an action."""
+        return [wrapper for wrapper in self.candidates if "actions" in self._seen[id(wrapper)]]
+
+    def acting(self) -> list[Any]:
+        """List the wrappers that were seen to change actions, or announce that they do."""
+        changed = self.changed_actions()
+        return [w for w in self.candidates if w in changed or effects.effect_of(w) == "actions"]
+
+    def modelled(self) -> list[Any]:
+        """List the wrappers that the model describes, outermost first."""
+        acting = self.acting()
+        # No gate can watch a wrapper that lies inside one which changes actions.
+        unwatched = effects.layers(acting[0]) if acting else []
+        return [
+            wrapper
+            for wrapper in self.candidates
+            if wrapper in unwatched
+            or (self._seen[id(wrapper)] | {effects.effect_of(wrapper)}) & self._relied_on
+        ]
+
+
+def _logged(step: Callable[..., T], log: list[tuple[Any, Any]], *given: Any, **named: Any) -> T:
+    result = step(*given, **named)
+    log.append((given[0] if given else next(iter(named.values())), result))
+    return result
+
+
+def _differences(outer: list[tuple[Any, Any]], inner: list[tuple[Any, Any]]) -> set[Effect]:
+    if len(outer) != len(inner):
+        return {"actions"}
+    found: set[Effect] = set()
+    for (action, result), (inner_action, inner_result) in zip(outer, inner, strict=True):
+        if not same_action(action, inner_action):
+            found.add("actions")
+        if bool(result[2]) != bool(inner_result[2]):
+            found.add("endings")
+        if not _same_observation(result[0], inner_result[0]):
+            found.add("observations")
+        if not np.array_equal(result[1], inner_result[1]):
+            found.add("rewards")
+    return found
+
+
+def _same_observation(first: Any, second: Any) -> bool:
+    if isinstance(first, dict | tuple) or isinstance(second, dict | tuple):
+        return first is second or data_equivalence(first, second, exact=True)
+    return first is second or np.array_equal(first, second)
