@@ -79,7 +79,9 @@ def run(seed, folder):
             for package in (runtime, masa)
         )
         proposals, replay.states, share = record(case, shield, unsafe, seed, **our_options)
-        ours = getattr(runtime, f"{name}LTLShield")(replay, shield, **our_options)
+        ours = getattr(runtime, f"{name}LTLShield")(
+            replay, shield, check_model=False, **our_options
+        )
         wrapper = getattr(masa, f"{name}LTLShield")
         theirs = masa_peer.shielded(replay, case.label_fn(), case.dfa, wrapper, **their_options)
         (bare, ours, theirs), last = race(
@@ -133,7 +135,7 @@ def vector(case, shield, masa_step, seed):
             proposals.append((scores + (mode == "preemptive") * envs.action_masks()).argmax(axis=1))
             batches.append((*envs.step(proposals[-1])[:4], {}))
         replay = ReplayLanes(real, first, batches)
-        shielded = runtime.VectorShield(replay, shield, mode)
+        shielded = runtime.VectorShield(replay, shield, mode, check_model=False)
         (bare, ours), last = race(player(replay, proposals), player(shielded, proposals), rounds=9)
         require(np.array_equal(last[0], last[1] % shield.n_states), mode)
         added = (ours - bare) / len(proposals) / LANES

@@ -59,7 +59,7 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / target if target else page
         assert file.exists(), target
-        assert not anchor or f"# {anchor}\n" in file.read_text().lower()
+        assert not anchor or f"#-{anchor}\n" in file.read_text().lower().replace(" ", "-")
 
 
 def test_the_layout_page_lists_every_dataset_under_its_part():

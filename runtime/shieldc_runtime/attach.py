@@ -48,7 +48,7 @@ def check_table(model: Model, binding: Binding, env: Any, *, probabilities: bool
         if binding.model_is_table or binding.renumbered:
             raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: {error}") from error
         return  # Something that only has a table's name; the model came from elsewhere.
-    if table is None and probabilities and binding.model_is_table and binding.step_class:
+    if table is None and probabilities and binding.model_is_table and binding.methods:
         raise ModelMismatchError(
             f"{OTHER_ENVIRONMENT}: it has no table, so its probabilities cannot be compared."
         )

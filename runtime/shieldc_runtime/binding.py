@@ -31,7 +31,7 @@ class Binding(Record):
     label_method: str | None  # of the environment, if it alone gave them, by state
     tiles: Array | None  # uint32[rows, columns]: code points
     action_wrappers: list[str]  # those among `wrappers` whose changes of action the model has
-    step_class: str | None  # the name of the class that defines the simulator's `step`
+    methods: dict[str, str]  # `step` and those that it calls, each with the class that defines it
     parameters: tuple[Parameter, ...]
 
     def name_of(self, parameter: Parameter) -> str:

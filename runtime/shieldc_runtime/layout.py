@@ -108,7 +108,7 @@ def _encode_ties(binding: Binding) -> dict[str, Any]:
             "method": binding.label_method,
         },
         "wrappers": {"names": binding.wrappers, "change_actions": binding.action_wrappers},
-        "step_class": binding.step_class,
+        "methods": binding.methods,
         "parameters": [
             [p.wrapper, p.path, p.text, p.hash, p.set_by_reset] for p in binding.parameters
         ],
@@ -123,7 +123,7 @@ def _decode_binding(source: _Source, version: int) -> Binding:
             **{name: stored[name] for name in _BINDING_1},
             tiles=tiles,
             action_wrappers=stored["wrappers"],
-            step_class=None,
+            methods={},
             parameters=(),
         )
     ties = source.json("environment/ties")
@@ -134,7 +134,7 @@ def _decode_binding(source: _Source, version: int) -> Binding:
     return Binding(
         ties["states"], table["rule"] == "own", table["rule"] in ("none", "same"), table["hashes"],
         wrappers["names"], labels["declared"], labels["tiles"], labels["read_environment"],
-        labels["method"], tiles, wrappers["change_actions"], ties["step_class"], parameters,
+        labels["method"], tiles, wrappers["change_actions"], dict(ties["methods"]), parameters,
     )  # fmt: skip
 
 

@@ -16,7 +16,7 @@ class Deadline(NamedTuple):
         """Say why episodes that `cause` cuts short after `limit` steps are too short."""
         return (
             f"A deadline of {self.culprit} cannot fall due before step {self.step:,}, but {cause} "
-            f"ends every episode after {limit:,} steps, so it would promise nothing. Shorten the "
+            f"ends every episode after {limit:,} steps, so it would not be kept. Shorten the "
             f"deadline, or raise {cause} to {self.step:,} or more."
         )
 

@@ -61,7 +61,7 @@ class MonitoredEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             self.shield, env.action_space, env.observation_space if is_state else None
         )
         self._attachment = Attachment(self.shield, env, label_fn) if check_model else None
-        passage = Passage(self.shield, env, self._state)
+        passage = Passage(self.shield, env, self._state, self._attachment)
         self._passage = passage if passage.is_needed else None
         self.observation_space = observations.observation_space(
             self._mode, self.shield, env.observation_space

@@ -53,7 +53,7 @@ class Inspection:
 def inspect(shield: Shield | Path) -> Inspection:
     shield = as_shield(shield)
     binding = shield.binding
-    bound = {"step": f"that of {binding.step_class}"} if binding.step_class else {}
+    bound = {name: f"that of {kind}" for name, kind in binding.methods.items() if name == "step"}
     return Inspection(
         format_version=shield.format_version,
         digest=shield.digest,

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from shieldc.errors import SpecError
 from shieldc.model.steering import Roadmap
+from shieldc.model.user_code import describe
 from shieldc_runtime import Episode, Shield
+from shieldc_runtime.episode import as_action
 from shieldc_runtime.risk import RiskEpisode, widest_masks
 
 # Proposes an action, given the observation and the running episode.
@@ -58,10 +61,17 @@ def reckless_policy(shield: Shield, random: Random) -> Policy:
     return propose
 
 
-def users_policy(function: Callable[..., int]) -> Policy:
-    """Call `function(observation, mask)`, or `function(observation)` if it takes no mask."""
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError:
-        return lambda observation, episode: function(observation)
-    return lambda observation, episode: function(observation, episode.allowed.copy())
+def users_policy(function: Callable[..., Any], n_actions: int) -> Policy:
+    """Call `function(observation, mask)`, or `function(observation)` if it needs no mask."""
+    parameters = list(inspect.signature(function).parameters.values())[1:2]
+    takes_mask = any(p.default is p.empty or p.name == "mask" for p in parameters)
+
+    def propose(observation: Any, episode: Episode) -> int:
+        try:
+            return as_action(
+                function(observation, *[episode.allowed.copy()] * takes_mask), n_actions
+            )
+        except Exception as error:
+            raise SpecError(f"The policy failed: {describe(error)}") from error
+
+    return propose

@@ -28,7 +28,7 @@ from shieldc_runtime import (
 from shieldc_runtime.shield import Path, as_shield
 
 _BUILT_IN = {"random": random_policy, "reckless": reckless_policy}
-_USUAL_EPISODES = 200
+_USUAL_EPISODES, _USUAL_STEPS = 200, 500
 # Standard deviations. A shield that keeps its promise fails under once in 10,000 runs, and one
 # with twice the risk passes under once in 100.
 _TO_FAIL, _TO_BE_SEEN = 4.0, 2.4
@@ -91,7 +91,7 @@ def simulate(
     env_kwargs: Mapping[str, Any] | None = None,
     policy: str | Callable[..., int] | None = None,
     episodes: int | None = None,
-    max_steps: int = 500,
+    max_steps: int | None = None,
     seed: int = 0,
 ) -> Simulation:
     """Play the real environment under a shield, and judge it by the spec's label functions.
@@ -104,7 +104,7 @@ def simulate(
         policy: "random", "reckless", or `fn(observation, mask)`, which may be written
             "module:fn". By default the first two both play.
         episodes: How many each policy plays: by default 200, or enough to show twice the risk.
-        max_steps: The most steps of an episode.
+        max_steps: The most steps of an episode: by default 500, or enough for a deadline.
         seed: Episode `i` resets with `seed + i`.
 
     Raises:
@@ -112,12 +112,14 @@ def simulate(
         SpecError: The spec, or the code that it names, is wrong.
         ModelMismatchError: The environment is not the shield's, or it left the model.
     """
-    if min(1 if episodes is None else episodes, max_steps) < 1 or seed < 0:
+    if any(count is not None and count < 1 for count in (episodes, max_steps)) or seed < 0:
         raise ArgumentError("episodes and max_steps must be positive, and seed not negative.")
     if isinstance(policy, str) and policy not in _BUILT_IN and ":" not in policy:
         raise ArgumentError(f"policy must be random, reckless or module:function, not {policy!r}.")
     shield, document = as_shield(shield), read_spec(spec)
     document.problems.raise_any()
+    due = shield.monitor.deadline
+    max_steps = max_steps or max(_USUAL_STEPS, 0 if due is None else due.step)
     needed = _episodes_needed(shield.risk)
     affordable = needed <= limits.SIMULATED_EPISODES
     count = episodes or max(_USUAL_EPISODES, needed * affordable)
@@ -156,7 +158,9 @@ def _policies(
     assert policy is not None
     with subject.blamed_on("--policy"):
         function = user_code.resolve(policy, pathlib.Path.cwd())
-    return {policy if isinstance(policy, str) else "policy": users_policy(function)}
+    return {
+        policy if isinstance(policy, str) else "policy": users_policy(function, shield.n_actions)
+    }
 
 
 def _episodes_needed(risk: float | None) -> int:

@@ -88,7 +88,9 @@ def simulate(
             min=1, help="For each policy. Default: 200, or enough to show twice the risk."
         ),
     ] = None,
-    max_steps: Annotated[int, typer.Option(min=1, help="The most steps of an episode.")] = 500,
+    max_steps: Annotated[
+        int | None, typer.Option(min=1, help="Of an episode. Default: 500, or a deadline.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     env: options.Env = None,
     env_arg: options.EnvArgs = None,

@@ -13,7 +13,7 @@ from shieldc.text import unknown
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.binding import Binding, Parameter, StateSource
 from shieldc_runtime.envs import effects
-from shieldc_runtime.envs.attachment import step_class
+from shieldc_runtime.envs.attachment import defining_class
 from shieldc_runtime.hashing import dynamics_hashes
 from shieldc_runtime.readers import read_table, table_attributes
 from shieldc_runtime.records import Array
@@ -117,7 +117,11 @@ class Observer:
             action_wrappers=[]
             if model_is_table
             else list(map(effects.name_of, self.wrappers.acting())),
-            step_class=None if "step" in may_vary else step_class(self._env.unwrapped),
+            methods={
+                name: defining_class(self._env.unwrapped, name)
+                for name in sorted(self._simulator.methods())
+                if not {name, "step"} & set(may_vary)
+            },
             parameters=tuple(self._parameters(modelled, may_vary)),
         )
 

@@ -103,7 +103,7 @@ def _probed(subject: Subject, draft: Draft, observer: Observer, steps: int) -> P
         if (
             tiles is not None
             and maps
-            and maps.may_differ(vars(subject.env.unwrapped).get("desc"), seed)
+            and maps.may_differ(getattr(subject.env.unwrapped, "desc", None))
         ):
             now = read_tiles(subject.env, tiles.size)
             if now is None or any(((now.ravel() == t) != (tiles.ravel() == t)).any() for t in read):

@@ -39,16 +39,11 @@ def due_in_automaton(monitor: Monitor, start_letters: Array) -> int:
 
 def due_in_formula(terms: Sequence[Term], root: int) -> int:
     """Find the latest deadline of a formula, in whichever conjunct. Operands precede their term."""
-    soonest: list[int] = []  # the first step at which each term can fail
-    latest: list[int] = []  # the same for the slowest of its parts
+    due: list[int] = []
     for term in terms:
-        if term.window is not None:
+        if term.window is None:
+            due.append(max((due[operand] for operand in term.operands), default=0))
+        else:  # F may put its operand off until its last step. G asks for it from its first.
             operator, inner, first, last = term.window
-            soonest.append(soonest[inner] + (int(last) if operator == "F" else first))
-            latest.append(max(soonest[-1], first + latest[inner]))
-            continue
-        operands = term.operands[-1:] if term.operator == "R" else term.operands
-        pick = min if term.operator == "&" else max
-        soonest.append(pick((soonest[operand] for operand in operands), default=0))
-        latest.append(max((latest[operand] for operand in term.operands), default=0))
-    return latest[root]
+            due.append(due[inner] + (int(last) if operator == "F" else first))
+    return due[root]

@@ -5,12 +5,13 @@ from importlib import import_module
 
 import gymnasium as gym
 import pytest
+import yaml
 from distributed import Client, LocalCluster
 from minigrid import wrappers
 
-from shieldc import SpecError, progress, summarize, synthesize
-from shieldc_runtime import ModelMismatchError, PostposedLTLShield, minigrid, random_safe
-from tests.helpers import SPECS
+from shieldc import SpecError, progress, summarize, synthesize, verify
+from shieldc_runtime import ModelMismatchError, PostposedLTLShield, load, minigrid, random_safe
+from tests.helpers import ROOT, SPECS
 from tests.model import torus
 
 pytestmark = pytest.mark.peers
@@ -100,3 +101,24 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(tmp_path):
     shield.save(tmp_path / "there.h5")
     assert not victims
     assert (tmp_path / "there.h5").read_bytes() == (tmp_path / "here.h5").read_bytes()
+
+
+def test_a_label_may_look_at_the_agents_view():
+    def labels(env):
+        return ["seen"] * env.agent_sees(4, 4)
+
+    def spec(key):
+        return {"explore": {"key_fn": key, "label_fn": labels}, "ltl": "G(!seen -> X !seen)"}
+
+    quick, plain = (
+        synthesize(spec(key), "MiniGrid-Empty-6x6-v0", probe_steps=0)
+        for key in (minigrid.key, lambda env: minigrid.key(env))
+    )
+    assert quick.safe_actions.tolist() == plain.safe_actions.tolist()
+
+
+def test_a_format_1_shield_of_keys_attaches_and_verifies():
+    shield = load(ROOT / "tests/fixtures/format1_door_key.h5")
+    env = PostposedLTLShield(gym.make("MiniGrid-DoorKey-5x5-v0"), shield, key_fn=minigrid.key)
+    assert env.reset(seed=0)[1]["action_mask"].any()
+    assert verify(shield, yaml.safe_load(shield.spec)).stale == []

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shieldc import synthesize
+from shieldc import SpecError, synthesize
 from shieldc_runtime import PostposedLTLShield
 from tests.helpers import SPECS, deadline, never, solved
 from tests.peers import masa_peer
@@ -60,3 +60,9 @@ def test_array_observations_through_a_state_fn():
         assert not coins.label_fn(observation["orig"])
         if terminated:
             env.reset()
+
+
+def test_pacmans_exit_cannot_dodge_a_deadline():
+    env, label_fn, _ = masa_peer.environment("MiniPacman")
+    with pytest.raises(SpecError, match="could end with the property unmet"):
+        synthesize({"label_fn": label_fn, "ltl": "F[0:60] food", "risk": 0.01}, env)

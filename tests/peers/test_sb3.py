@@ -8,6 +8,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from shieldc_runtime import MonitorSafety, PostposedLTLShield, PreemptiveLTLShield
+from tests.helpers import solved
 
 pytestmark = pytest.mark.peers
 torch.set_num_threads(1)
@@ -46,3 +47,17 @@ def test_subprocesses_and_dictionary_observations(lake_file):
 @pytest.mark.parametrize("observation", ["product", "dict", "unchanged"])
 def test_sb3s_checker(observation, lake_file):
     check_env(PostposedLTLShield(gym.make("FrozenLake8x8-v1"), lake_file, observation=observation))
+
+
+def test_the_monitor_inside_logs_each_episode_that_a_risk_shield_ends():
+    spec = {"labels": {"cliff": {"reward": -100}}, "ltl": "G !cliff", "risk": 0.4, "horizon": 30}
+    options = {"shield": solved(spec, "CliffWalkingSlippery-v1")}
+    envs = make_vec_env(
+        "CliffWalkingSlippery-v1", seed=0, wrapper_class=PostposedLTLShield, wrapper_kwargs=options
+    )
+    envs.reset()
+    ends = [
+        info for _ in range(1000) for info in envs.step([1])[3] if "terminal_observation" in info
+    ]
+    assert {info["shield_violated"] for info in ends} == {True, False}
+    assert all((info["episode"]["r"] <= -100) == info["shield_violated"] for info in ends)

@@ -16,15 +16,16 @@ from shieldc_runtime.labelling import LabelFn
 from shieldc_runtime.readers import table_attributes
 from shieldc_runtime.shield import Shield
 
-# Reading a table again costs about as much as this many resets may add, on average.
-_RESETS_A_TABLE, _OUTCOMES_A_RESET = 500, 16
+# How many outcomes a reset may read, on average: to take a checksum, and to read a table again.
+_SUMMED_A_RESET, _READ_A_RESET = 256, 16
+_MAX_SUMMED = 50_000  # outcomes; a larger table would make attaching twice as slow
 
 
-def step_class(simulator: object) -> str:
-    """Name the class that defines a simulator's `step`."""
-    if "step" in vars(simulator):
-        return "a function set on the instance"
-    return next(base for base in type(simulator).__mro__ if "step" in vars(base)).__name__
+def defining_class(simulator: object, method: str) -> str:
+    """Name the class that defines one of a simulator's methods."""
+    if callable(vars(simulator).get(method)):
+        return "this instance alone"
+    return next((b.__name__ for b in type(simulator).__mro__ if method in vars(b)), "no class")
 
 
 class Attachment:
@@ -40,7 +41,6 @@ class Attachment:
         self._shield, self._label_fn = shield, label_fn
         self._labels_are_compared = labels_are_compared
         self._simulator = simulator = env.unwrapped
-        self._resets = 0
         wrappers = check_wrappers(shield, env, shield.binding.wrappers)
         self._check_tables()
         check_deadline(shield, env)
@@ -51,7 +51,7 @@ class Attachment:
                 p for p in parameters if value_at(simulator, p.path) is not Absent.ABSENT
             )
         else:
-            self._check_step_class()
+            self._check_methods()
         self._parameters = [
             (p, simulator if p.wrapper is None else wrappers[p.wrapper]) for p in parameters
         ]
@@ -62,19 +62,25 @@ class Attachment:
 
     def check_reset(self, options: object) -> None:
         """Raise if the reset that has just run, or anything before it, changed the environment."""
-        self._resets += 1
         # Options can make a reset edit in place what it never did at synthesis.
         edited = self._mentioned_by_reset if options else ()
         for name, memo in self._tables.items():
-            look = 0 if name in edited else self._resets
-            if memo.may_differ(getattr(self._simulator, name, None), look):
+            if memo.may_differ(getattr(self._simulator, name, None), thoroughly=name in edited):
                 self._check_tables()
                 break
         for parameter, owner in self._parameters:
             value, known = value_at(owner, parameter.path), self._memos.get(parameter)
-            look = 0 if edited and parameter.path.rpartition(".")[2] in edited else self._resets
-            if known is None or known.may_differ(value, look):
+            is_edited = bool(edited) and parameter.path.rpartition(".")[2] in edited
+            if known is None or known.may_differ(value, thoroughly=is_edited):
                 self._check_parameter(parameter, value)
+
+    def check_step(self) -> None:
+        """Raise if a wrapper has changed a parameter in the middle of an episode."""
+        for parameter, owner in self._parameters:
+            if not parameter.set_by_reset:
+                value = value_at(owner, parameter.path)
+                if self._memos[parameter].is_replaced_by(value):
+                    self._check_parameter(parameter, value)
 
     @cached_property
     def _mentioned_by_reset(self) -> frozenset[str]:
@@ -92,20 +98,24 @@ class Attachment:
         attach.check_table(shield.model, shield.binding, simulator, probabilities=has_risk)
         if label_fn is not None:
             attach.check_labels(shield, label_fn)
-        period = _RESETS_A_TABLE + len(shield.model.dynamics.targets) // _OUTCOMES_A_RESET
+        size = len(shield.model.dynamics.targets)
+        readable = size <= _MAX_SUMMED
+        period = 1 + size // (_SUMMED_A_RESET if readable else _READ_A_RESET)
         self._tables = {
-            name: Memo(getattr(simulator, name), period) for name in table_attributes(simulator)
+            name: Memo(getattr(simulator, name), period, readable=readable)
+            for name in table_attributes(simulator)
         }
         if shield.binding.tiles is not None and hasattr(simulator, "desc"):
             self._tables["desc"] = Memo(simulator.desc)
 
-    def _check_step_class(self) -> None:
-        expected, found = self._shield.binding.step_class, step_class(self._simulator)
-        if expected not in (None, found):
-            remedy = ""
-            if isinstance(self._simulator, VectorEnv):
-                remedy = ' `make_vec(..., vectorization_mode="sync")` runs the single simulator.'
-            raise _differs("step", f"that of {found}", f"that of {expected}", remedy)
+    def _check_methods(self) -> None:
+        methods = self._shield.binding.methods
+        for name in sorted(methods, key="step".__ne__):
+            if (found := defining_class(self._simulator, name)) != methods[name]:
+                remedy = ""
+                if isinstance(self._simulator, VectorEnv):
+                    remedy = ' `make_vec(..., vectorization_mode="sync")` runs the single one.'
+                raise _differs(name, f"that of {found}", f"that of {methods[name]}", remedy)
 
     def _check_parameter(self, parameter: Parameter, value: object) -> None:
         found = fingerprint(value)

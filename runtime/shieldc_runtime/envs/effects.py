@@ -44,7 +44,8 @@ def name_of(layer: object) -> str:
 def effect_of(wrapper: object) -> Effect:
     """Say what a wrapper's class announces. An unknown wrapper may do more."""
     for effect, bases in _EFFECTS_BY_BASE.items():
-        if isinstance(wrapper, bases):
+        # A user's action wrapper may only cast, and watching it is safe.
+        if isinstance(wrapper, bases) and not (effect == "actions" and is_unknown(wrapper)):
             return effect
     for base in type(wrapper).__mro__:
         if base.__module__.startswith(_KNOWN_MODULES) and base.__name__ in _EFFECTS_BY_NAME:
@@ -54,7 +55,10 @@ def effect_of(wrapper: object) -> Effect:
 
 def is_unknown(wrapper: Any) -> bool:
     """Tell whether a wrapper has a `step` or `reset` that only watching it can vouch for."""
-    modules = (getattr(method, "__module__", None) for method in (wrapper.step, wrapper.reset))
+    methods = [wrapper.step, wrapper.reset]
+    if isinstance(wrapper, gym.ActionWrapper):
+        methods.append(wrapper.action)
+    modules = (getattr(method, "__module__", None) for method in methods)
     return not all(module and module.startswith(_KNOWN_MODULES) for module in modules)
 
 

@@ -1,12 +1,14 @@
 """Watch the calls that reach the simulator through wrappers that nothing else vouches for."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from shieldc_runtime.envs import effects
-from shieldc_runtime.episode import Episode
+from shieldc_runtime.envs.attachment import Attachment
+from shieldc_runtime.episode import Episode, leaves_debt
 from shieldc_runtime.errors import ModelMismatchError
 from shieldc_runtime.shield import Shield
 
@@ -14,11 +16,23 @@ T = TypeVar("T")
 Step = tuple[Any, Any, Any, Any, dict[str, Any]]
 
 
-def diverted(layer: object, methods: Mapping[str, object], run: Callable[[], T]) -> T:
+class _StandIn(partial[Any]):
+    """Takes a method's place on one object. A copy of that object gets the method itself."""
+
+    layer: object
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (getattr(type(self.layer), self.name), self.layer)
+
+
+def diverted(layer: object, methods: Mapping[str, Callable[..., Any]], run: Callable[[], T]) -> T:
     """Call `run` while these functions take the place of the layer's methods."""
     own = vars(layer)
     before = {name: own[name] for name in methods if name in own}
-    own.update(methods)
+    for name, method in methods.items():
+        own[name] = stand_in = _StandIn(method)
+        stand_in.layer, stand_in.name = layer, name
     try:
         return run()
     finally:
@@ -102,7 +116,14 @@ class Passage:
     on the way see an episode end when the shield ends it, and cannot disguise what happened.
     """
 
-    def __init__(self, shield: Shield, env: Any, read_state: Callable[[Any], Any]) -> None:
+    def __init__(
+        self,
+        shield: Shield,
+        env: Any,
+        read_state: Callable[[Any], Any],
+        attachment: Attachment | None,
+    ) -> None:
+        self._attachment, self._deadline, self._steps = attachment, shield.monitor.deadline, 0
         self._env, self._read_state = env, read_state
         self._reads_reward = shield.model.reads_reward
         wrappers, binding = effects.layers(env), shield.binding
@@ -132,26 +153,28 @@ class Passage:
 
     def reset(self, outer_reset: Callable[[], T]) -> T:
         """Run the environment's reset under watch."""
+        self._steps = 0
         return self._gate.reset(outer_reset)
 
     def step(self, outer_step: Callable[[int], Step], episode: Episode, action: int) -> Step:
         """Run the environment's step under watch, and have `episode` follow it."""
         modelled, before, seen = self._modelled, episode.automaton_state, []
 
-        def follow(result: Step) -> Step:
-            observation, reward, terminated, truncated, info = result
-            seen.append(result)
+        def follow(step: Callable[..., Step], *given: Any, **named: Any) -> Step:
+            if self._attachment is not None:
+                self._attachment.check_step()
+            seen.append(step(*given, **named))
+            observation, reward, terminated, truncated, info = seen[-1]
             episode.follow(action, self._read_state(observation), reward, terminated)
             return observation, reward, terminated, truncated or episode.cut_short, info
 
         def run() -> Step:
             if modelled is self._env:
-                return follow(modelled.step(action))
-            step = modelled.step
-            tap = {"step": lambda *given, **named: follow(step(*given, **named))}
-            return diverted(modelled, tap, lambda: outer_step(action))
+                return follow(modelled.step, action)
+            tap = {"step": partial(follow, modelled.step)}
+            return diverted(modelled, tap, partial(outer_step, action))
 
-        observation, reward, terminated, *_ = result = self._gate.step(run, action)
+        observation, reward, terminated, truncated, _ = result = self._gate.step(run, action)
         if not seen:
             raise self._gate.refusal(f"goes round {effects.name_of(modelled)}")
         if observation is not seen[0][0] and self._read_state(observation) != episode.state:
@@ -160,6 +183,11 @@ class Passage:
             raise self._gate.refusal("changes rewards, which labels read")
         if terminated and not seen[0][2]:
             episode.end_undeclared(before)
+        self._steps += 1
+        due = self._deadline
+        is_early = truncated and not episode.over and due is not None and self._steps < due.step
+        if is_early and due and leaves_debt(episode.shield, before, episode.letter):
+            raise ModelMismatchError(due.refusal(self._steps, "a time limit inside the shield"))
         return result
 
 

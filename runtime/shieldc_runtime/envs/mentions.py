@@ -25,7 +25,7 @@ class Mentions(NamedTuple):
     """Attribute names, whatever object they belong to."""
 
     read: frozenset[str]
-    changed: frozenset[str]  # assigned to, or visibly edited in place
+    changed: frozenset[str]  # assigned to or visibly edited; `self.agent.x = 1` gives `agent.x`
 
 
 def mentions(owner: object, functions: Iterable[object] = (), method: str = "") -> Mentions:
@@ -41,7 +41,11 @@ def mentions(owner: object, functions: Iterable[object] = (), method: str = "") 
                 for place in (holder, *type(holder).__mro__):
                     value = getattr(place, "__dict__", {}).get(name)
                     pending += _functions_in(value)
-                    if has_fields(value) and len(objects) < _MAX_OBJECTS:
+                    if (
+                        has_fields(value)
+                        and not isinstance(value, type)
+                        and len(objects) < _MAX_OBJECTS
+                    ):
                         objects[id(value)] = value
         new = set(pending) - seen
         if not new and len(objects) == n_objects:
@@ -74,19 +78,21 @@ def _scan(code: CodeType) -> tuple[Mentions, frozenset[str]]:
     """Return what one code object mentions, and the global names that it uses."""
     read, changed, helpers = set[str](), set[str](), set[str]()
     # In `self.pos[0] = 1` and `self.pos.append(1)` the edit begins where `self.pos` does.
-    last_read_at: dict[object, str] = {}
+    path_at: dict[object, str] = {}
     for instruction in dis.get_instructions(code):
         operation, name, span = instruction.opname, instruction.argval, instruction.positions
         start = span and (span.lineno, span.col_offset)
         loads = operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
         edits = name in _MUTATORS if loads else operation in ("STORE_SUBSCR", "STORE_SLICE")
-        if edits and start in last_read_at:
-            changed.add(last_read_at[start])
+        if edits and start in path_at:
+            changed.add(path_at[start])
         if loads:
             read.add(name)
-            last_read_at[start] = name
+            path_at[start] = f"{path_at.get(start, '')}.{name}".lstrip(".")
         elif operation == "STORE_ATTR":
-            changed.add(name)
+            # In `self.x += 1`, the name has just been read at this very place.
+            path = path_at.get(start, "")
+            changed.add(path if f".{path}".endswith(f".{name}") else f"{path}.{name}".lstrip("."))
         elif operation == "LOAD_GLOBAL":
             helpers.add(name)
         elif isinstance(name, CodeType):

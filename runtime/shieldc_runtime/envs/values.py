@@ -7,12 +7,12 @@ import random
 from collections import deque
 from collections.abc import Mapping, Set
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
-from enum import Enum
+from dataclasses import is_dataclass
+from enum import Enum, EnumType
+from functools import partial
 from hashlib import sha256
 from logging import Logger
 from numbers import Integral, Real
-from types import SimpleNamespace
 from typing import NamedTuple
 from zlib import crc32
 
@@ -20,7 +20,9 @@ import gymnasium as gym
 import numpy as np
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+KEYS = "keys()"  # ends the path of a dictionary's set of keys
 
+_MAX_DEPTH = 8
 _SHOWN = 60  # characters
 _LISTED = 16  # items; a longer run of numbers is hashed as one array
 _BYTES_A_RESET = 16_384
@@ -41,18 +43,22 @@ class Fingerprint(NamedTuple):
 
 
 def value_at(owner: object, path: str) -> object:
-    """Follow a dotted path of attributes."""
+    """Follow a dotted path of attributes and of keys."""
     for name in path.split("."):
-        owner = getattr(owner, name, Absent.ABSENT)
+        if isinstance(owner, Mapping):
+            owner = set(owner) if name == KEYS else owner.get(name, Absent.ABSENT)
+        else:
+            owner = getattr(owner, name, Absent.ABSENT)
     return owner
 
 
 def has_fields(value: object) -> bool:
     """Tell whether a value is an object, such as a config, whose attributes count one by one."""
-    opaque = (type, Enum, Mapping, list, tuple, np.ndarray, gym.Space, Logger, *GENERATORS)
-    has_attributes = hasattr(value, "__dict__") or is_dataclass(value)
-    is_code = type(value).__module__ in ("builtins", "functools")
-    return has_attributes and not is_code and not isinstance(value, opaque)
+    opaque = (EnumType, Enum, Mapping, list, tuple, np.ndarray, gym.Space, Logger, *GENERATORS)
+    kind = value if isinstance(value, type) else type(value)
+    is_code = kind.__module__ in ("builtins", "functools", "numpy")
+    has_attributes = hasattr(value, "__dict__") or bool(getattr(kind, "__slots__", ()))
+    return has_attributes and not is_code and not isinstance(value, (*opaque, os.PathLike))
 
 
 def fingerprint(value: object) -> Fingerprint | None:
@@ -62,10 +68,14 @@ def fingerprint(value: object) -> Fingerprint | None:
     except (TypeError, RecursionError):
         return None
     shown = text if len(text) <= _SHOWN else text[: _SHOWN - 3] + "..."
+    if value is None or isinstance(value, bool | np.bool_):
+        shown = str(value)
     return Fingerprint(shown, sha256(text.encode()).hexdigest())
 
 
-def _canonical(value: object) -> object:
+def _canonical(value: object, depth: int = 0) -> object:
+    """Turn a value into JSON data. What is not data counts, inside other data, by its name."""
+    inner = partial(_canonical, depth=depth + 1)
     if isinstance(value, Enum):
         return _canonical(value.value)
     if value is None or isinstance(value, str):
@@ -76,56 +86,72 @@ def _canonical(value: object) -> object:
         return _canonical(value.item())
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) or value % 1 == 0 else float(value)  # type: ignore[call-overload]
-    if is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, SimpleNamespace):
-        value = vars(value)
+    if depth > _MAX_DEPTH:
+        raise TypeError
+    if (
+        has_fields(value)
+        and (depth or is_dataclass(value))
+        and not isinstance(value, type | gym.Env)
+    ):
+        names = (*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ()))
+        value = {name: getattr(value, name, None) for name in names}
     if isinstance(value, Mapping):
         keys = _ordered(value.keys())
         if len(keys) <= _LISTED:
-            return {str(_canonical(key)): _canonical(value[key]) for key in keys}
-        return {"keys": _canonical(keys), "values": _canonical([value[key] for key in keys])}
+            return {str(inner(key)): inner(value[key]) for key in keys}
+        return {"keys": inner(keys), "values": _canonical([value[key] for key in keys], depth)}
     if isinstance(value, Set):
         value = _ordered(value)
     if not isinstance(value, list | tuple | range | deque | np.ndarray):
-        raise TypeError
+        if not depth:
+            raise TypeError
+        return f"<{getattr(value, '__name__', type(value).__name__)}>"
     if len(value) > _LISTED:
         with suppress(ValueError):  # The rows may differ in length.
             if (array := np.asarray(value)).dtype.kind in "biuf":
                 content = sha256(np.ascontiguousarray(array + 0.0, "<f8").data).hexdigest()
                 return f"<{'x'.join(map(str, array.shape))} numbers, {content}>"
-    return list(map(_canonical, value))
+    return list(map(inner, value))
 
 
 def _ordered(items: Set[object]) -> list[object]:
     with suppress(TypeError):
         if not any(isinstance(item, frozenset) for item in items):  # These have no total order.
             return sorted(items)  # type: ignore[type-var]
-    return sorted(items, key=lambda item: json.dumps(_canonical(item)))
+    return sorted(items, key=lambda item: json.dumps(_canonical(item, 1)))
 
 
 class Memo:
     """Remembers a value, to tell at a bounded average cost whether it may have changed.
 
     A value that was replaced always counts. An edit in place shows at once in a small value, and
-    in a large one at every `period`-th look.
+    in a large one at the first look and every `period`-th look.
     """
 
-    def __init__(self, value: object, period: int | None = None) -> None:
-        """With `period`, the content is never read: each such look reports a possible change."""
+    def __init__(self, value: object, period: int | None = None, *, readable: bool = True) -> None:
+        """Unless the value is `readable`, each such look just reports a possible change."""
         self._value = value
         self._is_immutable = isinstance(value, _IMMUTABLE)
-        self._checksum = None
-        if period is None:
-            self._checksum, size = _checksum(value)
-            period = 1 + size // _BYTES_A_RESET
-        self._period = period
+        self._checksum, size = _checksum(value) if readable else (None, 0)
+        self._period = period or 1 + size // _BYTES_A_RESET
+        self._looks = 0 if readable else 1
 
-    def may_differ(self, value: object, look: int) -> bool:
-        """Compare with the remembered value. Look number 0 reads the content, however large."""
-        if value is self._value and (self._is_immutable or look % self._period):
-            return False
-        return self._checksum is None or _checksum(value)[0] != self._checksum
+    def is_replaced_by(self, value: object) -> bool:
+        """Tell whether `value` is another object than the remembered one."""
+        return value is not self._value
+
+    def may_differ(self, value: object, *, thoroughly: bool = False) -> bool:
+        """Compare with the remembered value."""
+        if value is self._value:
+            if self._is_immutable:
+                return False
+            if self._looks % self._period and not thoroughly:
+                self._looks += 1
+                return False
+        if self._checksum is None or _checksum(value)[0] != self._checksum:
+            return True
+        self._value, self._looks = value, 1
+        return False
 
 
 def _checksum(value: object) -> tuple[int | None, int]:

@@ -44,7 +44,7 @@ class LaneGuard:
         if setup.check_model:
             self._attachment = Attachment(setup.shield, env, None, setup.labels_are_compared)
         self._read_state = state_reader(setup.shield, env, setup.state_fn, setup.key_fn) or int
-        self._passage = Passage(setup.shield, env, self._read_state)
+        self._passage = Passage(setup.shield, env, self._read_state, self._attachment)
         self._follows = self._passage.is_needed or setup.must_truncate
         self._episode: Episode | None = None
 

@@ -144,6 +144,7 @@ def _add_starts(env: Any, simulator: Simulator, search: Search, resets: int) -> 
         core = core.env
     # Nearly all of MiniGrid's step goes on drawing an observation that is seldom read.
     blind = simulator.key_fn is minigrid.key and simulator.observation_label_fn is None
+    blind = blind and core is env.unwrapped
     with progress.stage("Resetting", resets) as advance:
         for seed in range(resets):
             arrival = simulator.read(env, env.reset(seed=seed)[0])
