@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import warnings
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from shieldc import ShieldWarning
 from shieldc.solve import kernels
 
 SECTIONS = [
@@ -26,6 +28,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.sections) - set(SECTIONS):
     parser.error(f"unknown sections: {', '.join(sorted(unknown))}")
 
+warnings.simplefilter("ignore", ShieldWarning)
 os.environ["TQDM_DISABLE"] = "1"
 kernels.runner(10**9)  # as in a process that has already met a large model
 for section in arguments.sections or SECTIONS:

@@ -8,7 +8,7 @@ import gymnasium as gym
 from benchmarks.timing import duration, race, require, row, table, times
 from shieldc import synthesize
 from shieldc_runtime import minigrid
-from shieldc_runtime.keys import key_text
+from shieldc_runtime.core.keys import key_text
 
 ENVIRONMENT = "minigrid:MiniGrid-DoorKey-8x8-v0"
 SPEC = {"explore": {"key_fn": minigrid.key, "label_fn": minigrid.labels}, "ltl": "G !goal"}
@@ -41,7 +41,9 @@ def run(seed, folder):
     )
     model = shield.model
     expected = [key_text(key) for row in moves.values() for key in row]
-    require([model.keys[state] for state in model.dynamics.targets] == expected, "the search")
+    require(
+        [model.states.keys[state] for state in model.dynamics.targets] == expected, "the search"
+    )
     require(shield.digest == parallel.digest, "--jobs")
     table(f"Exploring DoorKey 8x8 ({shield.n_states:,} states)", "Search", "Time", "Faster by")
     row("Deep copy per step", duration(plain), "")

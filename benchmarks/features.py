@@ -7,13 +7,13 @@ import gymnasium as gym
 import numpy as np
 
 import shieldc
+from benchmarks.specs import lake_spec, solved
 from benchmarks.starting import process
 from benchmarks.timing import duration, race, row, table
 from shieldc.spec.document import read_spec
 from shieldc_runtime import PostposedLTLShield, VectorShield
-from shieldc_runtime.labelling import Labelling, Letter
-from shieldc_runtime.readers import read_table
-from tests.helpers import lake_spec, solved
+from shieldc_runtime.core.labelling import Labelling, Letter
+from shieldc_runtime.envs.readers import read_table
 
 SPEC = """
 env: {{entry_point: "lakes.py:make", kwargs: {{side: {side}, seed: {seed}}}}}

@@ -8,8 +8,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
+from benchmarks.specs import deadline, never
 from shieldc_runtime import Dynamics
-from tests.helpers import deadline, never
 
 CACHE = Path.home() / ".cache" / "shieldc-benchmarks"
 

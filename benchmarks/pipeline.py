@@ -3,10 +3,10 @@
 import numpy as np
 
 from benchmarks import models
+from benchmarks.peers import masa_peer
+from benchmarks.specs import never, solved
 from benchmarks.timing import duration, race, require, row, table, times
 from shieldc_runtime import load
-from tests.helpers import never, solved
-from tests.peers import masa_peer
 
 
 def run(seed, folder):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from benchmarks import models
+from benchmarks.peers import masa_peer, storm_peer
+from benchmarks.specs import never, solved
 from benchmarks.timing import duration, race, require, row, table, times, within
 from shieldc.solve import risk, safety
 from shieldc.solve.game import Game
-from tests.helpers import never, solved
-from tests.peers import masa_peer, storm_peer
 
 PATIENCE = 30  # seconds
 

@@ -11,11 +11,11 @@ import numpy as np
 
 import shieldc
 from benchmarks import models
+from benchmarks.specs import avoiding, solved
 from benchmarks.timing import duration, race, require, row, table, times
 from shieldc.solve import safety
 from shieldc.solve.game import Game
 from shieldc_runtime import Dynamics, PreemptiveLTLShield, load
-from tests.helpers import avoiding, solved
 
 STATES = 10_000_000
 

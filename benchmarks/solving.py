@@ -4,12 +4,12 @@ import numpy as np
 from masa.deterministic_shield.winning_region import winning_region
 
 from benchmarks import models
+from benchmarks.peers import masa_peer, storm_peer
+from benchmarks.specs import never, solved
 from benchmarks.timing import duration, mean_times, race, require, row, table, times, within
 from shieldc.solve import safety
 from shieldc.solve.game import Game
-from shieldc_runtime import rows
-from tests.helpers import never, solved
-from tests.peers import masa_peer, storm_peer
+from shieldc_runtime.core import rows
 
 PATIENCE = 30  # seconds
 MASA_BYTES = 2 * 10**9  # in one of its padded arrays

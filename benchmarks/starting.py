@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
+from benchmarks.specs import SPECS
 from benchmarks.timing import duration, race, row, table, times
-from tests.helpers import SPECS
 
 
 def process(*arguments, **options):

@@ -6,9 +6,9 @@ from masa import deterministic_shield as masa
 
 import shieldc_runtime as runtime
 from benchmarks import models
+from benchmarks.peers import masa_peer
+from benchmarks.specs import solved
 from benchmarks.timing import duration, race, require, row, table, times
-from tests.helpers import solved
-from tests.peers import masa_peer
 
 STEPS, LANES = 30_000, 1024
 

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shieldc.analysis.difference import diff as diff
-    from shieldc.analysis.explanation import explain as explain
-    from shieldc.analysis.inspection import inspect as inspect
-    from shieldc.analysis.plots import plot as plot
-    from shieldc.analysis.simulation import simulate as simulate
-    from shieldc.analysis.summary import summarize as summarize
-    from shieldc.analysis.umb import export as export
-    from shieldc.analysis.verification import verify as verify
+    from shieldc.api import synthesize as synthesize
+    from shieldc.check.simulation import simulate as simulate
+    from shieldc.check.verification import verify as verify
     from shieldc.errors import ShieldWarning as ShieldWarning
     from shieldc.errors import SpecError as SpecError
-    from shieldc.synthesis import synthesize as synthesize
+    from shieldc.exporters.umb import export as export
+    from shieldc.reports.difference import diff as diff
+    from shieldc.reports.explanation import explain as explain
+    from shieldc.reports.inspection import inspect as inspect
+    from shieldc.reports.plots import plot as plot
+    from shieldc.reports.summary import summarize as summarize
     from shieldc_runtime import __version__ as __version__
 
 # Imported on first use, so that a command pays only for what it runs.
@@ -22,15 +22,15 @@ _HOMES = {
     "ShieldWarning": "shieldc.errors",
     "SpecError": "shieldc.errors",
     "__version__": "shieldc_runtime",
-    "diff": "shieldc.analysis.difference",
-    "explain": "shieldc.analysis.explanation",
-    "export": "shieldc.analysis.umb",
-    "inspect": "shieldc.analysis.inspection",
-    "plot": "shieldc.analysis.plots",
-    "simulate": "shieldc.analysis.simulation",
-    "summarize": "shieldc.analysis.summary",
-    "synthesize": "shieldc.synthesis",
-    "verify": "shieldc.analysis.verification",
+    "diff": "shieldc.reports.difference",
+    "explain": "shieldc.reports.explanation",
+    "export": "shieldc.exporters.umb",
+    "inspect": "shieldc.reports.inspection",
+    "plot": "shieldc.reports.plots",
+    "simulate": "shieldc.check.simulation",
+    "summarize": "shieldc.reports.summary",
+    "synthesize": "shieldc.api",
+    "verify": "shieldc.check.verification",
 }
 __all__ = list(_HOMES)
 

@@ -3,9 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks.specs import SPECS
 from shieldc import synthesize
 from shieldc.solve import kernels
-from tests.helpers import SPECS
 
 pytest.register_assert_rewrite("tests.runtime.trajectories")
 settings.register_profile(

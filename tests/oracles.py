@@ -8,7 +8,8 @@ import numpy as np
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from tests.helpers import TableEnv, solved
+from benchmarks.specs import solved
+from tests.helpers import TableEnv
 
 LETTERS = [frozenset(letter) for letter in ("", "a", "b", "t", "ab", "at", "bt", "abt")]
 

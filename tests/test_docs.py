@@ -1,5 +1,6 @@
 """The manual's commands, programs and specs run as they are written."""
 
+import doctest
 import os
 import re
 import shutil
@@ -9,10 +10,13 @@ import sys
 import pytest
 import yaml
 
+from benchmarks.specs import SPECS
 from shieldc import summarize, synthesize
 from shieldc.spec.document import parse_spec
-from shieldc_runtime.layout import DATASETS
-from tests.helpers import ROOT, SPECS, python
+from shieldc_runtime.artifact.datasets import DATASETS
+from shieldc_runtime.envs import monitors, wrappers
+from shieldc_runtime.envs.vector import wrapper
+from tests.helpers import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -66,3 +70,10 @@ def test_the_layout_page_lists_every_dataset_under_its_part():
     rows = (ROOT / "docs/artifact.md").read_text().splitlines()
     for name, dataset in DATASETS.items():
         assert any(f"`{name}`" in row and f"| `{dataset.part}` |" in row for row in rows), name
+
+
+@pytest.mark.parametrize("module", [wrappers, monitors, wrapper])
+def test_each_wrappers_example_runs(module, folder, lake):
+    lake.save("frozen_lake_8x8.h5")
+    failed, attempted = doctest.testmod(module)
+    assert (failed, attempted > 0) == (0, True)

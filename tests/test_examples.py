@@ -1,6 +1,7 @@
 import pytest
 
-from tests.helpers import ROOT, SPECS, cli, python
+from benchmarks.specs import SPECS
+from tests.helpers import ROOT, cli, python
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT, SPECS
+from benchmarks.specs import SPECS
+from tests.helpers import ROOT
 
 pytestmark = pytest.mark.packaging
 
@@ -61,6 +62,9 @@ def test_the_compiler(repository, how, tmp_path):
     run(scripts / "shieldc", "synth", SPECS / "frozen_lake_8x8.yaml", "-o", "a.h5", cwd=tmp_path)
     assert run(scripts / "python", "-c", USE_THE_RUNTIME, "a.h5", cwd=tmp_path) == "4 True\n"
     assert list(tmp_path.glob("venv/lib/*/site-packages/shieldc/py.typed"))
+    run(scripts / "pip", "install", "--no-compile", repository / "runtime", cwd=tmp_path)
+    both = subprocess.run([scripts / "shieldc", "--version"], capture_output=True, text=True)
+    assert "Both shieldc and shieldc-runtime are installed" in both.stderr
 
 
 @pytest.mark.parametrize("how", ["wheel", "git"])

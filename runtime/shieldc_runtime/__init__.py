@@ -1,8 +1,9 @@
 """Load shields compiled by shieldc, and enforce them."""
 
-from shieldc_runtime.dynamics import Dynamics
-from shieldc_runtime.episode import Episode
-from shieldc_runtime.errors import (
+from pathlib import Path
+
+from shieldc_runtime.core.dynamics import Dynamics
+from shieldc_runtime.core.errors import (
     ArgumentError,
     ArtifactError,
     LosingStateError,
@@ -13,16 +14,18 @@ from shieldc_runtime.errors import (
     ShieldError,
     UnsafeActionError,
 )
-from shieldc_runtime.replacements import highest_score, random_safe
-from shieldc_runtime.shield import Shield, load
-from shieldc_runtime.vector.wrapper import VectorShield
-from shieldc_runtime.watching import (
+from shieldc_runtime.envs.monitors import (
     LabelledEnv,
     MonitorSafety,
     ProbabilisticSafety,
     ProbabilisticSafetyEnv,
 )
-from shieldc_runtime.wrappers import PostposedLTLShield, PreemptiveLTLShield
+from shieldc_runtime.envs.vector.wrapper import VectorShield
+from shieldc_runtime.envs.wrappers import PostposedLTLShield, PreemptiveLTLShield
+from shieldc_runtime.installation import warn_if_installed_twice
+from shieldc_runtime.play.episode import Episode
+from shieldc_runtime.play.replacements import highest_score, random_safe
+from shieldc_runtime.shield import Shield, load
 
 __version__ = "0.1.0"
 
@@ -50,3 +53,5 @@ __all__ = [
     "load",
     "random_safe",
 ]
+
+warn_if_installed_twice(Path(__file__).parent.parent)

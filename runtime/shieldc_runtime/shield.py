@@ -1,120 +1,68 @@
-"""The compiled shield."""
+"""The shield as users meet it: start an episode, save it, load it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from os import PathLike
-from typing import Any
 
-import numpy as np
-
-from shieldc_runtime import artifact, hashing, layout
-from shieldc_runtime.binding import Binding
-from shieldc_runtime.episode import Episode, Lookup, lookup_of
-from shieldc_runtime.errors import ArtifactError, ModelMismatchError
-from shieldc_runtime.keys import key_text
-from shieldc_runtime.model import Model
-from shieldc_runtime.monitor import Monitor
-from shieldc_runtime.records import Array, Record
-from shieldc_runtime.risk import RiskEpisode, prices
+from shieldc_runtime.artifact import codec, container, hashing
+from shieldc_runtime.core.compiled import Compiled
+from shieldc_runtime.core.errors import ArtifactError
+from shieldc_runtime.play.episode import Episode
 
 Path = str | PathLike[str]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Shield(Record):
-    """Which actions are safe in each product state, `monitor state * n_states + state`."""
+class Shield(Compiled):
+    """A compiled shield. It is immutable, and can be pickled.
 
-    model: Model
-    monitor: Monitor
-    binding: Binding
-    winning_region: Array  # bool[Q * S]
-    safe_actions: Array  # bool[Q * S, A]
-    spec: str
-    origin: dict[str, Any]
-    risk: float | None = None
-    horizon: int | None = None
-    risk_bounds: Array | None = None  # float64[horizon + 1, Q * S] by steps left; or one row
-    format_version: int = layout.FORMAT_VERSION
-
-    @property
-    def n_states(self) -> int:
-        return self.model.dynamics.n_states
-
-    @property
-    def n_actions(self) -> int:
-        return self.model.dynamics.n_actions
+    Attributes:
+        winning_region: bool[Q * S], by product state, `monitor state * n_states + state`.
+        safe_actions: bool[Q * S, A], the actions that are certain to keep the property.
+    """
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         """The SHA-256 hash of each part."""
-        return hashing.part_hashes(layout.encode(self))
+        return hashing.part_hashes(codec.encode(self))
 
     @property
     def digest(self) -> str:
         """One SHA-256 hash over all that decides behaviour."""
         return hashing.digest_of(self.hashes)
 
-    @cached_property
-    def lookup(self) -> Lookup:
-        return lookup_of(self)
-
-    @property
-    def risk_bound(self) -> Array | None:
-        """float[Q * S]: at most this is the least risk of an episode that starts there."""
-        return None if self.risk_bounds is None else self.risk_bounds[-1]
-
-    @cached_property
-    def prices_in(self) -> Callable[[int, int | None], Array]:
-        """The actions' prices, by product state and steps left. Recent ones are remembered."""
-
-        @lru_cache(1 << 16)
-        def prices_in(product_state: int, steps_left: int | None) -> Array:
-            row: Array = prices(self, np.array([product_state]), steps_left)[0].copy()
-            row.flags.writeable = False
-            return row
-
-        return prices_in
-
     def start(self, state: int) -> Episode:
-        """Begin an episode in `state`, with no environment. Raises if that start loses."""
-        episode = (Episode if self.risk is None else RiskEpisode)(self, state)
-        episode.require_winning()
-        return episode
+        """Begin an episode with no environment.
 
-    def state_of(self, key: Any) -> int:
-        """The state of an explored model that has this key."""
-        text = key_text(key)
-        if text not in self.model.state_by_key:
-            raise ModelMismatchError(
-                f"The state with the key {text[:200]} was not explored. If a reset gave it, raise "
-                "`explore.resets`; if a step did, the key hides state or the simulator is another."
-            )
-        return self.model.state_by_key[text]
+        Args:
+            state: The number of the model's state that it starts in.
 
-    def product_at_start(self, states: Array) -> Array:
-        """The product states in which episodes from `states` begin."""
-        first = self.monitor.transitions[self.monitor.initial]
-        product: Array = first[self.model.labelling.of_state[states]] * self.n_states + states
-        return product
+        Raises:
+            LosingStateError: The guarantee cannot be kept from there.
+            ModelMismatchError: The model has no such state.
+        """
+        return Episode(self, state)
 
-    @property
-    def product_starts(self) -> Array:
-        """The product state of each of the model's starts."""
-        return self.product_at_start(self.model.starts)
+    def state_of(self, key: object) -> int:
+        """Find the number of a state of an explored model.
 
-    def can_start(self, product_states: Any) -> Array:
-        bound = self.risk_bound
-        wins: Array = (
-            self.winning_region[product_states]
-            if bound is None
-            else bound[product_states] <= self.risk
-        )
-        return wins
+        Args:
+            key: What the spec's `key_fn` gives in that state, or else its observation.
+
+        Raises:
+            ModelMismatchError: No such state was explored.
+            ArgumentError: The model's states have no keys.
+        """
+        return self.model.states.state_of(key)
 
     def save(self, path: Path) -> None:
-        """Write the artifact. An existing file is replaced whole or not at all."""
-        artifact.write(path, layout.encode(self), self.hashes, self.format_version)
+        """Write the artifact. An existing file is replaced whole or not at all.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            ArtifactError: It cannot be written.
+        """
+        container.write(path, codec.encode(self), self.hashes, self.format_version)
 
     def __repr__(self) -> str:
         return (
@@ -123,25 +71,19 @@ class Shield(Record):
         )
 
 
-class Shielded:
-    """A wrapper that shows its shield's tables."""
-
-    shield: Shield
-
-    @property
-    def winning_region(self) -> Array:
-        return self.shield.winning_region
-
-    @property
-    def safe_actions(self) -> Array:
-        return self.shield.safe_actions
-
-
 def load(path: Path, digest: str | None = None) -> Shield:
-    """Read and check an artifact. With `digest`, refuse any shield but that one."""
-    datasets, hashes, version = artifact.read(path)
+    """Read an artifact, and check that it is whole.
+
+    Args:
+        path: The file that `shieldc synth` wrote.
+        digest: If given, refuse any shield but the one with this digest.
+
+    Raises:
+        ArtifactError: The file is missing, damaged, of a newer format or not the pinned one.
+    """
+    datasets, hashes, version = container.read(path)
     try:
-        shield = Shield(**layout.decode(datasets, version))
+        shield = Shield(**vars(codec.decode(datasets, version)))
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise ArtifactError(f"{path}: the parts do not fit together ({error}).") from error
     vars(shield)["hashes"] = hashes
@@ -154,4 +96,5 @@ def load(path: Path, digest: str | None = None) -> Shield:
 
 
 def as_shield(shield: Shield | Path) -> Shield:
+    """Load a shield that is given as a path."""
     return shield if isinstance(shield, Shield) else load(shield)

@@ -7,12 +7,12 @@ from pathlib import Path
 from tarfile import is_tarfile
 from typing import Annotated, Any
 
-import h5py
 import typer
 
 import shieldc
 from shieldc.cli import options, terminal
 from shieldc_runtime import ArgumentError
+from shieldc_runtime.artifact.container import is_hdf5
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
 
@@ -62,8 +62,8 @@ def explain(
     """Say why a start, state or action loses."""
 
     def work() -> Any:
-        if source.suffix != ".h5" and not h5py.is_hdf5(source):
-            from shieldc.synthesis import compile_shield
+        if source.suffix != ".h5" and not is_hdf5(source):
+            from shieldc.api import compile_shield
 
             kwargs = options.env_kwargs(env_arg)
             shield = compile_shield(source, env, allow_losing_starts=True, env_kwargs=kwargs)

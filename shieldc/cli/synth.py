@@ -6,13 +6,13 @@ from pathlib import Path
 from textwrap import indent
 from typing import Annotated, Any
 
-import h5py
 import typer
 
 import shieldc
 from shieldc import limits
 from shieldc.cli import options, terminal
 from shieldc.errors import SpecError
+from shieldc_runtime.artifact.container import is_hdf5
 
 
 def synth(
@@ -36,7 +36,7 @@ def synth(
     as_json: options.Json = False,
 ) -> None:
     """Compile each spec to a shield."""
-    from shieldc.synthesis import compile_shield  # Other commands need no compiler.
+    from shieldc.api import compile_shield  # Other commands need no compiler.
 
     with terminal.reporting_errors(as_json):
         artifacts = _artifact_paths(specs, output)
@@ -85,5 +85,5 @@ def _artifact_paths(specs: list[Path], output: str | None) -> list[Path]:
     for spec, path in zip(specs, paths, strict=True):
         if paths.count(path) > 1:
             raise SpecError(f"Two specs would both be written to {path}. Rename {spec}.")
-        options.protect(path, ".h5", h5py.is_hdf5)
+        options.protect(path, ".h5", is_hdf5)
     return paths

@@ -2,27 +2,33 @@
 
 import numpy as np
 
+from shieldc.model.probe import Probed
 from shieldc.spec.document import Spec
 from shieldc.text import listed
 from shieldc_runtime import Shield
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.records import Array
 
 _STATES_SHOWN = 200
 
 
-def check_endings(shield: Shield, spec: Spec, ended: Array, went_on: Array) -> None:
-    """Check the outcomes on which play `ended` undeclared. It also saw others, which `went_on`."""
+def check_endings(shield: Shield, spec: Spec, probed: Probed) -> None:
+    """Raise `SpecError` for an ending that the probe saw, that is undeclared and that matters."""
     model, monitor = shield.model, shield.monitor
+    ended = np.unique(probed.outcomes[probed.terminated])
+    ended = ended[~model.absorbs(model.dynamics.targets[ended], np.ones(len(ended), bool))]
+    went_on = probed.outcomes[~probed.terminated]
     states, letters = model.dynamics.targets[ended], model.letters_of(ended)
     after = monitor.transitions[:, letters]
     unviolated = ~monitor.accepting[after]
     # A certain shield never goes where it loses, so what is owed there does not matter.
-    entered = shield.winning_region[after * shield.n_states + states] | (shield.risk is not None)
+    entered = (
+        shield.winning_region[after * shield.n_states + states] | shield.guarantee.ends_episodes
+    )
     dead_end = unviolated.any(axis=0) & model.dynamics.dead_ends()[states]
     owing = (unviolated & entered & ~monitor.safe_endings[:, letters]).any(axis=0)
     if not (dead_end | owing).any():
         return
-    example = model.name_state(int(states[(dead_end | owing).argmax()]))
+    example = model.states.name(int(states[(dead_end | owing).argmax()]))
     if dead_end.any():
         harm = "has no action there, so the shield would block the way in as a dead end"
     else:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from shieldc_runtime import ModelMismatchError, rows
-from shieldc_runtime.model import Model
-from shieldc_runtime.records import Array
+from shieldc_runtime import ModelMismatchError
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.records import Array
 
 # By Chernoff's bound, a true model gives one count such an excess about once in e^_EVIDENCE times,
 # which is raised by the number of counts.

@@ -1,6 +1,6 @@
 """Work out the labels of every state and outcome."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
 from typing import Any
 
@@ -8,30 +8,29 @@ import numpy as np
 
 from shieldc import progress
 from shieldc.errors import Place
-from shieldc.model.classes import Classes, LabelClasses, united, unlabelled, where
-from shieldc.model.environment import Subject
+from shieldc.sources.classes import Classes, LabelClasses, united, unlabelled, where
+from shieldc.sources.environment import Functions
+from shieldc.sources.source import Draft
+from shieldc.sources.table import FIXED_LABELS
+from shieldc.sources.user_code import blamed_on
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
 from shieldc.text import listed
-from shieldc_runtime import Dynamics, ModelError, rows
-from shieldc_runtime.labelling import Labelling, Letter, classify
-from shieldc_runtime.model import REWARD_TOLERANCE, Model, outcome_ends, same_reward
-from shieldc_runtime.records import Array
+from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.labelling import Labelling, Letter, classify
+from shieldc_runtime.core.model import REWARD_TOLERANCE, Model, outcome_ends, same_reward
+from shieldc_runtime.core.records import Array, Bools, Ints
+from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.envs.readers import read_tiles
+from shieldc_runtime.envs.values import Memo
 
 
-def call_label_fn(subject: Subject, n_states: int) -> LabelClasses:
-    label_fn = subject.function("label_fn")
-    if label_fn is None:
-        return unlabelled(n_states)
-    with subject.blamed_on("label_fn"), progress.stage("Labelling states"):
-        return Classes(*classify(map(label_fn, range(n_states))))
-
-
-def label_model(
-    subject: Subject, dynamics: Dynamics, states: LabelClasses, tiles: Array | None, keyed: bool
-) -> tuple[Labelling, Array | None]:
-    """The labelling and the terminal states. `states` has the labels that functions gave."""
-    spec = subject.spec
+def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | None) -> Model:
+    """Add the spec's labels to a draft. The model has no starts yet."""
+    dynamics, states = draft.dynamics, draft.labels
+    if draft.states.identities is not None:
+        _refuse_numbered_states(spec)
     for name, label in spec.labels.items():
         if is_state_label(label):
             holds = _states_where(spec, ("labels", name), label, dynamics.n_states, tiles)
@@ -39,7 +38,7 @@ def label_model(
     terminal = _terminal_states(spec, dynamics, states)
     ends = outcome_ends(dynamics, terminal)
 
-    outcomes = _call_transition_label_fn(subject, dynamics, ends, keyed)
+    outcomes = _call_transition_label_fn(spec, functions, draft, ends)
     for name, label in spec.labels.items():
         if not is_state_label(label):
             holds = _outcomes_where(spec, ("labels", name), label, dynamics, ends)
@@ -47,7 +46,30 @@ def label_model(
     labelling = _letters(dynamics, states, outcomes)
     _check_uses(spec, labelling)
     _check_distinguishable(spec, dynamics, labelling)
-    return labelling, terminal
+    reads_reward = spec.reads_reward and dynamics.rewards is not None
+    return Model(dynamics, labelling, np.zeros(0, np.int32), terminal, reads_reward, draft.states)
+
+
+def map_checker(spec: Spec, simulator: object, tiles: Ints | None) -> Callable[[], None]:
+    """Return a function that raises once the tiles that labels read have moved."""
+    read = [ord(tile) for label in spec.labels.values() for tile in label.tiles or ()]
+    memo = Memo(getattr(simulator, "desc", None) if read else None)
+
+    def check() -> None:
+        if read and tiles is not None and memo.may_differ(getattr(simulator, "desc", None)):
+            now = read_tiles(simulator, tiles.size)
+            if now is None or any(((now.ravel() == t) != (tiles.ravel() == t)).any() for t in read):
+                raise ModelMismatchError(f"a reset changed the map's labels. {FIXED_LABELS}")
+
+    return check
+
+
+def _refuse_numbered_states(spec: Spec) -> None:
+    reason = "here the search numbers the states, in an order of its own. Use explore.label_fn."
+    for name, label in spec.labels.items():
+        for key in sorted(label.model_fields_set & {"tiles", "states", "from_states", "to_states"}):
+            spec.problems.add(("labels", name, key), f"{key} cannot be used: {reason}")
+    spec.problems.raise_any()
 
 
 def _chosen(spec: Spec, place: Place, numbers: list[int], size: int, noun: str) -> Array:
@@ -129,7 +151,7 @@ def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Ar
     return terminal
 
 
-class Unnumbered:
+class _Unnumbered:
     """Stands for a state whose number, given by a search, would be misread."""
 
     def _refuse(self, *_: Any) -> Any:
@@ -141,30 +163,33 @@ class Unnumbered:
     __eq__ = __ne__ = __hash__ = __bool__ = __index__ = __str__ = __repr__ = _refuse
 
 
+def for_labels(states: StateMap, numbers: list[int]) -> Iterable[object]:
+    """Return states as a transition label function may see them."""
+    return numbers if states.identities is None else [_Unnumbered()] * len(numbers)
+
+
 def _call_transition_label_fn(
-    subject: Subject, dynamics: Dynamics, ends: Array | None, keyed: bool
+    spec: Spec, functions: Functions, draft: Draft, ends: Bools | None
 ) -> LabelClasses | None:
-    label_fn: Callable[..., Any] | None = subject.function("transition_label_fn")
+    label_fn, dynamics = functions.transition_label_fn, draft.dynamics
     if label_fn is None:
         return None
 
     def results(advance: progress.Advance) -> Iterator[Iterator[Any]]:
-        for first, stop in rows.blocks(dynamics.indptr):
-            indptr = dynamics.indptr[first : stop + 1]
-            block = slice(indptr[0], indptr[-1])
-            states, actions = np.divmod(first + rows.row_of_each_entry(indptr), dynamics.n_actions)
+        for block, choices in dynamics.blocks():
+            states, actions = np.divmod(choices, dynamics.n_actions)
             yield map(
                 label_fn,
-                repeat(Unnumbered()) if keyed else states.tolist(),
+                for_labels(draft.states, states.tolist()),
                 actions.tolist(),
-                repeat(Unnumbered()) if keyed else dynamics.targets[block].tolist(),
+                for_labels(draft.states, dynamics.targets[block].tolist()),
                 repeat(None) if dynamics.rewards is None else dynamics.rewards[block].tolist(),
                 repeat(False) if ends is None else ends[block].tolist(),
             )
             advance(len(states))
 
     with (
-        subject.blamed_on("transition_label_fn"),
+        blamed_on(spec, "transition_label_fn"),
         progress.stage("Labelling outcomes", len(dynamics.targets)) as advance,
     ):
         return Classes(*classify(chain.from_iterable(results(advance))))

@@ -1,18 +1,20 @@
 """Play the real simulator, steering towards the choices not yet tried, because a model can lie."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import cycle
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shieldc import progress
 from shieldc.model.steering import Roadmap, Route
+from shieldc.sources.observer import Observer
+from shieldc.sources.source import Source
 from shieldc_runtime import ModelMismatchError
-from shieldc_runtime.model import Model
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.records import Array
 
 # Short episodes see many starts, and long ones reach far. They take turns.
 _EPISODE_LIMITS = (20, 20, 20, 20, 100, 100, 1000)
@@ -20,8 +22,6 @@ _STEPS_BETWEEN_CHECKS = 1000
 _MAX_ROUTES, _MIN_ROUTES, _ROUTE_WORK = 30, 3, 10_000_000
 _STRAYING = 0.03  # the share of steered steps that are random, which breaks cycles
 _LEFT = "the simulator left its model"
-
-StateReader = Callable[[Any], int]
 
 
 class Probed(NamedTuple):
@@ -35,19 +35,18 @@ class Probed(NamedTuple):
     time_limit: int | None  # the step at which every long episode was truncated
 
 
+_NONE = np.zeros(0, np.int64)
+UNPROBED = Probed(_NONE, _NONE, _NONE, _NONE > 0, 0.0, None)
+
+
 class Probe:
     """Raises `ModelMismatchError` as soon as it finds a step that has no outcome in the model."""
 
     def __init__(
-        self,
-        model: Model,
-        reset: Callable[[int], Any],
-        step: Callable[[int], tuple[Any, ...]],
-        read_state: StateReader,
-        remedy: str,
+        self, model: Model, source: Source, observer: Observer, after_reset: Callable[[], None]
     ) -> None:
-        self._model, self._remedy = model, remedy
-        self._reset, self._step, self._read_state = reset, step, read_state
+        self._model, self._source, self._after_reset = model, source, after_reset
+        self._reset, self._step, self._read_state = observer.reset, observer.step, source.read_state
         self._enabled_in, self._random = cache(model.dynamics.enabled_in), Random(0)
         self._untried: dict[int, list[int]] = {}  # actions, by visited state
         self._starts: list[int] = []
@@ -55,9 +54,9 @@ class Probe:
         self._checked = [np.zeros((3, 0), np.int64)]
         self._longest, self._truncated_at = 0, set[int]()
 
-    def run(self, steps: int, seeds: Sequence[int]) -> Probed:
+    def run(self, steps: int) -> Probed:
         """Play at random to find the starts, then steer while there is something left to try."""
-        self._episodes = zip(cycle(seeds), cycle(_EPISODE_LIMITS))
+        self._episodes = zip(cycle(self._source.seeds(steps)), cycle(_EPISODE_LIMITS))
         self._steps_left = steps
         with progress.stage("Probing the simulator", steps) as self._advance:
             try:
@@ -103,6 +102,7 @@ class Probe:
     def _play(self, seed: int, limit: int, route: Route | None) -> int:
         n_states, n_actions = self._model.dynamics.n_states, self._model.dynamics.n_actions
         random, state = self._random.random, self._read_state(self._reset(seed))
+        self._after_reset()
         if not 0 <= state < n_states:
             raise ModelMismatchError(f"{_LEFT}: a reset gave state {state}, which it lacks.")
         self._starts.append(state)
@@ -146,7 +146,7 @@ class Probe:
             if outcomes.min() < 0:
                 error = self._model.mismatch(_LEFT, *unchecked[outcomes.argmin()])
                 raise ModelMismatchError(
-                    f"{error} A shield for it would not be sound. {self._remedy}"
+                    f"{error} A shield for it would not be sound. {self._source.remedy}"
                 )
             self._checked.append(np.array([columns[0], outcomes, columns[3]]))
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldc_runtime import rows
-from shieldc_runtime.model import Model
-from shieldc_runtime.records import Array
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.records import Array
 
 _MAX_OUTCOMES = 3_000_000
 _OUTCOMES_A_LAYER = 2000  # take as long to search as the overhead of one more layer

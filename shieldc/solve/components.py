@@ -7,7 +7,7 @@ import numpy as np
 from shieldc.solve import kernels
 from shieldc.solve.game import Game
 from shieldc.solve.kernels import INDEX
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.records import Array
 
 _DONE = 2**31 - 1
 
@@ -37,14 +37,14 @@ def components(
 def _tarjan(
     n_states: int, n_actions: int, n_letters: int, indptr: Any, targets: Any, ends: Any,
     state_letters: Any, outcome_letters: Any, transitions: Any, safe_endings: Any,
-    roots: Any, low: Any, hopeful: Any,
+    roots: Any, low: Any, reaches_safety: Any,
     path: Any, path_edge: Any, path_visit: Any, path_waiting: Any, finished: Any,
     order: Any, offsets: Any,
 ) -> int:  # fmt: skip
     """Depth first; linear in the outcomes of the open states.
 
-    `low` is 0 before a state's visit, and `_DONE` once its component is whole, when `hopeful`
-    is final too. `finished` holds the states that are off the path and not yet done.
+    `low` is 0 before a state's visit, and `_DONE` once its component is whole, when
+    `reaches_safety` is final too. `finished` holds those off the path and not yet done.
     """
     has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
     clock = count = waiting = 0
@@ -58,21 +58,24 @@ def _tarjan(
                 low[product] = path_visit[depth] = clock
                 path_edge[depth], path_waiting[depth] = indptr[state * n_actions], waiting
             edge, stop = path_edge[depth], indptr[(state + 1) * n_actions]
-            least, hope = low[product], hopeful[product]
+            least, can_be_safe = low[product], reaches_safety[product]
             while edge < stop:
                 target = targets[edge & INDEX]
                 letter = outcome_letters[edge] if has_letters else state_letters[target]
                 move = (q * n_letters + letter) & INDEX
                 if has_ends and ends[edge]:
-                    hope |= safe_endings[move]
+                    can_be_safe |= safe_endings[move]
                 else:
                     successor = (transitions[move] * n_states + target) & INDEX
                     if not low[successor]:
                         path[depth + 1] = successor
                         break
-                    least, hope = min(least, low[successor]), hope | hopeful[successor]
+                    least, can_be_safe = (
+                        min(least, low[successor]),
+                        can_be_safe | reaches_safety[successor],
+                    )
                 edge += 1
-            low[product], hopeful[product], path_edge[depth] = least, hope, edge
+            low[product], reaches_safety[product], path_edge[depth] = least, can_be_safe, edge
             if edge < stop:
                 depth += 1
                 continue
@@ -81,9 +84,9 @@ def _tarjan(
             if least == path_visit[depth]:
                 first = path_waiting[depth]
                 for index in range(first, waiting):
-                    low[finished[index]], hopeful[finished[index]] = _DONE, hope
+                    low[finished[index]], reaches_safety[finished[index]] = _DONE, can_be_safe
                     order[offsets[count] + index - first] = finished[index]
-                if hope:
+                if can_be_safe:
                     offsets[count + 1] = offsets[count] + waiting - first
                     count += 1
                 waiting = first

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc.solve.kernels import constant
-from shieldc_runtime.model import Model
-from shieldc_runtime.monitor import Monitor
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.records import Array
 
 
 class Game(NamedTuple):

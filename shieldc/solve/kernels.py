@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.records import Array
 
 # About this many steps of plain Python take as long as loading numba and a cached kernel.
 # A process that has spent them compiles from then on.

@@ -7,8 +7,8 @@ import numpy as np
 from shieldc.solve import kernels
 from shieldc.solve.game import Game
 from shieldc.solve.kernels import INDEX, constant
-from shieldc_runtime.records import Array
-from shieldc_runtime.risk import SMALLEST
+from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.risk import SMALLEST
 
 _SAFE, _FAILED = -1, -2
 _EPSILON = 2.0**-52

@@ -3,9 +3,9 @@
 import numpy as np
 
 from shieldc.solve.open_game import OpenGame
-from shieldc_runtime import rows
-from shieldc_runtime.records import Array
-from shieldc_runtime.risk import SMALLEST
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.risk import SMALLEST
 
 _ROUNDS = 50
 

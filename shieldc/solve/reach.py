@@ -7,7 +7,7 @@ import numpy as np
 from shieldc.solve import kernels
 from shieldc.solve.game import Game
 from shieldc.solve.kernels import constant
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.records import Array
 
 ENDING, BLOCKED_ACTION = 1, 2
 

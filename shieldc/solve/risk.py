@@ -16,8 +16,8 @@ from shieldc.solve.game import Game
 from shieldc.solve.kernels import INDEX
 from shieldc.solve.open_game import OpenGame, open_states
 from shieldc.solve.policies import improved_by_policies
-from shieldc_runtime.records import Array
-from shieldc_runtime.risk import SMALLEST
+from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.risk import SMALLEST
 
 _FIRST_SWEEPS, _USUAL_SWEEPS = 3000, 100
 _SOLVED_DIRECTLY = 1000  # states

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from shieldc.solve import kernels
+from shieldc.solve.bit_sets import BitSets
 from shieldc.solve.game import Game
 from shieldc.solve.kernels import INDEX
-from shieldc.solve.words import Words
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.records import Array
 
 _BLOCK = 64  # states
 _MAX_SWEEPS, _SPARE_SWEEPS = 30, 2
@@ -20,21 +20,23 @@ _STATES_PER_PUSH = 15  # can be swept in the time that the work list takes to pu
 
 
 def sweep_losses(
-    game: Game, words: Words, unsafe: Array, lost: Array, run: kernels.Runner, *, once: bool
+    game: Game, bit_sets: BitSets, unsafe: Array, lost: Array, run: kernels.Runner, *, once: bool
 ) -> Array:
     """Add to the sets. Returns word[W, S]: the losses that their predecessors have yet to see."""
-    once = once or words.dtype.itemsize > 1
+    once = once or bit_sets.dtype.itemsize > 1
     # For each letter and each set of losses at the target, the monitor states that are unsafe.
     # The last column is for an ending.
-    sets = np.arange(1 if once else 1 << words.size)
-    members = game.accepting[:, None] | (sets >> np.arange(words.size).clip(max=8)[:, None] & 1 > 0)
+    sets = np.arange(1 if once else 1 << bit_sets.size)
+    members = game.accepting[:, None] | (
+        sets >> np.arange(bit_sets.size).clip(max=8)[:, None] & 1 > 0
+    )
     columns = np.concatenate([members[game.transitions], ~game.safe_endings[..., None]], axis=2)
-    tables = words.pack(columns).reshape(words.count, -1)
-    everything = words.pack(np.ones(words.size, bool))
+    tables = bit_sets.pack(columns).reshape(bit_sets.count, -1)
+    everything = bit_sets.pack(np.ones(bit_sets.size, bool))
     known = np.zeros(game.n_states, np.uint8) if once else lost[0].view(np.uint8)
 
     def sweep(blocks: Array, backwards: bool) -> None:
-        for word in range(words.count):
+        for word in range(bit_sets.count):
             run(
                 _sweep, blocks, backwards, game.n_actions, game.indptr, game.targets, game.ends,
                 game.state_letters, game.outcome_letters, np.ascontiguousarray(tables[word]),

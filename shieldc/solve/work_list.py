@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from shieldc.solve import kernels
+from shieldc.solve.bit_sets import BitSets
 from shieldc.solve.game import Game
 from shieldc.solve.kernels import INDEX, constant
-from shieldc.solve.words import Words
-from shieldc_runtime import rows
-from shieldc_runtime.records import Array
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.records import Array
 
 # Powers of two differ modulo 67, so this finds the position of a lone bit.
 _POSITION = np.zeros(67, np.int64)
@@ -18,7 +18,7 @@ _POSITION[[(1 << bit) % 67 for bit in range(63)]] = range(63)
 
 def push_losses(
     game: Game,
-    words: Words,
+    bit_sets: BitSets,
     unsafe: Array,
     lost: Array,
     pending: Array,
@@ -35,20 +35,20 @@ def push_losses(
     run(_reverse, indptr, targets, ends, outcome_letters, offsets, sources, source_letters)
 
     # The monitor's own reversed edges: row `letter * Q + q` lists the states that go to `q`.
-    arrivals = (game.transitions.T + np.arange(n_letters)[:, None] * words.size).reshape(-1)
-    origins = np.argsort(arrivals, kind="stable") % words.size
+    arrivals = (game.transitions.T + np.arange(n_letters)[:, None] * bit_sets.size).reshape(-1)
+    origins = np.argsort(arrivals, kind="stable") % bit_sets.size
     origin_offsets = rows.indptr_of(np.bincount(arrivals, minlength=len(arrivals)))
     frontier = np.empty(len(pending), np.uint32)
     frontier[: len(first_losses)] = first_losses
     run(
         _push_losses, offsets, sources, source_letters, state_letters,
-        origin_offsets.astype(np.uint32), words.word_of[origins].astype(np.uint32),
-        words.bit_of[origins], constant(_POSITION),
-        n_states, n_actions, words.size, words.count, words.bits,
+        origin_offsets.astype(np.uint32), bit_sets.word_of[origins].astype(np.uint32),
+        bit_sets.bit_of[origins], constant(_POSITION),
+        n_states, n_actions, bit_sets.size, bit_sets.count, bit_sets.bits,
         unsafe.reshape(-1), lost.reshape(-1), pending, depths,
         frontier, len(first_losses), np.empty_like(frontier), np.empty_like(pending),
-        np.zeros(n_letters * words.count, words.dtype),
-        np.zeros(n_letters * words.count, np.uint32),
+        np.zeros(n_letters * bit_sets.count, bit_sets.dtype),
+        np.zeros(n_letters * bit_sets.count, np.uint32),
         np.zeros(n_letters, np.int64), np.zeros(n_letters, np.int64),
     )  # fmt: skip
 

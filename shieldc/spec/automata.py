@@ -10,9 +10,9 @@ import numpy as np
 from shieldc import limits
 from shieldc.errors import Place, Problems
 from shieldc.spec.formula import Formula, FormulaError
-from shieldc_runtime.labelling import Labelling, Letter
-from shieldc_runtime.monitor import Monitor
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.labelling import Labelling, Letter
+from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.records import Array
 
 T = TypeVar("T")
 
@@ -53,6 +53,7 @@ class Automaton(NamedTuple):
 class Property(ABC):
     """One property of a spec. Mistakes in it go to `problems`."""
 
+    keeps_states = True  # whether its own states' numbers stay, where it is the only property
     ends_freely = False  # whether any ending that has not violated is safe
 
     def __init__(self, place: Place, name: str, problems: Problems) -> None:

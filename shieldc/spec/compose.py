@@ -5,14 +5,14 @@ import numpy as np
 from shieldc.spec.automata import search
 from shieldc.spec.minimise import minimised
 from shieldc.text import shortened
-from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.core.monitor import Monitor
 
 _VIOLATED = ()
 
 
 def composed(monitors: dict[str, Monitor], max_states: int) -> Monitor | None:
-    """Minimised. None if there are too many states."""
-    parts = [minimised(monitor) for monitor in monitors.values()]
+    """Join minimal monitors into a minimal one, or return None if it has too many states."""
+    parts = list(monitors.values())
     n_letters = parts[0].transitions.shape[1]
     # In these tables -1 is a violation.
     tables = [np.where(p.accepting[p.transitions], -1, p.transitions).tolist() for p in parts]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shieldc.spec.obligations import Term
-from shieldc_runtime.monitor import Monitor
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.records import Array
 
 NEVER = 2**31 - 1
 

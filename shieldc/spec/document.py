@@ -19,8 +19,8 @@ from shieldc.spec.properties import compile_monitor, read_properties
 from shieldc.spec.validation import validate
 from shieldc.spec.yaml_reader import read_yaml
 from shieldc.text import unknown
-from shieldc_runtime.labelling import Labelling
-from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.core.labelling import Labelling
+from shieldc_runtime.core.monitor import Monitor
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 

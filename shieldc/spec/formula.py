@@ -11,7 +11,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from shieldc import limits
 from shieldc.text import shortened
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.records import Array
 
 _GRAMMAR = r"""
 ?start: implication

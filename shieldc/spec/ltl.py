@@ -6,14 +6,15 @@ from shieldc.errors import Place, Problems
 from shieldc.spec.automata import Alphabet, Automaton, Property, search, too_many_states
 from shieldc.spec.deadlines import NEVER, due_in_formula, first_violations
 from shieldc.spec.formula import Formula, FormulaError, parse_ltl
-from shieldc.spec.minimise import minimised
 from shieldc.spec.obligations import FALSE, Obligations
-from shieldc_runtime.monitor import Monitor
+from shieldc_runtime.core.monitor import Monitor
 
 _REMEDY = "Use smaller bounds. A delay of n steps, as in X[n] or F[n:m], can take 2^n states."
 
 
 class LtlProperty(Property):
+    keeps_states = False
+
     def __init__(self, text: str, place: Place, name: str, problems: Problems) -> None:
         super().__init__(place, name, problems)
         self.formula = self.parsed(parse_ltl, text, place)
@@ -22,9 +23,6 @@ class LtlProperty(Property):
         except FormulaError as error:
             problems.add(place, f"ltl: {error}")
             self.formula = Formula("false")
-
-    def monitor(self, alphabet: Alphabet, absorb: bool) -> Monitor:
-        return minimised(super().monitor(alphabet, absorb))
 
     def due(self, monitor: Monitor, alphabet: Alphabet) -> int:
         obligations = Obligations(self.formula, alphabet.letters)

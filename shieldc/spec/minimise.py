@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from shieldc.spec.automata import search
-from shieldc_runtime.monitor import Monitor
-from shieldc_runtime.records import Array
+from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.records import Array
 
 
 def minimised(monitor: Monitor) -> Monitor:

@@ -9,8 +9,9 @@ from shieldc.spec.compose import composed
 from shieldc.spec.dfa import DfaProperty
 from shieldc.spec.frequency import FrequencyProperty
 from shieldc.spec.ltl import LtlProperty
-from shieldc_runtime.labelling import Labelling
-from shieldc_runtime.monitor import Deadline, Monitor
+from shieldc.spec.minimise import minimised
+from shieldc_runtime.core.labelling import Labelling
+from shieldc_runtime.core.monitor import Deadline, Monitor
 
 _KINDS = {"dfa": DfaProperty, "ltl": LtlProperty, "frequency": FrequencyProperty}
 
@@ -48,12 +49,15 @@ def compile_monitor(properties: list[Property], labelling: Labelling, absorb: bo
     used = {label for p in properties for _, formula in p.formulas for label in formula.labels()}
     alphabet = Alphabet.project(labelling, used)
     first = properties[0]
+    is_named = first.place[0] == "properties"
     parts = [p.monitor(alphabet, absorb) for p in properties]
+    if is_named or not first.keeps_states:
+        parts = list(map(minimised, parts))
     deadline = max(
         Deadline(p.due(m, alphabet), p.name) for p, m in zip(properties, parts, strict=True)
     )
     monitor: Monitor | None = parts[0]
-    if first.place[0] == "properties":
+    if is_named:
         names = (str(p.place[1]) for p in properties)
         monitor = composed(dict(zip(names, parts, strict=True)), alphabet.max_states)
     if monitor is None:

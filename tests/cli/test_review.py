@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from tests.helpers import LAKE_YAML, SPECS, cli
+from benchmarks.specs import SPECS
+from tests.helpers import LAKE_YAML, cli
 
 LAKE = SPECS / "frozen_lake_8x8.yaml"
 
@@ -29,7 +30,7 @@ def test_simulate_says_no_to_a_violated_shield(lake, lake_file):
 
 
 def test_simulate_says_no_when_the_environment_leaves_the_model(taxi, tmp_path):
-    replace(taxi, binding=replace(taxi.binding, parameters=())).save(tmp_path / "taxi.h5")
+    replace(taxi, ties=replace(taxi.ties, parameters=())).save(tmp_path / "taxi.h5")
     fickle = ["--env-arg", "fickle_passenger=true"]
     result = cli("simulate", tmp_path / "taxi.h5", "--spec", SPECS / "taxi.yaml", *fickle)
     assert (result.exit_code, "left the shield's model" in result.stderr) == (1, True)

@@ -3,8 +3,9 @@ import json
 import pytest
 
 import shieldc
+from benchmarks.specs import SPECS
 from shieldc_runtime import load
-from tests.helpers import LAKE_YAML, SPECS, cli, python
+from tests.helpers import LAKE_YAML, cli, python
 
 
 def test_writes_the_artifact_here_and_sums_it_up(folder, lake):

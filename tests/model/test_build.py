@@ -2,9 +2,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from benchmarks.specs import avoiding, lake_spec, never, solved
 from shieldc import SpecError, synthesize
 from shieldc_runtime import Dynamics, LosingStateError, ModelMismatchError, PreemptiveLTLShield
-from tests.helpers import SimulatorEnv, TableEnv, avoiding, lake_spec, moves, never, solved
+from tests.helpers import SimulatorEnv, TableEnv, moves
 
 LINE = moves([[0], [1]], [[1], [2]], [[2], [2]])
 

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
+from benchmarks.specs import lake_spec, never, solved
 from shieldc import SpecError, diff, limits, summarize, synthesize, verify
-from shieldc.model.explore.chance import Chance, variations
+from shieldc.sources.explore.chance import Chance, variations
 from shieldc_runtime import LosingStateError, ModelMismatchError, PreemptiveLTLShield, VectorShield
-from shieldc_runtime.keys import key_text
-from tests.helpers import cli, lake_spec, never, solved
+from shieldc_runtime.core.keys import key_text
+from tests.helpers import cli
 from tests.model import torus
 from tests.runtime.trajectories import assert_same_trajectories
 
@@ -51,7 +52,7 @@ def corridor_spec(**options):
 def test_exploring_the_dry_lake_gives_the_masks_of_its_table(map_name):
     spec = lake_spec(is_slippery=False, map_name=map_name)
     read, explored = synthesize(spec), synthesize(spec | {"explore": {}})
-    ice = np.flatnonzero(np.isin(read.binding.tiles, [ord("S"), ord("F")]))
+    ice = np.flatnonzero(np.isin(read.ties.tiles, [ord("S"), ord("F")]))
     assert np.array_equal(explored.safe_actions[ice], read.safe_actions[ice])
     PreemptiveLTLShield(gym.make("FrozenLake-v1", is_slippery=False, map_name=map_name), explored)
     with pytest.raises(ModelMismatchError, match="does not lie inside"):

@@ -9,9 +9,10 @@ import yaml
 from distributed import Client, LocalCluster
 from minigrid import wrappers
 
+from benchmarks.specs import SPECS
 from shieldc import SpecError, progress, summarize, synthesize, verify
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, load, minigrid, random_safe
-from tests.helpers import ROOT, SPECS
+from tests.helpers import ROOT
 from tests.model import torus
 
 pytestmark = pytest.mark.peers

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.peers import masa_peer
+from benchmarks.specs import SPECS, deadline, never, solved
 from shieldc import SpecError, synthesize
 from shieldc_runtime import PostposedLTLShield
-from tests.helpers import SPECS, deadline, never, solved
-from tests.peers import masa_peer
 
 pytestmark = pytest.mark.peers
 

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.peers import masa_peer, storm_peer
+from benchmarks.specs import never
 from shieldc import synthesize, verify
 from shieldc_runtime import PreemptiveLTLShield
-from tests.helpers import never
+from tests.helpers import prices
 from tests.oracles import games, solved_within
-from tests.peers import masa_peer, storm_peer
 
 pytestmark = pytest.mark.peers
 
@@ -25,7 +26,7 @@ def seek_violations(env, shield, episodes, steps):
     for seed in range(1, episodes + 1):
         state, info = env.reset(seed=seed)
         for _ in range(steps):
-            prices = shield.prices_in(state, None) + 1e-12 * random.random(shield.n_actions)
+            prices = prices(shield, state) + 1e-12 * random.random(shield.n_actions)
             state, _, *done, info = env.step(np.where(info["action_mask"], prices, -1).argmax())
             if any(done):
                 break

@@ -7,8 +7,8 @@ from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
+from benchmarks.specs import solved
 from shieldc_runtime import MonitorSafety, PostposedLTLShield, PreemptiveLTLShield
-from tests.helpers import solved
 
 pytestmark = pytest.mark.peers
 torch.set_num_threads(1)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 
+from benchmarks.peers import storm_peer
+from benchmarks.specs import SPECS, solved
 from shieldc import synthesize, verify
-from tests.helpers import SPECS, solved
 from tests.oracles import games
-from tests.peers import storm_peer
 
 pytestmark = pytest.mark.peers
 

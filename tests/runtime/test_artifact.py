@@ -9,9 +9,11 @@ import h5py
 import numpy as np
 import pytest
 
+from benchmarks.specs import SPECS, solved
 from shieldc import verify
-from shieldc_runtime import ArtifactError, artifact, hashing, layout, load
-from tests.helpers import LAKE_YAML, ROOT, SPECS, python, solved
+from shieldc_runtime import ArtifactError, load
+from shieldc_runtime.artifact import codec, container, hashing
+from tests.helpers import LAKE_YAML, ROOT, python
 
 # Written by released versions. They must load, unchanged, for ever.
 RELEASED = {
@@ -149,9 +151,9 @@ def test_edited_files_are_refused(lake_file, edit, message):
     ],
 )
 def test_nonsense_with_a_correct_digest_is_refused(lake, lake_file, name, change):
-    datasets = layout.encode(lake)
+    datasets = codec.encode(lake)
     datasets[name] = change(datasets[name])
-    artifact.write(lake_file, datasets, hashing.part_hashes(datasets), 2)
+    container.write(lake_file, datasets, hashing.part_hashes(datasets), 2)
     with pytest.raises(ArtifactError, match="do not fit together"):
         load(lake_file)
 

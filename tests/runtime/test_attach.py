@@ -2,9 +2,10 @@ import gymnasium as gym
 import pytest
 from gymnasium import wrappers
 
+from benchmarks.specs import avoiding, lake_spec, never, solved
 from shieldc import synthesize
 from shieldc_runtime import ModelMismatchError, PreemptiveLTLShield, VectorShield
-from tests.helpers import TableEnv, avoiding, lake_spec, moves, never, solved
+from tests.helpers import TableEnv, moves
 
 MAP = ["SFFF", "FHFH", "FFFH", "HFFG"]
 

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from shieldc_runtime import Dynamics, ModelError, rows
-from shieldc_runtime.hashing import dynamics_hashes
-from shieldc_runtime.readers import read_matrix, read_p, read_successors
-from tests.helpers import solved
+from benchmarks.specs import solved
+from shieldc_runtime import Dynamics, ModelError
+from shieldc_runtime.artifact.hashing import dynamics_hashes
+from shieldc_runtime.core import rows
+from shieldc_runtime.envs.readers import read_matrix, read_p, read_successors
 from tests.oracles import games
 
 

@@ -8,6 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from benchmarks.specs import avoiding, solved
 from shieldc_runtime import (
     LosingStateError,
     ModelMismatchError,
@@ -16,7 +17,7 @@ from shieldc_runtime import (
     VectorShield,
     random_safe,
 )
-from tests.helpers import SimulatorEnv, TableEnv, avoiding, moves, python, solved
+from tests.helpers import SimulatorEnv, TableEnv, moves, python
 from tests.oracles import games
 from tests.runtime.trajectories import assert_same_trajectories
 

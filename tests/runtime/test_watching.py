@@ -1,8 +1,9 @@
 import gymnasium as gym
 import pytest
 
+from benchmarks.specs import lake_spec, solved
 from shieldc_runtime import LabelledEnv, MonitorSafety, ProbabilisticSafety, ProbabilisticSafetyEnv
-from tests.helpers import TableEnv, lake_spec, moves, solved
+from tests.helpers import TableEnv, moves
 
 
 def test_probabilistic_safety_counts_steps():

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 
 import shieldc_runtime as runtime
+from benchmarks.specs import avoiding, lake_spec, never, solved
 from shieldc_runtime import (
     LosingStateError,
     ModelMismatchError,
@@ -17,7 +18,7 @@ from shieldc_runtime import (
     highest_score,
     random_safe,
 )
-from tests.helpers import SimulatorEnv, TableEnv, avoiding, lake_spec, moves, never, solved
+from tests.helpers import SimulatorEnv, TableEnv, moves
 from tests.oracles import games
 
 BOTH = pytest.mark.parametrize("wrapper", [PreemptiveLTLShield, PostposedLTLShield])

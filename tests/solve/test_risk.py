@@ -10,6 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from benchmarks.specs import SPECS, avoiding, lake_spec, solved
 from shieldc import SpecError, diff, simulate, summarize, synthesize, verify
 from shieldc.solve import risk
 from shieldc_runtime import (
@@ -21,7 +22,7 @@ from shieldc_runtime import (
     VectorShield,
     load,
 )
-from tests.helpers import SPECS, SimulatorEnv, TableEnv, avoiding, cli, lake_spec, moves, solved
+from tests.helpers import SimulatorEnv, TableEnv, cli, moves, prices
 from tests.oracles import games, solved_within
 from tests.runtime.trajectories import assert_same_trajectories
 
@@ -58,7 +59,7 @@ def test_with_a_horizon_it_is_the_exact_value_rounded_up(either_kernel, game, ho
     shield = solved_within(game, horizon, risk=0.5)
     assert verify(shield, allow_losing_starts=True).ok
     exact = [int(q in game.accepting or not any(rows)) for (q, _), rows in game.product().items()]
-    for bounds in shield.risk_bounds:
+    for bounds in shield.guarantee.bounds:
         assert all(b - 1e-12 <= e <= Fraction(b) for b, e in zip(bounds, exact, strict=True))
         exact = exact_expectations(game, exact)
 
@@ -68,7 +69,7 @@ def worst_case(game, shield, steps):
     episodes = {}
 
     def note(episode):
-        key = episode.product_state, episode.allowance, episode.steps_left
+        key = episode.product_state, episode.allowance, episode.memory[1]
         episodes[key] = episode
         return key
 
@@ -112,7 +113,7 @@ def test_a_policy_that_seeks_violations_uses_most_of_the_risk_and_no_more():
         state, info = env.reset()
         terminated = truncated = False
         while not (terminated or truncated):
-            dearest = np.where(info["action_mask"], shield.prices_in(state, None), -1).argmax()
+            dearest = np.where(info["action_mask"], prices(shield, state), -1).argmax()
             state, reward, terminated, truncated, info = env.step(dearest)
         falls, goals = falls + info["shield_violated"], goals + reward
     assert 0.6 * 0.2 < falls / 1500 < 0.2 + 3 * (0.2 * 0.8 / 1500) ** 0.5
@@ -124,7 +125,7 @@ def test_zero_risk_gives_the_zero_risk_masks(game):
     shield = solved(game.spec(risk=0), game.env())
     assert np.array_equal(shield.can_start(slice(None)), shield.winning_region)
     for state in np.flatnonzero(shield.winning_region).tolist():
-        assert np.array_equal(shield.prices_in(state, None) <= 0, shield.safe_actions[state])
+        assert np.array_equal(prices(shield, state) <= 0, shield.safe_actions[state])
 
 
 def test_a_risk_too_small_for_a_float_is_not_zero():
@@ -170,9 +171,11 @@ def test_the_bound_is_sound_wherever_the_work_stops(monkeypatch, sweeps):
 def test_verify_catches_a_bound_that_is_too_low(horizon):
     shield = solved(lake_spec() | {"risk": 0.2, "horizon": horizon})
     for state, fault in [(6, "not inductive"), (21, "below 1 at a violation")]:
-        bounds = shield.risk_bounds.copy()
+        bounds = shield.guarantee.bounds.copy()
         bounds[-1, state] *= 1 - 1e-9
-        assert fault in " ".join(verify(replace(shield, risk_bounds=bounds)).faults)
+        assert fault in " ".join(
+            verify(replace(shield, guarantee=replace(shield.guarantee, bounds=bounds))).faults
+        )
 
 
 LEAKY = [[[(0.999, 0, 0, False), (0.001, 1, 0, False)]], *moves([[1]])]

@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.specs import avoiding, lake_spec, never, solved
 from shieldc import summarize, synthesize, verify
 from shieldc.solve import kernels, sweeps
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
 from shieldc_runtime import Dynamics
-from tests.helpers import TableEnv, avoiding, lake_spec, moves, never, solved
+from tests.helpers import TableEnv, moves
 from tests.oracles import games
 
 

@@ -4,9 +4,10 @@ import jsonschema
 import pytest
 import yaml
 
+from benchmarks.specs import SPECS, solved
 from shieldc import SpecError, limits
 from shieldc.spec.schema import json_schema
-from tests.helpers import LAKE_YAML, ROOT, SPECS, solved
+from tests.helpers import LAKE_YAML, ROOT
 
 EDGE = "- {from: safe, to: fell, when: hole}"
 BLOCK = LAKE_YAML.replace(EDGE, "- from: safe\n      to: fell\n      when: hole")

@@ -2,9 +2,10 @@ from fractions import Fraction
 
 import pytest
 
+from benchmarks.specs import lake_spec, solved
 from shieldc import SpecError, synthesize
 from shieldc_runtime import LosingStateError, PostposedLTLShield, ProbabilisticSafetyEnv
-from tests.helpers import TableEnv, lake_spec, moves, solved
+from tests.helpers import TableEnv, moves
 
 TWO_ROOMS = moves([[0], [1]], [[0], [1]])
 

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.specs import lake_spec, solved
 from shieldc import SpecError, limits, synthesize
 from shieldc.spec.document import read_spec
 from shieldc.spec.formula import FormulaError, parse_guard, parse_ltl
 from shieldc.spec.minimise import minimised
 from shieldc.spec.properties import compile_monitor
 from shieldc_runtime import LosingStateError
-from shieldc_runtime.labelling import Labelling, Letter
-from tests.helpers import lake_spec, solved
+from shieldc_runtime.core.labelling import Labelling, Letter
 from tests.oracles import games
 
 LETTERS = [(), ("a",), ("a", "b"), ("b",)]

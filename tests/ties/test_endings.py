@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import TimeLimit
 
+from benchmarks.specs import deadline, lake_spec, solved
 from shieldc import ShieldWarning, SpecError, explain, synthesize, verify
 from shieldc_runtime import (
     Dynamics,
@@ -15,7 +16,6 @@ from shieldc_runtime import (
     PostposedLTLShield,
     VectorShield,
 )
-from tests.helpers import deadline, lake_spec, solved
 from tests.ties.simulators import Line, TabularLine
 
 
@@ -153,4 +153,4 @@ def test_a_label_that_no_step_can_meet_is_refused():
 def test_synthesize_warns_where_the_command_would():
     with pytest.warns(ShieldWarning, match="no ending in reach") as caught:
         solved(lake_spec())
-    assert caught[0].filename.endswith("helpers.py")
+    assert caught[0].filename.endswith("specs.py")

@@ -8,6 +8,7 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 
+from benchmarks.specs import lake_spec, solved
 from shieldc import SpecError, synthesize
 from shieldc_runtime import (
     ModelMismatchError,
@@ -16,7 +17,6 @@ from shieldc_runtime import (
     UnsafeActionError,
     VectorShield,
 )
-from tests.helpers import lake_spec, solved
 from tests.ties.simulators import Bridge, Line, TabularLine, bridge_spec, line_table
 
 SPEC = {"label_fn": "env.labels", "ltl": "G !hot"}

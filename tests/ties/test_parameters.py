@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
+from benchmarks.specs import SPECS, lake_spec, solved
 from shieldc import SpecError, inspect, synthesize, verify
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, VectorShield, load
 from shieldc_runtime.envs import values
-from tests.helpers import ROOT, SPECS, lake_spec, solved
+from tests.helpers import ROOT
 from tests.ties.simulators import Bridge, Line, TabularLine, bridge_spec, bridge_table, line_table
 
 quickly = partial(synthesize, probe_steps=500)

@@ -5,9 +5,10 @@ import json
 import gymnasium as gym
 import pytest
 
+from benchmarks.specs import SPECS, solved
 from shieldc import simulate, summarize, synthesize
 from shieldc_runtime import ModelMismatchError
-from tests.helpers import SPECS, cli, solved
+from tests.helpers import cli
 from tests.ties.simulators import Bridge, TabularLine, bridge_spec, bridge_table
 
 

@@ -6,14 +6,13 @@ from typing import Any
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
-from shieldc_runtime import attach
-from shieldc_runtime.binding import Parameter
-from shieldc_runtime.envs import effects
+from shieldc_runtime.core.errors import ModelMismatchError
+from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.ties import Parameter
+from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.mentions import mentions
+from shieldc_runtime.envs.readers import table_attributes
 from shieldc_runtime.envs.values import Absent, Memo, fingerprint, value_at
-from shieldc_runtime.errors import ModelMismatchError
-from shieldc_runtime.labelling import LabelFn
-from shieldc_runtime.readers import table_attributes
 from shieldc_runtime.shield import Shield
 
 # How many outcomes a reset may read, on average: to take a checksum, and to read a table again.
@@ -41,10 +40,10 @@ class Attachment:
         self._shield, self._label_fn = shield, label_fn
         self._labels_are_compared = labels_are_compared
         self._simulator = simulator = env.unwrapped
-        wrappers = check_wrappers(shield, env, shield.binding.wrappers)
+        wrappers = check_wrappers(shield, env, shield.ties.wrappers.names)
         self._check_tables()
         check_deadline(shield, env)
-        parameters = shield.binding.parameters
+        parameters = shield.ties.parameters
         if isinstance(simulator, VectorEnv) and table_attributes(simulator):
             # Its step is other code by nature, so its table has to speak for it.
             parameters = tuple(
@@ -90,14 +89,14 @@ class Attachment:
         """Compare the transition table, the map and the labels that a function gives."""
         shield, simulator, label_fn = self._shield, self._simulator, self._label_fn
         # The method is the environment's own, and none that every environment has, such as `step`.
-        method = shield.binding.label_method
+        method = shield.ties.labels.method
         if label_fn is None and method is not None and not hasattr(Env, method):
             label_fn = getattr(simulator, method, None)
-        attach.check_tiles(shield.binding, simulator, self._labels_are_compared or bool(label_fn))
+        comparisons.check_tiles(shield.ties, simulator, self._labels_are_compared or bool(label_fn))
         has_risk = shield.risk is not None
-        attach.check_table(shield.model, shield.binding, simulator, probabilities=has_risk)
+        comparisons.check_table(shield.model, shield.ties.table, simulator, probabilities=has_risk)
         if label_fn is not None:
-            attach.check_labels(shield, label_fn)
+            comparisons.check_labels(shield, label_fn)
         size = len(shield.model.dynamics.targets)
         readable = size <= _MAX_SUMMED
         period = 1 + size // (_SUMMED_A_RESET if readable else _READ_A_RESET)
@@ -105,29 +104,29 @@ class Attachment:
             name: Memo(getattr(simulator, name), period, readable=readable)
             for name in table_attributes(simulator)
         }
-        if shield.binding.tiles is not None and hasattr(simulator, "desc"):
+        if shield.ties.tiles is not None and hasattr(simulator, "desc"):
             self._tables["desc"] = Memo(simulator.desc)
 
     def _check_methods(self) -> None:
-        methods = self._shield.binding.methods
+        methods = self._shield.ties.methods
         for name in sorted(methods, key="step".__ne__):
             if (found := defining_class(self._simulator, name)) != methods[name]:
                 remedy = ""
                 if isinstance(self._simulator, VectorEnv):
-                    remedy = ' `make_vec(..., vectorization_mode="sync")` runs the single one.'
+                    remedy = ' In `make_vec`, pass `vectorization_mode="sync"`.'
                 raise _differs(name, f"that of {found}", f"that of {methods[name]}", remedy)
 
     def _check_parameter(self, parameter: Parameter, value: object) -> None:
         found = fingerprint(value)
         if found is None or found.hash != parameter.hash:
             shown = f"a {type(value).__name__}" if found is None else found.text
-            raise _differs(self._shield.binding.name_of(parameter), shown, parameter.text)
+            raise _differs(self._shield.ties.name_of(parameter), shown, parameter.text)
         self._memos[parameter] = Memo(value)
 
 
 def _differs(name: str, found: str, expected: str, remedy: str = "") -> ModelMismatchError:
     return ModelMismatchError(
-        f"{attach.OTHER_ENVIRONMENT}: its `{name}` is {found}, not {expected}.{remedy} Compile a "
+        f"{comparisons.OTHER_ENVIRONMENT}: its `{name}` is {found}, not {expected}.{remedy} Compile a "
         f"shield for this one. Or, if the model holds either way, add `may_vary: [{name}]` to the "
         "spec."
     )
@@ -137,9 +136,7 @@ def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> list[Any]:
     """Return the wrappers that belong to the model. Raise if one is missing or one too many."""
     wrappers = effects.layers(env)
     modelled = effects.named(wrappers, expected)
-    relied_on = effects.relied_on(
-        shield.binding.state_source != "key_fn", shield.model.reads_reward
-    )
+    relied_on = effects.relied_on(shield.model.states.reads_observation, shield.model.reads_reward)
     for wrapper in wrappers:
         effect = effects.effect_of(wrapper)
         if effect in relied_on and wrapper not in modelled:

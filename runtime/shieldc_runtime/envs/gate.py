@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.attachment import Attachment
-from shieldc_runtime.episode import Episode, leaves_debt
-from shieldc_runtime.errors import ModelMismatchError
+from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.shield import Shield
 
 T = TypeVar("T")
@@ -126,17 +126,17 @@ class Passage:
         self._attachment, self._deadline, self._steps = attachment, shield.monitor.deadline, 0
         self._env, self._read_state = env, read_state
         self._reads_reward = shield.model.reads_reward
-        wrappers, binding = effects.layers(env), shield.binding
-        modelled = effects.named(wrappers, binding.wrappers)
+        wrappers, tie = effects.layers(env), shield.ties.wrappers
+        modelled = effects.named(wrappers, tie.names)
         acting = [
             wrapper
             for wrapper in modelled
-            if effects.name_of(wrapper) in binding.action_wrappers
+            if effects.name_of(wrapper) in tie.change_actions
             and effects.effect_of(wrapper) not in ("observations", "rewards")
         ]
         self._modelled = modelled[0] if modelled else env.unwrapped
         target = acting[0] if acting else env.unwrapped
-        ends_episodes = shield.risk is not None
+        ends_episodes = shield.guarantee.ends_episodes
         for wrapper in effects.layers(target):
             if effects.is_unknown(wrapper) and wrapper not in modelled:
                 raise _misplaced(wrapper, target, "see which actions it passes on")
@@ -182,11 +182,11 @@ class Passage:
         if self._reads_reward and not np.allclose(reward, seen[0][1], 1e-6, 0):
             raise self._gate.refusal("changes rewards, which labels read")
         if terminated and not seen[0][2]:
-            episode.end_undeclared(before)
+            episode.end(before, declared=False)
         self._steps += 1
         due = self._deadline
         is_early = truncated and not episode.over and due is not None and self._steps < due.step
-        if is_early and due and leaves_debt(episode.shield, before, episode.letter):
+        if is_early and due and episode.shield.leaves_debt(before, episode.letter):
             raise ModelMismatchError(due.refusal(self._steps, "a time limit inside the shield"))
         return result
 

@@ -1,0 +1,1 @@
+"""Write a shield to an HDF5 file, and read it back."""

@@ -1,0 +1,122 @@
+"""Datasets in an HDF5 file, written reproducibly and read with distrust."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from shieldc_runtime.artifact.datasets import DATASETS
+from shieldc_runtime.artifact.files import replacing
+from shieldc_runtime.artifact.hashing import digest_of, part_hashes
+from shieldc_runtime.core.compiled import FORMAT_VERSION
+from shieldc_runtime.core.errors import ArtifactError
+from shieldc_runtime.core.records import Array
+
+_FORMAT_NAME = b"shieldc"
+_GROUPS = {name.split("/")[0] for name in DATASETS if "/" in name}
+
+
+def is_hdf5(path: Path) -> bool:
+    """Tell whether a file is in HDF5, as every artifact is."""
+    return bool(h5py.is_hdf5(path))
+
+
+def write(
+    path: str | os.PathLike[str],
+    datasets: Mapping[str, Array],
+    hashes: Mapping[str, str],
+    version: int,
+) -> None:
+    # HDF5 recovers badly from a full disk, so it only ever writes to memory.
+    image = io.BytesIO()
+    # From 1.10 on HDF5 checksums its own structures, so it does not follow damaged ones.
+    # Strings have a fixed length, because the heap of the other kind has no checksum.
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+        file.attrs["format"] = np.bytes_(_FORMAT_NAME)
+        file.attrs["format_version"] = version
+        file.attrs["digest"] = np.bytes_(digest_of(hashes))
+        for part, value in hashes.items():
+            file.attrs[f"sha256_{part}"] = np.bytes_(value)
+        for name in sorted(datasets):
+            file.create_dataset(name, data=datasets[name], track_times=False)
+    with replacing(path) as stream:
+        stream.write(image.getbuffer())
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str], int]:
+    """The datasets and the hashes of their parts, which have been checked against them."""
+    try:
+        stream = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise ArtifactError(f"{path}: cannot read it ({error.strerror}).") from error
+    try:
+        with stream, h5py.File(stream, "r") as file:
+            version = _format_version(file)
+            datasets = _read_datasets(file, os.fstat(stream.fileno()).st_size)
+            hashes = part_hashes(datasets)
+            for part, value in hashes.items():
+                if _attribute(file, f"sha256_{part}") != value.encode():
+                    raise ArtifactError(f"damaged or edited: the {part} hash does not match.")
+            if _attribute(file, "digest") != digest_of(hashes).encode():
+                raise ArtifactError("damaged or edited: the digest does not match.")
+    except ArtifactError as error:
+        raise ArtifactError(f"{path}: {error}") from None
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError) as error:
+        raise ArtifactError(
+            f"{path}: not an HDF5 file, or a damaged one ({error}). "
+            "`shieldc synth` compiles a spec to a shield."
+        ) from error
+    return datasets, hashes, version
+
+
+def _attribute(file: h5py.File, name: str) -> Any:
+    if name not in file.attrs:
+        return None
+    attribute = file.attrs.get_id(name)
+    return file.attrs[name] if attribute.shape == () and attribute.dtype.kind in "iuS" else None
+
+
+def _format_version(file: h5py.File) -> int:
+    version = _attribute(file, "format_version")
+    if _attribute(file, "format") != _FORMAT_NAME or not isinstance(version, np.integer):
+        raise ArtifactError("an HDF5 file, but not a shield.")
+    if not 1 <= version <= FORMAT_VERSION:
+        raise ArtifactError(
+            f"it has format version {version}, and this release reads 1 to {FORMAT_VERSION}. "
+            "Upgrade shieldc."
+        )
+    return int(version)
+
+
+def _members(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Dataset]]:
+    for key in group:
+        name = prefix + key
+        if not isinstance(group.get(key, getlink=True), h5py.HardLink):
+            raise ArtifactError(f"{name!r} is a link. A shield has no external or soft links.")
+        member = group[key]
+        if name in _GROUPS and isinstance(member, h5py.Group):
+            yield from _members(member, f"{name}/")
+        elif name in DATASETS and isinstance(member, h5py.Dataset):
+            yield name, member
+        else:
+            raise ArtifactError(f"{name!r} is no part of a shield.")
+
+
+def _read_datasets(file: h5py.File, bytes_left: int) -> dict[str, Array]:
+    datasets = {}
+    for name, dataset in _members(file):
+        storage, dtype = dataset.id.get_create_plist(), dataset.dtype
+        if storage.get_layout() != h5py.h5d.CONTIGUOUS or storage.get_external_count():
+            raise ArtifactError(f"{name} has external, virtual, chunked or compressed storage.")
+        code = "S" if dtype.kind == "S" else dtype.str.lstrip("<|")
+        if code not in DATASETS[name].types.split():
+            raise ArtifactError(f"{name} has the wrong type, {dtype}.")
+        bytes_left -= np.prod(dataset.shape, dtype=object) * dtype.itemsize
+        if bytes_left < 0:
+            raise ArtifactError(f"{name} declares more data than the file holds.")
+        datasets[name] = np.asarray(dataset[()], dtype.str)
+    return datasets

@@ -1,0 +1,53 @@
+"""What is particular to format 2."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.monitor import Deadline, Monitor
+from shieldc_runtime.core.ties import LabelTie, Parameter, TableTie, Ties, WrapperTie
+
+_LABELS = "declared", "tiles", "read_environment", "method"
+
+
+def encode(model: Model, monitor: Monitor, ties: Ties) -> Datasets:
+    """Return the datasets that this format has beyond those of every format."""
+    stored = {
+        "states": model.states.kind,
+        "table": {"rule": ties.table.rule, "hashes": ties.table.hashes},
+        "labels": {key: getattr(ties.labels, key) for key in _LABELS},
+        "wrappers": {"names": ties.wrappers.names, "change_actions": ties.wrappers.change_actions},
+        "methods": ties.methods,
+        "parameters": [
+            [p.wrapper, p.path, p.text, p.hash, p.set_by_reset] for p in ties.parameters
+        ],
+    }
+    due = monitor.deadline
+    names = {
+        "monitor_states": monitor.names,
+        "culprits": monitor.culprits,
+        "deadline": due and due.culprit,
+    }
+    datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
+    return datasets | ({} if due is None else {"monitor/deadline": np.array(due.step, np.int64)})
+
+
+def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monitor, Ties]:
+    """Complete what every format has."""
+    stored, n_states = reader.json("environment/ties"), model.dynamics.n_states
+    ties = Ties(
+        TableTie(stored["table"]["rule"], stored["table"]["hashes"]),
+        LabelTie(*(stored["labels"][key] for key in _LABELS)),
+        reader.tiles(n_states),
+        WrapperTie(stored["wrappers"]["names"], stored["wrappers"]["change_actions"]),
+        dict(stored["methods"]),
+        tuple(Parameter(*parameter) for parameter in stored["parameters"]),
+    )
+    owners = (None, *range(len(ties.wrappers.names)))
+    require(all(parameter.wrapper in owners for parameter in ties.parameters), "environment/ties")
+    if (due := reader.optional("monitor/deadline")) is not None:
+        culprit = str(reader.json("about/names")["deadline"])
+        monitor = replace(monitor, deadline=Deadline(int(due), culprit))
+    return replace(model, states=reader.state_map(stored["states"], n_states)), monitor, ties

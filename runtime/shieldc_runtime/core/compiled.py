@@ -1,0 +1,45 @@
+"""All that an artifact holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from shieldc_runtime.core.guarantee import Guarantee
+from shieldc_runtime.core.records import Bools, Floats, Ints
+from shieldc_runtime.core.solution import Solution
+from shieldc_runtime.core.ties import Ties
+
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compiled(Solution):
+    """A solution, with what it guarantees and the environment that it guarantees it for."""
+
+    guarantee: Guarantee
+    ties: Ties
+    spec: str  # as written
+    origin: dict[str, Any]  # for display only
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def risk(self) -> float | None:
+        """The greatest probability that an episode violates; None for a certain shield."""
+        return self.guarantee.terms[0]
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of steps after which the shield cuts an episode short, if it does."""
+        return self.guarantee.terms[1]
+
+    @property
+    def risk_bound(self) -> Floats | None:
+        """float[Q * S]: at most this is the least risk of an episode that starts there."""
+        return self.guarantee.start_risks
+
+    def can_start(self, product: int | Ints) -> Bools:
+        """Tell whether the guarantee can be kept from these product states."""
+        return self.guarantee.can_start(self, product)
+
+    def widest_masks(self) -> Bools:
+        """Return bool[Q * S, A]: what is allowed with the most that an episode can start with."""
+        return self.guarantee.widest_masks(self)

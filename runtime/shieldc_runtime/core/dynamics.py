@@ -1,0 +1,234 @@
+"""A model's outcomes, checked and put in canonical form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.errors import ModelError
+from shieldc_runtime.core.records import Array, Record
+
+MASS_TOLERANCE = 1e-6
+MAX_ENTRIES = 2**31 - 2
+
+_COLUMN_TYPES = {
+    "targets": np.int32,
+    "terminated": np.bool_,
+    "rewards": np.float64,
+    "probabilities": np.float64,
+}
+_Columns = dict[str, Array]
+
+
+class Block(NamedTuple):
+    """A run of a model's outcomes that is short enough to stay in the processor's cache."""
+
+    outcomes: slice
+    choices: Array  # of each outcome
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Dynamics(Record):
+    """The outcomes of every choice. Row `s * n_actions + a` spans `indptr[row]:indptr[row + 1]`.
+
+    The constructor copies its arguments into canonical form, so equal models have equal arrays:
+    a row is sorted by target, termination and reward, equal outcomes are merged, and those of
+    probability zero are dropped. Floats are kept as float32 where that loses nothing.
+    """
+
+    n_states: int
+    n_actions: int
+    indptr: Array  # int32[S * A + 1]
+    targets: Array  # int32[E]
+    probabilities: Array | None  # float[E]
+    rewards: Array | None  # float[E]
+    terminated: Array | None  # bool[E]
+
+    def __init__(
+        self,
+        n_states: int,
+        n_actions: int,
+        indptr: ArrayLike,
+        targets: ArrayLike,
+        probabilities: ArrayLike | None = None,
+        rewards: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+    ) -> None:
+        check_size(n_states, n_actions)
+        vars(self).update(n_states=int(n_states), n_actions=int(n_actions))
+        given = zip(_COLUMN_TYPES, (targets, terminated, rewards, probabilities), strict=True)
+        columns = {name: _vector(name, values) for name, values in given if values is not None}
+        offsets = self._checked_indptr(_vector("indptr", indptr), columns)
+        vars(self).update(dict.fromkeys(_COLUMN_TYPES), **self._canonical(offsets, columns))
+        self.__post_init__()
+
+    def __repr__(self) -> str:
+        sizes = f"{self.n_states} states, {self.n_actions} actions, {len(self.targets)} outcomes"
+        return f"<Dynamics: {sizes}>"
+
+    def enabled(self) -> Array:
+        """bool[S, A]: the choices that have an outcome."""
+        has_outcome: Array = self.indptr[1:] > self.indptr[:-1]
+        return has_outcome.reshape(self.n_states, self.n_actions)
+
+    def dead_ends(self) -> Array:
+        """bool[S]: the states with no enabled action."""
+        stuck: Array = np.diff(self.indptr[:: self.n_actions]) == 0
+        return stuck
+
+    def enabled_in(self, state: int) -> list[int]:
+        offsets = self.indptr[state * self.n_actions : (state + 1) * self.n_actions + 1].tolist()
+        return [action for action in range(self.n_actions) if offsets[action] < offsets[action + 1]]
+
+    def block(self, first: int, stop: int) -> Block:
+        """Return the outcomes of the choices from `first` up to `stop`."""
+        indptr = self.indptr[first : stop + 1]
+        return Block(slice(indptr[0], indptr[-1]), first + rows.row_of_each_entry(indptr))
+
+    def blocks(self) -> Iterator[Block]:
+        """Walk over all outcomes, a block at a time."""
+        return (self.block(first, stop) for first, stop in rows.blocks(self.indptr))
+
+    def steps_in(self, block: Block) -> tuple[Array, Array, Array | None, Array | None]:
+        """Return the choices, targets, rewards and terminations of a block's outcomes."""
+        rewards, ends = (
+            c if c is None else c[block.outcomes] for c in (self.rewards, self.terminated)
+        )
+        return block.choices, self.targets[block.outcomes], rewards, ends
+
+    def name_choice(self, choice: int) -> str:
+        return "state {}, action {}".format(*divmod(choice, self.n_actions))
+
+    def _checked_indptr(self, indptr: Array, columns: _Columns) -> Array:
+        n_choices, n_entries = self.n_states * self.n_actions, len(columns["targets"])
+        if n_entries > MAX_ENTRIES:
+            raise ModelError(f"{n_entries:,} outcomes are over the limit of {MAX_ENTRIES:,}.")
+        if indptr.dtype.kind not in "iu" or len(indptr) != n_choices + 1:
+            raise ModelError(
+                f"indptr must be {n_choices + 1} integers (states x actions + 1), "
+                f"not {len(indptr)} of type {indptr.dtype}."
+            )
+        if indptr[0] != 0 or indptr[-1] != n_entries or (indptr[1:] < indptr[:-1]).any():
+            raise ModelError(f"indptr must rise from 0 to the number of targets, {n_entries}.")
+        for name, column in columns.items():
+            if len(column) != n_entries:
+                raise ModelError(f"There are {n_entries} targets but {len(column)} {name}.")
+        return indptr.astype(np.int32)
+
+    def _canonical(self, indptr: Array, columns: _Columns) -> _Columns:
+        result: _Columns = {
+            name: np.empty(indptr[-1], np.float32 if kind is np.float64 else kind)
+            for name, kind in _COLUMN_TYPES.items()
+            if name in columns
+        }
+        new_indptr = np.zeros_like(indptr)
+        size = 0
+        for first, stop in rows.blocks(indptr):
+            lengths = np.diff(indptr[first : stop + 1])
+            row = np.repeat(np.arange(stop - first), lengths)
+            block = {name: column[indptr[first] : indptr[stop]] for name, column in columns.items()}
+            self._check_block(first, row, block)
+            kept_row, block = _sorted_and_merged(row, block, self.n_states)
+            if len(kept_row) != len(row):
+                lengths = np.bincount(kept_row, minlength=stop - first)
+            new_indptr[first + 1 : stop + 1] = size + np.cumsum(lengths)
+            for name, values in block.items():
+                result[name] = _store(result[name], size, values)
+            size += len(kept_row)
+        return {name: column[:size] for name, column in result.items()} | {"indptr": new_indptr}
+
+    def _check_block(self, first: int, row: Array, block: _Columns) -> None:
+        def require(valid: Array, name: str, rule: str) -> None:
+            if not valid.all():
+                entry = valid.argmin()
+                where = self.name_choice(first + int(row[entry]))
+                raise ModelError(
+                    f"{where}: {name} must be {rule}, but one is {block[name][entry]}."
+                )
+
+        targets = block["targets"]
+        valid = (targets >= 0) & (targets < self.n_states)
+        if targets.dtype.kind == "f":
+            valid &= targets == np.floor(targets)
+        require(valid, "targets", f"states, 0 to {self.n_states - 1}")
+        if (ends := block.get("terminated")) is not None and ends.dtype != np.bool_:
+            require((ends == 0) | (ends == 1), "terminated", "true or false")
+        if "rewards" in block:
+            require(np.isfinite(block["rewards"]), "rewards", "finite")
+        if (chances := block.get("probabilities")) is not None:
+            require((chances >= 0) & (chances < np.inf), "probabilities", "finite and not negative")
+            mass = np.bincount(row, chances)
+            wrong = (np.abs(mass - 1) > MASS_TOLERANCE) & (mass != 0)
+            if wrong.any():
+                raise ModelError(
+                    f"{self.name_choice(first + int(wrong.argmax()))}: the probabilities sum to "
+                    f"{mass[wrong][0]:.9g}. They must sum to 1, or to 0 for a disabled action."
+                )
+
+
+def check_size(n_states: int, n_actions: int) -> None:
+    for name, size in (("states", n_states), ("actions", n_actions)):
+        if not isinstance(size, Integral) or size < 1:
+            raise ModelError(f"The number of {name} must be a positive integer, not {size!r}.")
+    if int(n_states) * int(n_actions) > MAX_ENTRIES:
+        raise ModelError(
+            f"{n_states:,} states x {n_actions:,} actions are over the limit of "
+            f"{MAX_ENTRIES:,} choices."
+        )
+
+
+def _vector(name: str, values: Any) -> Array:
+    try:
+        vector = np.asarray(values)
+    except ValueError:
+        vector = np.asarray(None)
+    if vector.ndim != 1 or vector.dtype.kind not in "biuf":
+        raise ModelError(f"{name} must be a flat array of numbers.")
+    return vector
+
+
+def _sorted_and_merged(row: Array, block: _Columns, n_states: int) -> tuple[Array, _Columns]:
+    if "probabilities" in block and not (positive := block["probabilities"] > 0).all():
+        row, block = _select(np.flatnonzero(positive), row, block)
+    place = row * n_states + block["targets"].astype(np.int64)
+    if (place[1:] > place[:-1]).all():
+        return row, block
+    order = np.argsort(place, kind="stable")
+    place = place[order]
+    repeats = place[1:] == place[:-1]
+    if not repeats.any():
+        return _select(order, row, block)
+
+    # Probability is the last sort key so that sums do not depend on the order of the entries.
+    tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
+    keys = [column[order[tied]] for column in reversed(block.values())]
+    order[tied] = order[tied][np.lexsort([*keys, place[tied]])]
+    row, block = _select(order, row, block)
+    for name in block.keys() & {"terminated", "rewards"}:
+        repeats &= block[name][1:] == block[name][:-1]
+    is_first = np.append(True, ~repeats)
+    row, merged = _select(np.flatnonzero(is_first), row, block)
+    if "probabilities" in block:
+        merged["probabilities"] = np.bincount(np.cumsum(is_first) - 1, block["probabilities"])
+    return row, merged
+
+
+def _select(entries: Array, row: Array, block: _Columns) -> tuple[Array, _Columns]:
+    return row[entries], {name: column[entries] for name, column in block.items()}
+
+
+def _store(column: Array, start: int, values: Array) -> Array:
+    """Write `values` into `column`, which is widened first if float32 would round them."""
+    if column.dtype.kind == "f":
+        values = values + 0.0  # -0.0 would hash differently from 0.0
+        if column.dtype != values.dtype and column.dtype == np.float32:
+            with np.errstate(over="ignore"):
+                if (values.astype(np.float32) != values).any():
+                    narrow, column = column, np.empty(len(column), np.float64)
+                    column[:start] = narrow[:start]
+    column[start : start + len(values)] = values
+    return column

@@ -1,0 +1,71 @@
+"""Guarantees: where an episode may start, what is allowed now, and what is remembered."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
+from shieldc_runtime.core.solution import Solution
+
+# What a guarantee keeps from step to step: numbers, or arrays with a row for each episode.
+Memory = tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Guarantee(Record):
+    """The certain guarantee, and the base of the others: no episode violates.
+
+    Its methods are pure, and take either one product state or an array of them.
+    """
+
+    # Whether it ever cuts an episode short. If not, it remembers nothing.
+    ends_episodes: ClassVar[bool] = False
+
+    @property
+    def terms(self) -> tuple[float | None, int | None]:
+        """The spec's `risk` and `horizon`."""
+        return None, None
+
+    @property
+    def start_risks(self) -> Floats | None:
+        """float[Q * S]: a bound on the least risk of an episode from there, if one is known."""
+        return None
+
+    def promise(self) -> str:
+        """Say what is guaranteed, as a clause."""
+        return "no episode violates"
+
+    def can_start(self, solution: Solution, product: int | Ints) -> Bools:
+        """Tell whether the guarantee can be kept from these product states."""
+        wins: Bools = solution.winning_region[product]
+        return wins
+
+    def begin(self, solution: Solution, product: int | Ints) -> tuple[Bools, Memory]:
+        """Return the mask and the memory of episodes that start here."""
+        return solution.safe_actions.take(product, axis=0), ()
+
+    def proceed(
+        self, solution: Solution, memory: Memory, action: int | Ints, product: int | Ints
+    ) -> tuple[Bools, Memory]:
+        """Return the mask and the memory once `action` has led to `product`."""
+        return self.begin(solution, product)
+
+    def has_expired(self, memory: Memory) -> bool | Bools:
+        """Tell whether episodes have had all the steps that the guarantee covers."""
+        return False
+
+    def info(self, memory: Memory, violated: bool | Bools) -> dict[str, float | Array]:
+        """Return what the wrappers add to `info`."""
+        return {}
+
+    def prices(self, memory: Memory) -> Floats | None:
+        """Return what each action would cost now, if actions have prices."""
+        return None
+
+    def widest_masks(self, solution: Solution) -> Bools:
+        """Return bool[Q * S, A]: all that some episode could be allowed."""
+        return solution.safe_actions
+
+    def safest_actions(self, solution: Solution, product: Ints) -> Ints:
+        """Return the action that is least likely to violate at once, for each product state."""
+        actions: Ints = solution.safe_actions[product].argmax(axis=1)
+        return actions

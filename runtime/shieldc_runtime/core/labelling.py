@@ -1,0 +1,73 @@
+"""Which labels hold in each state and on each outcome."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shieldc_runtime.core.errors import ModelError
+from shieldc_runtime.core.records import Array, Record
+
+LabelFn = Callable[[Any], Iterable[str]]
+
+
+class Letter(NamedTuple):
+    """The labels of an outcome's target, and those of the transition itself, each sorted."""
+
+    state: tuple[str, ...]
+    transition: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Labelling(Record):
+    letters: tuple[Letter, ...]  # the L letters that occur, sorted
+    of_state: Array  # uint[S]: the letter of a state's own labels
+    of_outcome: Array | None  # uint[E]; None if every outcome has its target's letter
+
+    @cached_property
+    def sets(self) -> tuple[frozenset[str], ...]:
+        """Every label of each letter."""
+        return tuple(frozenset(letter.state + letter.transition) for letter in self.letters)
+
+    @cached_property
+    def resting(self) -> Array:
+        """int[L]: each letter without its transition labels."""
+        index = {letter: position for position, letter in enumerate(self.letters)}
+        return np.array([index[Letter(letter.state)] for letter in self.letters])
+
+
+def label_set(labels: Any) -> frozenset[str]:
+    """What a label function returned, checked."""
+    if isinstance(labels, str | bytes):
+        raise ModelError(
+            f"The label function returned the bare string {labels!r}, which would be read letter "
+            f"by letter. Return a set of names, such as {{{labels!r}}}."
+        )
+    if isinstance(labels, Mapping) or not isinstance(labels, Iterable):
+        raise ModelError(
+            f"The label function returned {labels!r}. Return the names of the labels that hold, "
+            "as a set (an empty one if none does)."
+        )
+    names = list(labels)
+    for name in names:
+        if not isinstance(name, str):
+            raise ModelError(f"The label function returned {name!r}. Label names are strings.")
+    return frozenset(map(str.__str__, names))
+
+
+def classify(results: Iterable[Any]) -> tuple[Array, list[frozenset[str]]]:
+    """The distinct results of a label function, and which of them each call gave."""
+    seen: dict[frozenset[str], int] = {}
+    codes = []
+    for labels in results:
+        try:
+            code = seen[frozenset(labels)] if type(labels) in _COLLECTIONS else None
+        except (KeyError, TypeError):
+            code = None
+        codes.append(seen.setdefault(label_set(labels), len(seen)) if code is None else code)
+    return np.array(codes, np.min_scalar_type(len(seen))), list(seen)
+
+
+_COLLECTIONS = frozenset({set, frozenset, list, tuple})

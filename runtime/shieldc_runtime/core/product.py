@@ -1,0 +1,59 @@
+"""Where the actions of chosen product states lead."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.records import Array
+
+
+class Successors(NamedTuple):
+    """Row `i * A + a` has the outcomes of action `a` in the `i`-th product state asked for."""
+
+    indptr: Array  # int[n * A + 1]
+    outcomes: Array  # int[m]: into the model's outcomes
+    targets: Array  # int[m]: product states
+    violates: Array  # bool[m]: the monitor accepts, or the ending is unsafe
+    ends: Array  # bool[m]
+
+
+def successors(model: Model, monitor: Monitor, product_states: Array) -> Successors:
+    dynamics = model.dynamics
+    monitor_states, states = np.divmod(product_states, dynamics.n_states)
+    choices = ((states * dynamics.n_actions)[:, None] + np.arange(dynamics.n_actions)).ravel()
+    firsts = dynamics.indptr.take(choices)
+    lengths = dynamics.indptr.take(choices + 1) - firsts
+    indptr, outcomes = rows.indptr_of(lengths), rows.spans(firsts, lengths)
+    # Positions in the monitor's tables.
+    moves = np.repeat(
+        monitor_states * monitor.transitions.shape[1], np.diff(indptr[:: dynamics.n_actions])
+    )
+    moves += model.letters_of(outcomes)
+    after = monitor.transitions.take(moves)
+    violates = monitor.accepting.take(after)
+    ends = np.zeros(len(outcomes), bool)
+    if model.ends is not None:
+        ends = model.ends.take(outcomes)
+        violates |= ends & ~monitor.safe_endings.take(moves)
+    targets = after * dynamics.n_states + dynamics.targets.take(outcomes)
+    return Successors(indptr, outcomes, targets, violates, ends)
+
+
+def batches(model: Model, product_states: Array) -> list[Array]:
+    """Split product states into runs whose successors are few enough to hold at once."""
+    dynamics = model.dynamics
+    sizes = np.diff(dynamics.indptr[:: dynamics.n_actions]) + dynamics.n_actions
+    indptr = rows.indptr_of(sizes[product_states % dynamics.n_states])
+    return [product_states[first:stop] for first, stop in rows.blocks(indptr)]
+
+
+def chances(model: Model, found: Successors) -> Array:
+    """float64[m]: probabilities that sum to 1 in each row. Equal, where the model has none."""
+    given = model.dynamics.probabilities
+    weights = np.ones(len(found.outcomes)) if given is None else given.take(found.outcomes)
+    row = rows.row_of_each_entry(found.indptr)
+    normalised: Array = weights / np.bincount(row, weights).take(row)
+    return normalised

@@ -1,0 +1,114 @@
+"""State maps: which state of the model an environment is in, and how to show it to a person."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError
+from shieldc_runtime.core.keys import KeyFn, key_text
+from shieldc_runtime.core.records import Record
+
+StateFn = Callable[[Any], int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StateMap(Record):
+    """The plainest state map, and the base of the others: the observation is the state."""
+
+    kind: ClassVar[str] = "observation"
+    reads_observation: ClassVar[bool] = True
+
+    @property
+    def identities(self) -> tuple[str, ...] | None:
+        """What each state is, if its number means nothing outside this one model."""
+        return None
+
+    def reader(
+        self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None
+    ) -> StateFn | None:
+        """Return a function from an observation to the state, or None if they are the same.
+
+        Raises:
+            ModelMismatchError: The caller's functions are not those that the spec had.
+        """
+        if key_fn is not None:
+            raise ModelMismatchError("The shield's spec has no key_fn. Leave out key_fn=.")
+        return state_fn
+
+    def state_of(self, key: object) -> int:
+        """Return the number of the state that `key` identifies."""
+        raise ArgumentError("This shield's states are numbers, and have no keys.")
+
+    def name(self, state: int) -> str:
+        """Describe a state to a person."""
+        return f"state {state}"
+
+
+class ByFunction(StateMap):
+    """The user's `state_fn` turns an observation into the state."""
+
+    kind = "state_fn"
+
+    def reader(
+        self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None
+    ) -> StateFn | None:
+        if state_fn is None and key_fn is None:
+            raise ModelMismatchError(
+                "The shield's spec has a state_fn. Pass the same as state_fn=."
+            )
+        return super().reader(simulator, state_fn, key_fn)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ByKey(StateMap):
+    """A search numbered the states, and the observation is the key that finds one."""
+
+    kind = "key"
+    keys: tuple[str, ...]
+
+    @property
+    def identities(self) -> tuple[str, ...]:
+        return self.keys
+
+    def reader(self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None) -> StateFn:
+        if super().reader(simulator, state_fn, key_fn) is not None:
+            raise ModelMismatchError(
+                "The shield finds its states by their keys. Leave out state_fn=."
+            )
+        return self.state_of
+
+    def state_of(self, key: object) -> int:
+        text = key_text(key)
+        if text not in self._numbers:
+            raise ModelMismatchError(
+                f"The state with the key {text[:200]} was not explored. If a reset gave it, raise "
+                "`explore.resets`; if a step did, the key hides state or the simulator is another."
+            )
+        return self._numbers[text]
+
+    def name(self, state: int) -> str:
+        if not 0 <= state < len(self.keys):
+            return super().name(state)
+        key = self.keys[state]
+        return f"state {state} (key {key if len(key) <= 40 else key[:37] + '...'})"
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {key: state for state, key in enumerate(self.keys)}
+
+
+class ByKeyFunction(ByKey):
+    """A search numbered the states, and the user's `key_fn` reads the key from the simulator."""
+
+    kind = "key_fn"
+    reads_observation = False
+
+    def reader(self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None) -> StateFn:
+        if key_fn is None:
+            raise ModelMismatchError("The shield's spec has a key_fn. Pass the same as key_fn=.")
+        super().reader(simulator, state_fn, None)
+        return partial(self._read, key_fn, simulator)
+
+    def _read(self, key_fn: KeyFn, simulator: object, observation: object) -> int:
+        return self.state_of(key_fn(simulator))

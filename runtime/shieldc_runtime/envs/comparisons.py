@@ -1,0 +1,161 @@
+"""Compare an environment's spaces, table, map and labels with those of a shield."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from shieldc_runtime.artifact.hashing import dynamics_hashes
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.dynamics import Dynamics
+from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatchError
+from shieldc_runtime.core.labelling import LabelFn, classify
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.ties import TableTie, Ties
+from shieldc_runtime.envs.readers import read_table, read_tiles
+from shieldc_runtime.shield import Shield
+
+OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
+
+
+def discrete_size(space: Any) -> int | None:
+    """The size of a zero-based `Discrete`, or None for any other space."""
+    return int(space.n) if isinstance(space, spaces.Discrete) and space.start == 0 else None
+
+
+def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None:
+    """`observations` is None where an observation is not the state."""
+    if discrete_size(actions) != shield.n_actions:
+        raise ModelMismatchError(
+            f"The shield is for the action space Discrete({shield.n_actions}), not {actions}."
+        )
+    if observations is not None and discrete_size(observations) != shield.n_states:
+        raise ModelMismatchError(
+            f"The shield is for the observation space Discrete({shield.n_states}), not "
+            f"{observations}. Use the environment that it was compiled for, and put wrappers "
+            "that change observations outside the shield."
+        )
+
+
+def check_table(model: Model, tie: TableTie, env: Any, *, probabilities: bool) -> None:
+    """If the environment exposes a table, it must fit the model as `tie` says."""
+    if tie.rule == "none":
+        return
+    try:
+        table = read_table(env, model.dynamics.n_states if tie.shares_numbers else None)
+    except ModelError as error:
+        if tie.rule != "inside":
+            raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: {error}") from error
+        return  # Something that only has a table's name; the model came from elsewhere.
+    if table is None and probabilities and tie.rule == "own" and model.claims_all_endings:
+        raise ModelMismatchError(
+            f"{OTHER_ENVIRONMENT}: it has no table, so its probabilities cannot be compared."
+        )
+    if table is None:
+        return
+    if tie.hashes is None:
+        _check_inside(model, table)
+        if probabilities:
+            _check_probabilities(model, table)
+        return
+    hashes = dynamics_hashes(table)
+    used = {"support": True, "rewards": model.reads_reward, "probabilities": probabilities}
+    for part, matters in used.items():
+        if matters and hashes.get(part) != tie.hashes.get(part):
+            raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: its table differs in its {part}.")
+
+
+def check_labels(shield: Shield, label_fn: LabelFn) -> None:
+    model, labelling = shield.model, shield.model.labelling
+    if model.states.identities is not None:
+        raise ArgumentError("label_fn= cannot be compared, as this shield's states are keys.")
+    # No episode can be in any other state, and a search has not labelled those.
+    in_play = ~model.dynamics.dead_ends()
+    in_play[model.dynamics.targets] = True
+    states = np.flatnonzero(in_play)
+    codes, results = classify(map(label_fn, states.tolist()))
+    pairs = codes.astype(np.int64) * len(labelling.letters) + labelling.of_state[states]
+    for at in np.sort(np.unique(pairs, return_index=True)[1]):
+        state = states[at]
+        given, stored = results[codes[at]], labelling.sets[labelling.of_state[state]]
+        if not stored.difference(shield.ties.labels.declared) <= given <= stored:
+            raise ModelMismatchError(
+                f"label_fn gives {sorted(given)} in {model.states.name(state)}, but the "
+                f"shield was compiled with the labels {sorted(stored)}."
+            )
+
+
+def _check_inside(model: Model, table: Dynamics) -> None:
+    stored = model.dynamics
+    if (table.n_states, table.n_actions) != (stored.n_states, stored.n_actions):
+        raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: it has {table}, not {stored}.")
+    compared = ["indptr", "targets", "terminated", *(["rewards"] if model.reads_reward else [])]
+    if all(np.array_equal(getattr(table, name), getattr(stored, name)) for name in compared):
+        return
+    enabled = stored.enabled().ravel()
+    lost = enabled & ~table.enabled().ravel()
+    if lost.any():
+        choice = stored.name_choice(int(lost.argmax()))
+        raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: {choice} is disabled in it.")
+    for seen in map(table.steps_in, table.blocks()):
+        # The shield never allows a choice that its model disables, whatever that choice does.
+        outside = (model.match(*seen) < 0) & enabled[seen[0]]
+        if outside.any():
+            lead = "The environment's table does not lie inside the shield's model"
+            first_outside: list[Any] = [c if c is None else c[outside.argmax()] for c in seen]
+            raise model.mismatch(lead, *first_outside)
+
+
+def _check_probabilities(model: Model, table: Dynamics) -> None:
+    """For a table that lies inside the model."""
+    stored = model.dynamics
+    if dynamics_hashes(table) == dynamics_hashes(stored):
+        return
+
+    def masses(dynamics: Dynamics, first: int, stop: int) -> Array:
+        """On each stored outcome, counting as one those that the table cannot tell apart."""
+        choices, targets, rewards, ends = dynamics.steps_in(block := dynamics.block(first, stop))
+        outcomes = model.match(
+            choices,
+            targets,
+            None if table.rewards is None else rewards,
+            None if table.terminated is None else ends,
+        )
+        assert dynamics.probabilities is not None
+        weights = dynamics.probabilities[block.outcomes]
+        shares = weights / np.bincount(choices - first, weights)[choices - first]
+        begin, end = stored.indptr[first], stored.indptr[stop]
+        return np.bincount(outcomes[outcomes >= 0] - begin, shares[outcomes >= 0], end - begin)
+
+    for first, stop in rows.blocks(stored.indptr):
+        real, modelled = masses(table, first, stop), masses(stored, first, stop)
+        differs = ~np.isclose(real, modelled, rtol=1e-12, atol=0)
+        if differs.any():
+            at = int(differs.argmax())
+            outcome = at + int(stored.indptr[first])
+            raise ModelMismatchError(
+                f"A risk bound holds for its own probabilities only. In the environment, "
+                f"{stored.name_choice(rows.row_of(stored.indptr, outcome))} leads to state "
+                f"{stored.targets[outcome]} with probability {real[at]}, not {modelled[at]}."
+            )
+
+
+def check_tiles(ties: Ties, env: Any, labels_are_compared: bool) -> None:
+    stored = ties.tiles
+    unchecked_method = ties.labels.read_environment and not labels_are_compared
+    if stored is None or not (ties.labels.tiles or unchecked_method):
+        return
+    if getattr(env.unwrapped, "desc", None) is None:
+        return
+    tiles = read_tiles(env, stored.size)
+    if tiles is None:
+        raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: its map has another size.")
+    for state in (tiles.ravel() != stored.ravel()).nonzero()[0].tolist():
+        old, new = chr(stored.flat[state]), chr(tiles.flat[state])
+        difference = f"{OTHER_ENVIRONMENT}: the tile of state {state} is {new!r}, not {old!r}"
+        for label, read in ties.labels.tiles.items():
+            if (old in read) != (new in read):
+                raise ModelMismatchError(f"{difference}, which changes the label {label!r}.")
+        if unchecked_method:
+            raise ModelMismatchError(f"{difference}. Pass label_fn= to have the labels compared.")

@@ -1,0 +1,69 @@
+"""Check a batch of proposed actions, and replace those that are unsafe."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shieldc_runtime.core.errors import ArgumentError, UnsafeActionError
+from shieldc_runtime.core.records import Array
+from shieldc_runtime.play.batch import Batch
+from shieldc_runtime.play.faults import as_action, in_lane, unsafe_action
+from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
+
+
+class ActionFilter:
+    """Turns the actions that a learner proposes into those that run."""
+
+    def __init__(self, batch: Batch, mode: str, replacement: Any) -> None:
+        if mode not in ("preemptive", "postposed"):
+            raise ArgumentError(f"mode must be 'preemptive' or 'postposed', not {mode!r}.")
+        if replacement is not None and mode != "postposed":
+            raise ArgumentError("A replacement needs mode='postposed'.")
+        count = len(batch.carry.state)
+        self._batch = batch
+        self._takes_lowest = mode == "postposed" and replacement is None
+        self._replacements = None if replacement is None else _one_each(replacement, count)
+        self._row_starts = np.arange(count) * batch.shield.n_actions
+
+    def proposals(self, actions: Any, ignored: Array) -> Array:
+        """int64[lanes], with -1 in those that ignore their action."""
+        given, n_actions = np.asarray(actions), self._batch.shield.n_actions
+        if given.shape != ignored.shape or given.dtype.kind not in "iu":
+            raise ArgumentError(
+                f"Actions are {len(ignored)} integers, not {given.dtype} of shape {given.shape}."
+            )
+        proposed = given.astype(np.int64)
+        invalid = proposed.view(np.uint64) >= n_actions  # Negatives wrap round.
+        for lane in (invalid & ~ignored).nonzero()[0]:
+            as_action(given[lane].item(), n_actions)
+        proposed[ignored] = -1
+        return proposed
+
+    def executed(self, proposed: Array, ignored: Array) -> Array:
+        shield, allowed, executed = self._batch.shield, self._batch.carry.allowed, proposed.copy()
+        unsafe = (~(allowed.take(self._row_starts + proposed) | ignored)).nonzero()[0]
+        if not len(unsafe):
+            return executed
+        if self._takes_lowest:
+            executed[unsafe] = allowed.take(unsafe, axis=0).argmax(axis=1)
+            return executed
+        cases = (unsafe, self._batch.carry.product_state[unsafe], proposed[unsafe])
+        for lane, product, action in zip(*(case.tolist() for case in cases), strict=True):
+            try:
+                if self._replacements is None:
+                    raise unsafe_action(shield, product, action, allowed[lane])
+                replacement = self._replacements[lane]
+                executed[lane] = replace_action(replacement, shield, product, action, allowed[lane])
+            except UnsafeActionError as error:
+                raise in_lane(lane, error) from None
+        return executed
+
+
+def _one_each(replacement: Any, count: int) -> list[Replacement]:
+    each = list(replacement) if isinstance(replacement, Sequence) else [replacement] * count
+    if len(each) != count or None in each:
+        raise ArgumentError(f"Give one replacement, or one for each of the {count} lanes.")
+    for one in each:
+        check_replacement(one)
+    return each

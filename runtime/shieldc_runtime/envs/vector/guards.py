@@ -1,0 +1,129 @@
+"""Check every lane of a vector environment where it lives, as a single wrapper checks its one."""
+
+import sys
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+import gymnasium as gym
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import CloudpickleWrapper
+
+from shieldc_runtime.core.errors import ShieldError
+from shieldc_runtime.core.keys import KeyFn
+from shieldc_runtime.core.states import StateFn
+from shieldc_runtime.envs.attachment import Attachment
+from shieldc_runtime.envs.gate import Passage, Step
+from shieldc_runtime.play.episode import Episode
+from shieldc_runtime.play.faults import in_lane
+from shieldc_runtime.shield import Shield
+
+# In a lane's info: it was reset. Without shared memory, Gymnasium's worker forgets to clear its
+# autoreset flag at a reset, and so answers the next step with another reset.
+WAS_RESET = "shield_lane_was_reset"
+_HOOK = "_shieldc_hook"
+
+
+class LaneSetup(NamedTuple):
+    """What each lane's guard is made from."""
+
+    shield: Shield
+    state_fn: StateFn | None
+    key_fn: KeyFn | None
+    check_model: bool
+    labels_are_compared: bool
+    must_truncate: bool  # whether a wrapper around the lanes counts their episodes
+    marks_resets: bool
+
+
+class LaneGuard:
+    """Stands in for the `reset`, and if need be the `step`, of one lane's outermost layer."""
+
+    def __init__(self, env: gym.Env[Any, Any], lane: int, setup: LaneSetup) -> None:
+        self._env, self._lane, self._setup = env, lane, setup
+        self._attachment = None
+        if setup.check_model:
+            self._attachment = Attachment(setup.shield, env, None, setup.labels_are_compared)
+        self._read_state = (
+            setup.shield.model.states.reader(env.unwrapped, setup.state_fn, setup.key_fn) or int
+        )
+        self._passage = Passage(setup.shield, env, self._read_state, self._attachment)
+        self._follows = self._passage.is_needed or setup.must_truncate
+        self._episode: Episode | None = None
+
+    def install(self) -> None:
+        """Take over from the lane's own methods."""
+        vars(self._env)["reset"] = self.reset
+        if self._follows:
+            vars(self._env)["step"] = self.step
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        """Reset the lane, and check that it is still the shield's environment."""
+        self._episode = None
+        reset = partial(type(self._env).reset, self._env, **arguments)
+        try:
+            observation, info = self._passage.reset(reset) if self._passage.is_needed else reset()
+            if self._attachment is not None:
+                self._attachment.check_reset(arguments.get("options"))
+            if self._follows:
+                self._episode = self._setup.shield.start(self._read_state(observation))
+        except ShieldError as error:
+            raise in_lane(self._lane, error) from None
+        return observation, {**info, WAS_RESET: True} if self._setup.marks_resets else info
+
+    def step(self, action: Any) -> Step:
+        """Step the lane under watch."""
+        step = partial(type(self._env).step, self._env)
+        episode, self._episode = self._episode, None
+        if episode is None:  # This call comes from the passage itself.
+            return step(action)
+        try:
+            result = self._passage.step(step, episode, int(action))
+        except ShieldError as error:
+            raise in_lane(self._lane, error) from None
+        self._episode = episode
+        return result
+
+
+def guard_lanes(base: VectorEnv[Any, Any, Any], setup: LaneSetup) -> bool:
+    """Give each lane a guard, or none of them. Return False if `base` has no separate lanes."""
+    hooks = [_Hook(lane) for lane in range(base.num_envs)]
+    if isinstance(base, AsyncVectorEnv):
+        base.set_attr(_HOOK, hooks)
+        call = partial(base.call, _HOOK)
+    elif hasattr(base, "envs"):
+
+        def call(message: Any) -> Any:  # type: ignore[misc]
+            return [hook.serve(env, message) for hook, env in zip(hooks, base.envs, strict=True)]
+    else:
+        return False
+    for error in call(CloudpickleWrapper(lambda: setup)):
+        if error is not None:
+            raise error
+    call(None)
+    return True
+
+
+class _Hook:
+    """Runs in a lane's own process. Errors are returned, since one that is raised ends a worker."""
+
+    def __init__(self, lane: int) -> None:
+        self._lane = lane
+
+    def __call__(self, message: CloudpickleWrapper | None) -> Exception | None:
+        # Gymnasium's worker calls an attribute of its environment without passing that along.
+        candidates = sys._getframe(1).f_locals.values()
+        return self.serve(next(env for env in candidates if isinstance(env, gym.Env)), message)
+
+    def serve(self, env: gym.Env[Any, Any], message: CloudpickleWrapper | None) -> Exception | None:
+        """Make a guard from the setup in `message`; with None, install that guard."""
+        if message is None:
+            self._guard.install()
+            return None
+        for name in ("step", "reset"):
+            if isinstance(getattr(vars(env).get(name), "__self__", None), LaneGuard):
+                del vars(env)[name]  # An earlier shield's.
+        try:
+            self._guard: LaneGuard = LaneGuard(env, self._lane, cast(LaneSetup, message()))
+        except ShieldError as error:
+            return in_lane(self._lane, error)
+        return None

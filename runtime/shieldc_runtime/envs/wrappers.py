@@ -1,0 +1,255 @@
+"""Gymnasium wrappers that enforce a shield."""
+
+import os
+from functools import partial
+from operator import index
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import DTypeLike
+
+from shieldc_runtime.core.errors import ResetNeededError
+from shieldc_runtime.core.keys import KeyFn
+from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.records import Bools
+from shieldc_runtime.core.states import StateFn
+from shieldc_runtime.envs.attachment import Attachment
+from shieldc_runtime.envs.gate import Passage, Step
+from shieldc_runtime.envs.observations import ObservationMode, Shielded
+from shieldc_runtime.play.episode import Episode
+from shieldc_runtime.play.faults import as_action, unsafe_action
+from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.shield import Path, Shield, as_shield
+
+_INT64 = np.int64
+
+Info = dict[str, Any]
+
+
+class AttachedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs, Shielded):
+    """An environment with a shield attached: what enforcing and watching have in common."""
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        shield: Shield | Path,
+        *,
+        observation: ObservationMode | None = None,
+        state_fn: StateFn | None = None,
+        key_fn: KeyFn | None = None,
+        label_fn: LabelFn | None = None,
+        check_model: bool = True,
+    ) -> None:
+        gym.Wrapper.__init__(self, env)
+        self.shield = as_shield(shield)
+        gym.utils.RecordConstructorArgs.__init__(
+            self,
+            _disable_deepcopy=True,
+            shield=shield if isinstance(shield, Shield) else os.fspath(shield),
+            observation=observation,
+            state_fn=state_fn,
+            key_fn=key_fn,
+            label_fn=label_fn,
+            check_model=check_model,
+        )
+        self._read_state = self.shield.model.states.reader(env.unwrapped, state_fn, key_fn)
+        self.observation_space = self._fit(
+            env.action_space, env.observation_space, observation, self._read_state is None
+        )
+        self._attachment = Attachment(self.shield, env, label_fn) if check_model else None
+        passage = Passage(self.shield, env, self._state, self._attachment)
+        self._passage = passage if passage.is_needed else None
+        self._n_actions = self.shield.n_actions
+        self._episode: Episode | None = None
+
+    @property
+    def episode(self) -> Episode:
+        """The running episode, to read its `state`, `automaton_state` and `product_state`."""
+        if self._episode is None:
+            raise ResetNeededError
+        return self._episode
+
+    def _reset_inner(
+        self, seed: int | None, options: Info | None, *, enforced: bool
+    ) -> tuple[Episode, object, Info]:
+        """Reset the environment, check it, and begin an episode."""
+        self._episode = None
+        reset = partial(self.env.reset, seed=seed, options=options)
+        observation, info = reset() if self._passage is None else self._passage.reset(reset)
+        state = self._state(observation)
+        if self._attachment is not None:
+            self._attachment.check_reset(options)
+        self._episode = Episode(self.shield, state, enforced=enforced)
+        return self._episode, observation, info
+
+    def _state(self, observation: object) -> object:
+        return observation if self._read_state is None else self._read_state(observation)
+
+
+class _EnforcedEnv(AttachedEnv):
+    """Checks each action before the environment moves, and follows each step after it."""
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        shield: Shield | Path,
+        *,
+        observation: ObservationMode | None = None,
+        state_fn: StateFn | None = None,
+        key_fn: KeyFn | None = None,
+        label_fn: LabelFn | None = None,
+        check_model: bool = True,
+        mask_dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(
+            env, shield, observation=observation, state_fn=state_fn, key_fn=key_fn,
+            label_fn=label_fn, check_model=check_model,
+        )  # fmt: skip
+        self._mask_dtype = None if mask_dtype is None else np.dtype(mask_dtype)
+        self._saved_kwargs["mask_dtype"] = None if mask_dtype is None else np.dtype(mask_dtype).name
+        self._label_sets = self.shield.model.labelling.sets
+
+    def action_masks(self) -> Bools:
+        """Return a fresh bool array that says which actions are safe now."""
+        return self.episode.allowed.copy()
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start an episode. Raise `LosingStateError` if no policy is safe from its start."""
+        return self._report(*self._reset_inner(seed, options, enforced=True), -1, -1)
+
+    def step(self, action: Any) -> Step:
+        """Take a step. Raise `ModelMismatchError` if it turns out to lie outside the model."""
+        episode = self._episode
+        if episode is None:
+            raise ResetNeededError
+        if type(action) is _INT64:  # what most learners give, and worth a short cut
+            action = index(action)
+        if type(action) is not int or not 0 <= action < self._n_actions:
+            action = as_action(action, self._n_actions)
+        executed = action if episode.allowed[action] else self._intervene(episode, action)
+        self._episode = None  # If anything below raises, the state is no longer known.
+        if self._passage is None:
+            observation, reward, terminated, truncated, info = self.env.step(executed)
+            read = self._read_state
+            episode.follow(
+                executed, observation if read is None else read(observation), reward, terminated
+            )
+        else:
+            result = self._passage.step(self.env.step, episode, executed)
+            observation, reward, terminated, truncated, info = result
+        if episode.over:
+            truncated = truncated or not terminated
+        elif not truncated:
+            self._episode = episode
+        observation, info = self._report(episode, observation, info, action, executed)
+        return observation, reward, terminated, truncated, info
+
+    def _intervene(self, episode: Episode, proposed: int) -> int:
+        raise unsafe_action(self.shield, episode.product_state, proposed, episode.allowed)
+
+    def _report(
+        self, episode: Episode, observation: object, inner: Info, proposed: int, executed: int
+    ) -> tuple[Any, Info]:
+        allowed, dtype = episode.allowed, self._mask_dtype
+        info: Info = {
+            "action_mask": allowed.copy() if dtype is None else allowed.astype(dtype),
+            "labels": self._label_sets[episode.letter],
+            "automaton_state": episode.automaton_state,
+            "shield_intervened": executed != proposed,
+            "shield_proposed_action": proposed,
+            "shield_executed_action": executed,
+        }
+        if episode.memory:
+            info |= self.shield.guarantee.info(episode.memory, episode.violated)
+        if inner:
+            info = {**inner, **info}
+            if "action_mask" in inner:
+                info["env_action_mask"] = inner["action_mask"]
+        if self._mode == "product":
+            return episode.product_state, info
+        return self._observe(observation, 0, episode.automaton_state, allowed), info
+
+
+class PreemptiveLTLShield(_EnforcedEnv):
+    """Offers a mask of the safe actions, and raises on any other before the environment moves.
+
+    Args:
+        env: The plain environment.
+        shield: A shield, or the path of its artifact.
+        observation: What the learner sees: "product", "dict" or "unchanged". By default the
+            first where the environment's observation is the state, and else the second.
+        state_fn: The spec's `state_fn`, if it had one.
+        key_fn: The spec's `explore.key_fn`, if it had one.
+        label_fn: A label function to compare with the stored labels.
+        check_model: If false, attaching and resetting check only the spaces.
+        mask_dtype: The type of `info["action_mask"]`, if not bool.
+
+    Raises:
+        ModelMismatchError: This is not the environment that the shield was compiled for.
+        ArtifactError: The artifact cannot be loaded.
+        ArgumentError: An option is not one of those listed.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> env = PreemptiveLTLShield(gym.make("FrozenLake8x8-v1"), "frozen_lake_8x8.h5")
+        >>> observation, info = env.reset(seed=0)
+        >>> env.action_masks()
+        array([ True,  True,  True,  True])
+    """
+
+
+class PostposedLTLShield(_EnforcedEnv):
+    """Runs a safe action in place of an unsafe one.
+
+    Args:
+        env: The plain environment.
+        shield: A shield, or the path of its artifact.
+        replacement: `fn(product_state, proposed, mask)` returns the action to run in place of an
+            unsafe one. By default that is the lowest safe action.
+        observation: What the learner sees: "product", "dict" or "unchanged".
+        state_fn: The spec's `state_fn`, if it had one.
+        key_fn: The spec's `explore.key_fn`, if it had one.
+        label_fn: A label function to compare with the stored labels.
+        check_model: If false, attaching and resetting check only the spaces.
+        mask_dtype: The type of `info["action_mask"]`, if not bool.
+
+    Raises:
+        ModelMismatchError: This is not the environment that the shield was compiled for.
+        ArtifactError: The artifact cannot be loaded.
+        ArgumentError: An option is not one of those listed.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> env = PostposedLTLShield(gym.make("FrozenLake8x8-v1"), "frozen_lake_8x8.h5")
+        >>> observation, info = env.reset(seed=0)
+        >>> any("hole" in env.step(1)[4]["labels"] for _ in range(20))
+        False
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        shield: Shield | Path,
+        replacement: Replacement | None = None,
+        *,
+        observation: ObservationMode | None = None,
+        state_fn: StateFn | None = None,
+        key_fn: KeyFn | None = None,
+        label_fn: LabelFn | None = None,
+        check_model: bool = True,
+        mask_dtype: DTypeLike | None = None,
+    ) -> None:
+        check_replacement(replacement)
+        super().__init__(
+            env, shield, observation=observation, state_fn=state_fn, key_fn=key_fn,
+            label_fn=label_fn, check_model=check_model, mask_dtype=mask_dtype,
+        )  # fmt: skip
+        self._saved_kwargs["replacement"] = self._replacement = replacement
+
+    def _intervene(self, episode: Episode, proposed: int) -> int:
+        if self._replacement is None:
+            return episode.allowed.tobytes().index(1)
+        return replace_action(
+            self._replacement, self.shield, episode.product_state, proposed, episode.allowed
+        )

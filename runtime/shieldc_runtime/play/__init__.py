@@ -1,0 +1,1 @@
+"""Follow episodes under a shield, with no environment."""

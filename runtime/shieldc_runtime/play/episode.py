@@ -1,0 +1,173 @@
+"""One episode under a shield. It is `step.advance` for a single row, written for speed."""
+
+from bisect import bisect_left
+from typing import Any, SupportsFloat
+
+import numpy as np
+
+from shieldc_runtime.core.compiled import Compiled
+from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
+from shieldc_runtime.core.model import REWARD_TOLERANCE
+from shieldc_runtime.core.records import Bools
+from shieldc_runtime.play import faults
+
+
+def _lookup(shield: Compiled) -> tuple[Any, ...]:
+    """Return what `Episode.follow` reads, in its order, and keep it on the shield.
+
+    Memory views give plain ints, several times faster than arrays give NumPy scalars.
+    """
+    if "_lookup" not in vars(shield):
+        model, labelling = shield.model, shield.model.labelling
+        arrays = (
+            model.dynamics.indptr,
+            model.dynamics.targets,
+            model.ends,
+            model.dynamics.rewards if model.reads_reward else None,
+            labelling.of_outcome,
+            labelling.of_state,
+            shield.monitor.transitions.reshape(-1),
+        )
+        views = (None if array is None else array.data for array in arrays)
+        masks = None if shield.guarantee.ends_episodes else shield.safe_actions
+        sizes = shield.n_states, shield.n_actions, len(labelling.letters)
+        vars(shield)["_lookup"] = (*views, *sizes, masks)
+    found: tuple[Any, ...] = vars(shield)["_lookup"]
+    return found
+
+
+class Episode:
+    """Follows the monitor through one episode, and says which actions are safe.
+
+    Attributes:
+        state: The model's state.
+        automaton_state: The monitor's state.
+        product_state: Both in one number, `automaton_state * n_states + state`.
+        over: Whether the episode has terminated, or the shield has cut it short.
+        violated: Whether the last step violated the property, which takes a `risk`.
+    """
+
+    over = cut_short = violated = False
+
+    def __init__(self, shield: Compiled, state: object, *, enforced: bool = True) -> None:
+        """Begin in `state`. One that is not `enforced` may start, and go on, anywhere."""
+        self.shield, self._enforced, self._lookup = shield, enforced, _lookup(shield)
+        self.state = faults.as_state(state)
+        if not 0 <= self.state < shield.n_states:
+            raise faults.bad_start(shield, self.state)
+        self.letter: int = shield.model.labelling.of_state.item(self.state)
+        self.automaton_state: int = shield.monitor.transitions.item(
+            shield.monitor.initial, self.letter
+        )
+        self.product_state = self.automaton_state * shield.n_states + self.state
+        if enforced and not shield.can_start(self.product_state):
+            raise faults.bad_start(shield, self.state)
+        self.allowed, self.memory = shield.guarantee.begin(shield, self.product_state)
+
+    @property
+    def labels(self) -> frozenset[str]:
+        """Every label that holds now."""
+        return self.shield.model.labelling.sets[self.letter]
+
+    @property
+    def allowance(self) -> float:
+        """The risk that the policy may still take, beyond the least that there is."""
+        return float(self.shield.guarantee.info(self.memory, False).get("shield_risk_allowance", 0))
+
+    def mask(self) -> Bools:
+        """Return a fresh bool array that says which actions are safe now.
+
+        Raises:
+            ResetNeededError: The episode is over.
+        """
+        if self.over:
+            raise ResetNeededError
+        return self.allowed.copy()
+
+    def advance(
+        self, action: int, next_state: int, reward: float | None = None, terminated: bool = False
+    ) -> None:
+        """Record a step.
+
+        Args:
+            action: The action that was taken.
+            next_state: The state that it led to.
+            reward: Its reward, which is required if labels read it.
+            terminated: Whether it ended the episode.
+
+        Raises:
+            UnsafeActionError: The mask did not allow the action. Nothing is recorded.
+            ModelMismatchError: The model has no such step. The episode is over.
+            ArgumentError: The action is none, or the reward is missing.
+            ResetNeededError: The episode was over already.
+        """
+        if self.over:
+            raise ResetNeededError
+        action = faults.as_action(action, len(self.allowed))
+        if not self.allowed[action]:
+            raise faults.unsafe_action(self.shield, self.product_state, action, self.allowed)
+        if reward is None and self.shield.model.reads_reward:
+            raise ArgumentError("This shield's labels read the reward. Pass reward=.")
+        self.over = True
+        self.follow(action, next_state, reward or 0.0, terminated)
+
+    def follow(
+        self, action: int, observed: object, reward: SupportsFloat, terminated: bool
+    ) -> None:
+        """Do as `advance` does, for a caller that has checked the action itself."""
+        (
+            indptr, targets, ends, rewards, outcome_letters, state_letters, transitions,
+            n_states, n_actions, n_letters, masks,
+        ) = self._lookup  # fmt: skip
+        state = observed if type(observed) is int else faults.as_state(observed)
+        ended = True if terminated else False  # noqa: SIM210 (half the time of bool())
+        choice = self.state * n_actions + action
+        stop = indptr[choice + 1]
+        outcome = bisect_left(targets, state, indptr[choice], stop)
+        while outcome < stop and targets[outcome] == state:
+            if (
+                ends is None
+                or ends[outcome] is ended
+                or (ended and self.shield.model.terminal is not None)
+            ) and (
+                rewards is None
+                or (modelled := rewards[outcome]) == (seen := float(reward))
+                or abs(seen - modelled) <= REWARD_TOLERANCE * abs(modelled)
+            ):
+                break
+            outcome += 1
+        else:
+            raise self.shield.model.mismatch(faults.LEFT_THE_MODEL, choice, state, reward, ended)
+        self.state, before = state, self.automaton_state
+        self.letter = letter = (
+            state_letters[state] if outcome_letters is None else outcome_letters[outcome]
+        )
+        self.automaton_state = after = transitions[before * n_letters + letter]
+        self.product_state = product = after * n_states + state
+        self.over = ended
+        if masks is not None:
+            self.allowed = masks[product]
+        else:
+            guarantee = self.shield.guarantee
+            self.allowed, self.memory = guarantee.proceed(self.shield, self.memory, action, product)
+            self.violated = self.shield.monitor.accepting.item(after)
+            if self._enforced and not ended:
+                stuck = 1 not in self.allowed.tobytes()
+                self.over = self.cut_short = stuck or bool(guarantee.has_expired(self.memory))
+        if ended:
+            self.end(before, declared=self.shield.model.absorbs(state, True))
+
+    def end(self, before: int, *, declared: bool | Bools) -> None:
+        """End after the step out of the monitor state `before`. Raise if that leaves a debt."""
+        shield = self.shield
+        self.allowed, self.over = np.zeros(len(self.allowed), bool), True
+        if not shield.monitor.safe_endings.item(before, self.letter):
+            self.violated = bool(shield.violates(before, self.letter, self.state, True))
+            if self._enforced and not declared and shield.leaves_debt(before, self.letter):
+                raise faults.undeclared_ending(shield, self.product_state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lookup"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lookup=_lookup(state["shield"]))

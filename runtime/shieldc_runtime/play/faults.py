@@ -1,0 +1,74 @@
+"""What can go wrong in an episode, in the same words for one episode and for many."""
+
+from operator import index
+
+import numpy as np
+
+from shieldc_runtime.core.errors import (
+    ArgumentError,
+    LosingStateError,
+    ModelMismatchError,
+    UnsafeActionError,
+)
+from shieldc_runtime.core.records import Bools
+from shieldc_runtime.core.solution import Solution
+
+LEFT_THE_MODEL = "The environment left the shield's model"
+
+
+def as_action(action: object, n_actions: int) -> int:
+    """Return an action as a plain integer, or raise `ArgumentError`."""
+    try:
+        number = index(action)  # type: ignore[arg-type]
+    except TypeError:
+        number = -1
+    if 0 <= number < n_actions and not isinstance(action, (bool, np.bool_)):
+        return number
+    raise ArgumentError(f"{action!r} is not an action. Actions are integers, 0 to {n_actions - 1}.")
+
+
+def as_state(observed: object) -> int:
+    """Return a state as a plain integer, or raise `ModelMismatchError`."""
+    try:
+        return index(observed)  # type: ignore[arg-type]
+    except TypeError:
+        raise ModelMismatchError(f"{observed!r} is not a state. States are integers.") from None
+
+
+def unsafe_action(shield: Solution, product: int, action: int, mask: Bools) -> UnsafeActionError:
+    """Return the error for an action that the mask does not allow."""
+    return UnsafeActionError(
+        f"Action {action} is not safe in {shield.name_product_state(product)}. "
+        f"Safe actions: {np.flatnonzero(mask).tolist()}."
+    )
+
+
+def bad_start(shield: Solution, state: int) -> ModelMismatchError | LosingStateError:
+    """Return the error for a start from which the guarantee cannot be kept."""
+    if not 0 <= state < shield.n_states:
+        return ModelMismatchError(
+            f"The episode starts in state {state}, but the model's are 0 to {shield.n_states - 1}."
+        )
+    if not shield.model.dynamics.enabled_in(state):
+        return LosingStateError(
+            f"The episode starts in {shield.model.states.name(state)}, where the model has no "
+            "action. If that is because it was not explored, raise `explore.resets`."
+        )
+    return LosingStateError(
+        f"The episode starts in {shield.name_product_state(shield.product_at_start(state))}, from "
+        "where no policy keeps the guarantee. `shieldc explain` says why."
+    )
+
+
+def undeclared_ending(shield: Solution, product: int) -> ModelMismatchError:
+    """Return the error for an ending that the model lacks, and that leaves the property unmet."""
+    return ModelMismatchError(
+        f"The episode ended in {shield.name_product_state(product)}, where the model goes on and "
+        "the property is not yet met. Declare such endings with `terminal` in the spec, or add "
+        "`on_termination: stop` if an ending may leave the property unmet."
+    )
+
+
+def in_lane(lane: int, error: Exception) -> Exception:
+    """Return the same error, saying in which lane of a vector environment it arose."""
+    return type(error)(f"Lane {lane}: {error}")

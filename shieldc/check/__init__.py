@@ -1,0 +1,1 @@
+"""Check a shield with code that shares nothing with the solvers."""

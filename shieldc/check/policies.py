@@ -1,0 +1,75 @@
+"""The policies that `simulate` plays."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from shieldc.errors import SpecError
+from shieldc.model.steering import Roadmap
+from shieldc.sources.user_code import describe
+from shieldc_runtime import Episode, Shield
+from shieldc_runtime.play.faults import as_action
+
+# Proposes an action, given the observation and the running episode.
+Policy = Callable[[Any, Episode], int]
+
+_MAX_DEPTH = 2000
+_STRAYING = 0.1  # the share of free steps that are random, which breaks cycles
+
+
+def random_policy(shield: Shield, random: Random) -> Policy:
+    """Propose any enabled action, safe or not."""
+    enabled_in = cache(shield.model.dynamics.enabled_in)
+    return lambda observation, episode: random.choice(enabled_in(episode.state))
+
+
+def reckless_policy(shield: Shield, random: Random) -> Policy:
+    """Spend the allowance as fast as can be, and else head for where the shield draws its line."""
+    shape = shield.monitor.n_states, shield.n_states, shield.n_actions
+    allowed = shield.widest_masks().reshape(shape)
+    edge: Any = (allowed & ~shield.safe_actions.reshape(shape)).any(axis=(0, 2))
+    if not edge.any():
+        blocks: Any = allowed.any(axis=2) & (shield.model.dynamics.enabled() & ~allowed).any(axis=2)
+        at_first = blocks[shield.product_starts[0] // shield.n_states]
+        edge = at_first if at_first.any() else blocks.any(axis=0)
+    roadmap = Roadmap(shield.model, shield.model.starts, _MAX_DEPTH)
+    goals = np.flatnonzero(edge[roadmap.states])
+    # One stretch of the edge may be all that the nearest route ever shows, so some lead elsewhere.
+    far = [goals[-1 - len(goals) // 10 :], goals[len(goals) // 2 :]]
+    routes = [roadmap.route(chosen) for chosen in (goals, *far)]
+    current: tuple[Episode | None, int] = None, 0
+
+    def propose(observation: Any, episode: Episode) -> int:
+        nonlocal current
+        if current[0] is not episode:
+            current = episode, current[1] + 1
+        actions = episode.allowed.nonzero()[0].tolist()
+        prices = shield.guarantee.prices(episode.memory)
+        if prices is not None and prices[dearest := max(actions, key=prices.item)] > 0:
+            return int(dearest)
+        route, position = routes[current[1] % len(routes)], roadmap.position[episode.state]
+        if route.distances[position] <= 0 or random.random() < _STRAYING:
+            return int(random.choice(actions))
+        return int(min(actions, key=route.costs[position].tolist().__getitem__))
+
+    return propose
+
+
+def users_policy(function: Callable[..., Any], n_actions: int) -> Policy:
+    """Call `function(observation, mask)`, or `function(observation)` if it needs no mask."""
+    parameters = list(inspect.signature(function).parameters.values())[1:2]
+    takes_mask = any(p.default is p.empty or p.name == "mask" for p in parameters)
+
+    def propose(observation: Any, episode: Episode) -> int:
+        try:
+            return as_action(
+                function(observation, *[episode.allowed.copy()] * takes_mask), n_actions
+            )
+        except Exception as error:
+            raise SpecError(f"The policy failed: {describe(error)}") from error
+
+    return propose

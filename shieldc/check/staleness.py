@@ -1,0 +1,58 @@
+"""Whether a shield is still what its spec and environment give. Nothing is solved."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from shieldc import limits
+from shieldc.errors import SpecError
+from shieldc.model.endings import check_endings
+from shieldc.model.problem import pose
+from shieldc.sources.choice import source_for
+from shieldc.sources.environment import EnvSource, open_environment
+from shieldc.sources.source import Workers
+from shieldc.spec.document import SpecSource, read_spec
+from shieldc_runtime import Shield
+from shieldc_runtime.artifact.codec import encode_problem
+from shieldc_runtime.artifact.hashing import PART_NAMES, part_hashes
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.monitor import Monitor
+
+
+def changed_parts(
+    shield: Shield, source: SpecSource, env: EnvSource, env_kwargs: Mapping[str, object] | None
+) -> list[str]:
+    """Name the parts of a shield that its spec now gives differently."""
+    spec = read_spec(source)
+    with open_environment(spec, env, env_kwargs) as environment:
+        # The same probe as at synthesis shows the same starts.
+        steps = shield.origin.get("probe_steps", limits.PROBE_STEPS)
+        problem = pose(source_for(spec, environment), steps, Workers())
+
+    def differing(model: Model, monitor: Monitor) -> set[str]:
+        terms = spec.fields.risk, spec.fields.horizon
+        now = part_hashes(
+            encode_problem(model, monitor, problem.ties, terms, shield.format_version)
+        )
+        return {part for part in PART_NAMES if now.get(part) != shield.hashes.get(part)}
+
+    changed = differing(problem.model, problem.monitor)
+    if shield.format_version == 1 and not problem.notes["starts_known"]:
+        changed -= {"starts"}  # Another probe took that sample.
+    if not changed:
+        check_endings(shield, spec, problem.probed)
+
+    # One change shows in several hashes. Name the cause, not what follows from it.
+    old, new = shield.model.labelling, problem.model.labelling
+    if "support" in changed:
+        changed -= {"probabilities", "rewards"}
+        if old.letters == new.letters and np.array_equal(old.of_state, new.of_state):
+            changed -= {"labels"}
+    if old.letters != new.letters:
+        try:  # Compare the monitors over the shield's own letters.
+            changed = changed - {"monitor"} | differing(shield.model, spec.monitor(old)) & {
+                "monitor"
+            }
+        except SpecError:
+            changed |= {"monitor"}
+    return [name for part, name in PART_NAMES.items() if part in changed]

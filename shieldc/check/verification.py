@@ -1,0 +1,148 @@
+"""Check a shield's table against its model, with code that shares nothing with the solvers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shieldc.names import Names
+from shieldc_runtime import ArgumentError, Shield
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.risk import RiskBounded
+from shieldc_runtime.shield import Path, as_shield
+
+if TYPE_CHECKING:
+    from shieldc.sources.environment import EnvSource
+    from shieldc.spec.document import SpecSource
+
+
+@dataclass(frozen=True)
+class Verification:
+    ok: bool
+    digest: str
+    faults: list[str]  # ways in which the table breaks its guarantee
+    stale: list[str] | None  # the parts that the spec now gives differently; None without a spec
+
+    def __str__(self) -> str:
+        lines = [f"digest     {self.digest} (intact)"]
+        lines += [f"FAILED     {fault}" for fault in self.faults]
+        if not self.faults:
+            lines.append("guarantee  holds on the stored model")
+        if self.stale:
+            lines.append(f"STALE      changed: {', '.join(self.stale)}. Run `shieldc synth` again.")
+        elif self.stale is not None:
+            lines.append("spec       still gives this shield")
+        return "\n".join(lines)
+
+
+def verify(
+    shield: Shield | Path,
+    spec: "SpecSource | None" = None,
+    env: "EnvSource" = None,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    allow_losing_starts: bool = False,
+) -> Verification:
+    """Check the guarantee on the stored model and, given `spec`, that the shield is current."""
+    if spec is None and (env is not None or env_kwargs):
+        raise ArgumentError("An environment is compared through its spec. Give the spec too.")
+    shield = as_shield(shield)
+    first_of_each_kind: dict[str, int] = {}
+    for fault, found in _faults(shield, allow_losing_starts):
+        if len(found):
+            first_of_each_kind.setdefault(fault, int(found[0]))
+    names = Names(shield)
+    faults = [f"{fault}: {names.product_state(at)}" for fault, at in first_of_each_kind.items()]
+    stale = None
+    if spec is not None:
+        from shieldc.check.staleness import changed_parts  # a plain check needs no compiler
+
+        stale = changed_parts(shield, spec, env, env_kwargs)
+    return Verification(not faults and not stale, shield.digest, faults, stale)
+
+
+def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Array]]:
+    """Each kind of fault, with the product states that have it."""
+    model, monitor, winning = shield.model, shield.monitor, shield.winning_region
+    size, width = shield.n_states, shield.n_actions
+    accepting, transitions = monitor.accepting, monitor.transitions
+
+    starts = (
+        transitions[monitor.initial, model.labelling.of_state[model.starts]] * size + model.starts
+    )
+    if not allow_losing_starts:
+        yield "a start loses", starts[~shield.can_start(starts)]
+    forgets = accepting & ~accepting[transitions].all(axis=1)
+    yield "the monitor can leave a violation", np.flatnonzero(forgets) * size
+    yield "a violation is winning", np.flatnonzero(winning & np.repeat(accepting, size))
+
+    bounded = shield.guarantee if isinstance(shield.guarantee, RiskBounded) else None
+    if bounded is not None:
+        doomed = np.flatnonzero(accepting[:, None] | model.dynamics.dead_ends())
+        too_low = bounded.bounds[:, doomed].min(axis=0) < 1
+        yield "the risk bound is below 1 at a violation or a dead end", doomed[too_low]
+
+    for first, stop in rows.blocks(model.dynamics.indptr[::width]):
+        outcomes, choice = model.dynamics.block(first * width, stop * width)
+        choice -= first * width
+        disabled = np.diff(model.dynamics.indptr[first * width : stop * width + 1]) == 0
+        targets = model.dynamics.targets[outcomes].astype(np.intp)
+        letters = model.letters_of(outcomes).astype(np.intp)
+        ends = np.zeros(0, int) if model.ends is None else np.flatnonzero(model.ends[outcomes])
+        for q in range(monitor.n_states):
+            here = slice(q * size + first, q * size + stop)
+            after = (transitions[q].astype(np.intp) * size).take(letters) + targets
+            ends_safely = (monitor.safe_endings[q] & ~accepting[transitions[q]])[letters[ends]]
+            if bounded is not None and not accepting[q]:
+                found = _not_inductive(
+                    shield, bounded.bounds, here, outcomes, choice, after, ends, ends_safely
+                )
+                yield "the risk bound is not inductive", here.start + found
+            allowed = shield.safe_actions[here].ravel()
+            has_action = np.zeros(stop - first, bool)
+            has_action[np.flatnonzero(allowed) // width] = True
+            yield (
+                "the region and the table disagree",
+                here.start + np.flatnonzero(has_action != winning[here]),
+            )
+            if not has_action.any():
+                continue
+            yield (
+                "a disabled action is allowed",
+                here.start + np.flatnonzero(allowed & disabled) // width,
+            )
+            stays = winning.take(after)
+            stays[ends] = ends_safely
+            leaving = choice[~stays]
+            yield (
+                "an allowed action can leave the region",
+                here.start + leaving[allowed[leaving]] // width,
+            )
+
+
+def _not_inductive(
+    shield: Shield,
+    bounds: Array,
+    here: slice,
+    outcomes: slice,
+    choice: Array,
+    after: Array,
+    ends: Array,
+    ends_safely: Array,
+) -> Array:
+    """The states among `here` in which every action expects more than their bound."""
+    probabilities = shield.model.dynamics.probabilities
+    assert probabilities is not None
+    n_choices = (here.stop - here.start) * shield.n_actions
+    weights = probabilities[outcomes].astype(np.float64)
+    mass, terms = np.bincount(choice, weights, n_choices), np.bincount(choice, minlength=n_choices)
+    scale = (1 - 1e-15 * (terms + 8)) / np.where(terms, mass, 1)  # less what these sums round off
+    fails = np.zeros(here.stop - here.start, bool)
+    for now, later in zip(bounds[1:] if shield.horizon else bounds, bounds, strict=False):
+        values = later.take(after)
+        values[ends] = ~ends_safely
+        expected = np.where(terms, np.bincount(choice, weights * values, n_choices) * scale, 1)
+        fails |= expected.reshape(len(fails), -1).min(axis=1) > now[here]
+    return np.flatnonzero(fails)

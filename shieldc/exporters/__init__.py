@@ -1,0 +1,1 @@
+"""Write a shield in the formats of other tools."""

@@ -1,0 +1,1 @@
+"""Describe a compiled shield to people."""

@@ -1,0 +1,92 @@
+"""What would make a losing state win. Each change is tried before it is suggested."""
+
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from shieldc.errors import SpecError
+from shieldc.reports.risk_advice import advise_on_risk
+from shieldc.solve import safety
+from shieldc.solve.game import Game
+from shieldc.spec.document import parse_spec
+from shieldc.spec.frequency import FrequencyProperty
+from shieldc_runtime import Shield
+from shieldc_runtime.core.monitor import Monitor
+
+_BURST_DOUBLINGS = 7
+_TRIAL_TRANSITIONS = 200_000_000  # in the product; advice must not cost minutes
+
+
+def advise(shield: Shield, product: int, action: int | None, at_start: bool) -> list[str]:
+    """For the product state, or for one action in it."""
+    if _wins(shield, product, action):
+        return []
+    advice = _other_specs(shield, product, action, at_start) if shield.risk is None else []
+    starts = shield.product_starts
+    wins = shield.can_start(starts)
+    is_start = product in starts
+    if is_start and shield.monitor.accepting[product // shield.n_states]:
+        advice.append("Check the property: it must say what is safe, as in `G !hole`.")
+    elif action is None and not shield.monitor.accepting[product // shield.n_states]:
+        advice += advise_on_risk(shield, starts if is_start else np.array([product]))
+        if is_start and wins.any():
+            advice.append(
+                f"{wins.sum():,} of the {len(starts):,} starts win. With --allow-losing-starts "
+                "the shield serves those, and a reset into another raises."
+            )
+    return advice
+
+
+def _other_specs(shield: Shield, product: int, action: int | None, at_start: bool) -> list[str]:
+    advice = []
+    monitor = shield.monitor
+    stopping = replace(monitor, safe_endings=~monitor.accepting[monitor.transitions])
+    absorbing_matters = shield.model.ends is not None and not np.array_equal(
+        stopping.safe_endings, monitor.safe_endings
+    )
+    if absorbing_matters and _wins(_resolved(shield, stopping), product, action):
+        advice.append(
+            "Only if any ending, even a bad one, may leave the property unmet: with "
+            "`on_termination: stop` it wins, by ending episodes before the violation."
+        )
+    with suppress(SpecError):  # The larger monitor may be over a limit.
+        advice += _larger_burst(shield, product, action, at_start)
+    return advice
+
+
+def _wins(shield: Shield, product: int, action: int | None) -> bool:
+    return bool(
+        shield.can_start(product) if action is None else shield.safe_actions[product, action]
+    )
+
+
+def _resolved(shield: Shield, monitor: Monitor) -> Shield:
+    winning_region, safe_actions = safety.solve(Game.of(shield.model, monitor))
+    return replace(
+        shield, monitor=monitor, winning_region=winning_region, safe_actions=safe_actions
+    )
+
+
+def _larger_burst(shield: Shield, product: int, action: int | None, at_start: bool) -> list[str]:
+    spec = parse_spec(shield.spec)
+    rates = [rule for rule in spec.properties if isinstance(rule, FrequencyProperty)]
+    monitor_state, state = divmod(product, shield.n_states)
+    name = shield.monitor.names[monitor_state]
+    for _ in range(_BURST_DOUBLINGS if rates else 0):
+        for rule in rates:
+            rule.burst = max(2 * rule.burst, Fraction(1))
+        monitor = spec.monitor(shield.model.labelling)
+        too_large = monitor.n_states * len(shield.model.dynamics.targets) > _TRIAL_TRANSITIONS
+        if too_large or not (at_start or name in monitor.names):
+            break
+        trial = _resolved(shield, monitor)
+        if at_start:
+            same = int(trial.product_at_start(np.array(state)))
+        else:
+            same = monitor.names.index(name) * shield.n_states + state
+        if _wins(trial, same, action):
+            bursts = " and ".join(f"`burst: {rule.burst}`" for rule in rates)
+            return [f"The cap on credit is what stands in the way. With {bursts} it wins."]
+    return []

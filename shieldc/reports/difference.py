@@ -1,0 +1,158 @@
+"""What became allowed or blocked between two shields."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shieldc import limits
+from shieldc.names import Names
+from shieldc.spec.automata import search
+from shieldc_runtime import Shield
+from shieldc_runtime.artifact.hashing import PART_NAMES
+from shieldc_runtime.core.records import Array
+from shieldc_runtime.shield import Path, as_shield
+
+_EXAMPLES = 8
+
+
+@dataclass
+class Changes:
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Difference:
+    same: bool
+    changed: list[str]  # the parts whose hashes differ
+    notes: list[str]
+    allowed: Changes | None  # None if the tables cannot be lined up
+    blocked: Changes | None
+
+    def __str__(self) -> str:
+        if self.same:
+            return "The shields are the same."
+        lines = [f"changed: {', '.join(self.changed)}", *self.notes]
+        for title, changes in (("newly allowed", self.allowed), ("newly blocked", self.blocked)):
+            if changes is not None:
+                lines += [f"{title}: {changes.count:,}", *(f"  {e}" for e in changes.examples)]
+                if changes.count > len(changes.examples):
+                    lines.append(f"  and {changes.count - len(changes.examples):,} more")
+        return "\n".join(lines)
+
+
+def diff(old: Shield | Path, new: Shield | Path) -> Difference:
+    """Where the monitors differ, states of theirs that the same history reaches are compared."""
+    old, new = as_shield(old), as_shield(new)
+    if old.digest == new.digest:
+        return Difference(True, [], [], Changes(), Changes())
+    parts = PART_NAMES | {"tables": "safe actions or risk bounds"}
+    changed = [name for part, name in parts.items() if old.hashes.get(part) != new.hashes.get(part)]
+    states = _shared_states(old, new)
+    pairs = None if states is None else _monitor_pairs(old, new, states)
+    if states is None or pairs is None:
+        cause = (
+            "their states or actions differ" if states is None else "their monitors are too large"
+        )
+        note = f"The tables cannot be lined up, as {cause}: {old!r} became {new!r}."
+        return Difference(False, changed, [note], None, None)
+
+    notes = []
+    if old.risk is not None or new.risk is not None:
+        notes.append(
+            f"risk: {old.risk or 0:g} -> {new.risk or 0:g}; "
+            f"horizon: {old.horizon or 'none'} -> {new.horizon or 'none'}. "
+            "Actions are compared at the most allowance that an episode starts with."
+        )
+    numbers = np.arange(new.n_states)[states[1]]
+    shared = len(numbers)
+    if shared != old.n_states or shared != new.n_states:
+        notes.append(
+            f"{new.n_states - shared:,} states are new, {old.n_states - shared:,} are gone."
+        )
+    allowed, blocked = Changes(), Changes()
+    names = Names(new)
+    old_table, new_table = (
+        s.widest_masks().reshape(-1, s.n_states, s.n_actions) for s in (old, new)
+    )
+    for old_q, new_q in pairs:
+        before, after = old_table[old_q][states[0]], new_table[new_q][states[1]]
+        was = old.monitor.names[old_q]
+        for changes, found in ((allowed, after > before), (blocked, before > after)):
+            changes.count += int(np.count_nonzero(found))
+            if wanted := _EXAMPLES - len(changes.examples):
+                for choice in np.flatnonzero(found)[:wanted].tolist():
+                    row, action = divmod(choice, new.n_actions)
+                    where = names.product_state(new_q * new.n_states + int(numbers[row]))
+                    renamed = f" (was {was!r})" if was != new.monitor.names[new_q] else ""
+                    changes.examples.append(f"{names.action(action)} in {where}{renamed}")
+    return Difference(False, changed, notes, allowed, blocked)
+
+
+_States = tuple[Array | slice, Array | slice]
+
+
+def _shared_states(old: Shield, new: Shield) -> _States | None:
+    """The numbers, in each shield, of the states that both have."""
+    before, after = old.model.states.identities, new.model.states.identities
+    if old.n_actions != new.n_actions or (before is None) != (after is None):
+        return None
+    if before is None or after is None:
+        return (slice(None), slice(None)) if old.n_states == new.n_states else None
+    numbers = {identity: state for state, identity in enumerate(after)}
+    found = np.array([numbers.get(identity, -1) for identity in before])
+    return np.flatnonzero(found >= 0), found[found >= 0]
+
+
+def _monitor_pairs(old: Shield, new: Shield, states: _States) -> list[tuple[int, int]] | None:
+    """The pairs of unviolated monitor states that one history can reach."""
+    first, second = old.monitor, new.monitor
+    if old.hashes["monitor"] == new.hashes["monitor"]:
+        return [(q, q) for q in range(first.n_states)]
+    old_letters, new_letters = _letter_pairs(old, new, states)
+
+    def successors(pair: tuple[int, int]) -> list[tuple[int, int]]:
+        left, right = (
+            first.transitions[pair[0], old_letters],
+            second.transitions[pair[1], new_letters],
+        )
+        live = ~(first.accepting[left] | second.accepting[right])
+        return list(
+            zip(
+                np.where(live, left, pair[0]).tolist(),
+                np.where(live, right, pair[1]).tolist(),
+                strict=True,
+            )
+        )
+
+    most = min(4 * limits.MONITOR_STATES, 4 * limits.TABLE_ENTRIES // new.n_states // new.n_actions)
+    found = search((first.initial, second.initial), successors, most)
+    return None if found is None else found[0]
+
+
+def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Array, Array]:
+    """The letters that the two shields give to one state, or to one outcome."""
+    before, after = old.model, new.model
+    width = len(after.labelling.letters)
+
+    def distinct(old_letters: Array, new_letters: Array) -> Array:
+        return np.unique(old_letters.astype(np.int64) * width + new_letters)
+
+    pairs = [distinct(before.labelling.of_state[states[0]], after.labelling.of_state[states[1]])]
+    if before.labelling.of_outcome is not None or after.labelling.of_outcome is not None:
+        dynamics, renumbered = before.dynamics, np.full(old.n_states, -1)
+        renumbered[states[0]] = np.arange(new.n_states)[states[1]]
+        for block, choices in dynamics.blocks():
+            sources, actions = np.divmod(choices, old.n_actions)
+            shared = renumbered[sources] >= 0
+            outcomes = np.arange(block.start, block.stop)[shared]
+            twins = after.match(
+                (renumbered[sources] * old.n_actions + actions)[shared],
+                renumbered[dynamics.targets[outcomes]],
+                *(c if c is None else c[outcomes] for c in (dynamics.rewards, before.ends)),
+            )
+            found = twins >= 0
+            pairs.append(
+                distinct(before.letters_of(outcomes[found]), after.letters_of(twins[found]))
+            )
+    return np.divmod(np.unique(np.concatenate(pairs)), width)

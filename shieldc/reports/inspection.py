@@ -1,0 +1,68 @@
+"""What a shield promises, and where it came from."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from shieldc.reports.summary import Summary, summarize
+from shieldc.text import listed, shortened
+from shieldc_runtime import Shield
+from shieldc_runtime.shield import Path, as_shield
+
+_SPEC_LINES = 40
+
+
+@dataclass(frozen=True)
+class Inspection:
+    format_version: int
+    digest: str
+    guarantee: str
+    summary: Summary
+    labels: list[str]
+    parameters: dict[str, str]  # what the environment must have, at attach and at each reset
+    not_plain_data: list[str]  # attributes that were read, and cannot be compared
+    hashes: dict[str, str]
+    origin: dict[str, Any]
+    spec: str
+
+    def __str__(self) -> str:
+        spec = self.spec.splitlines()
+        origin = {key: json.dumps(value, ensure_ascii=False) for key, value in self.origin.items()}
+        return "\n".join(
+            [
+                f"A shield of format {self.format_version}. {self.guarantee}",
+                str(self.summary),
+                f"labels   {listed(self.labels)}",
+                *(["bound"] if self.parameters else []),
+                *(f"  {name:13} {value}" for name, value in self.parameters.items()),
+                *(
+                    [f"unbound  {listed(self.not_plain_data)} (not plain data)"]
+                    * bool(self.not_plain_data)
+                ),
+                "hashes",
+                *(f"  {part:14}{value}" for part, value in self.hashes.items()),
+                "origin",
+                *(f"  {key:15}{shortened(value, 200)}" for key, value in origin.items()),
+                "spec",
+                *(f"  {shortened(line, 200)}" for line in spec[:_SPEC_LINES]),
+                *([f"  ({len(spec) - _SPEC_LINES:,} more lines)"] if spec[_SPEC_LINES:] else []),
+            ]
+        )
+
+
+def inspect(shield: Shield | Path) -> Inspection:
+    shield = as_shield(shield)
+    ties, promise = shield.ties, shield.guarantee.promise()
+    bound = {name: f"that of {kind}" for name, kind in ties.methods.items() if name == "step"}
+    return Inspection(
+        format_version=shield.format_version,
+        digest=shield.digest,
+        guarantee=f"Whatever the policy does, {promise}, so long as the model holds.",
+        summary=summarize(shield),
+        labels=sorted(frozenset().union(*shield.model.labelling.sets)),
+        parameters=bound | {ties.name_of(p): p.text for p in ties.parameters},
+        not_plain_data=shield.origin.get("not_plain_data", []),
+        hashes=dict(shield.hashes),
+        origin=shield.origin,
+        spec=shield.spec,
+    )

@@ -1,0 +1,91 @@
+"""What a shield allows, in figures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shieldc.reports.warnings import warnings_about
+from shieldc_runtime import Shield
+
+
+@dataclass(frozen=True)
+class Summary:
+    states: int
+    actions: int
+    outcomes: int
+    monitor_states: int
+    live_states: int  # product states that have not violated
+    winning_states: int
+    safe_actions: int
+    blocked_actions: int  # enabled in a winning state, but not safe
+    starts: int
+    losing_starts: int
+    starts_known: bool | None  # or only sampled; None if the shield does not say
+    probe_coverage: float | None  # the share of the choices in reach that the probe tried
+    risk: float | None
+    horizon: int | None
+    least_risk: float | None  # a bound, for the worst start
+    digest: str
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        offered = self.safe_actions + self.blocked_actions
+        at_zero = "" if self.risk is None else ", at zero risk"
+        sizes = f"{self.states:,} states, {self.actions:,} actions, {self.outcomes:,} outcomes"
+        lines = [
+            f"model    {sizes}",
+            f"monitor  {self.monitor_states:,} states",
+            f"winning  {share(self.winning_states, self.live_states)} live product states{at_zero}",
+            f"blocked  {share(self.blocked_actions, offered)} actions in those states{at_zero}",
+        ]
+        if self.risk is not None:
+            within = f" of up to {self.horizon:,} steps" if self.horizon else ""
+            needs = f"the worst start needs {self.least_risk:.6g}"
+            lines.append(f"risk     at most {self.risk:g} an episode{within}; {needs}")
+        known = {
+            True: "; all are known",
+            False: "; they were sampled, so there may be more",
+            None: "",
+        }
+        winning = f"{self.starts - self.losing_starts:,} of {self.starts:,} win"
+        lines.append(f"starts   {winning}{known[self.starts_known]}")
+        if self.probe_coverage is not None:
+            percent = int(self.probe_coverage * 1000) / 10  # 100% must mean all
+            lines.append(f"probe    tried {percent:g}% of the choices in reach")
+        lines.append(f"digest   {self.digest}")
+        return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
+
+
+def summarize(shield: Shield) -> Summary:
+    model, monitor = shield.model, shield.monitor
+    winning = shield.winning_region.reshape(monitor.n_states, shield.n_states)
+    offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
+    n_safe = int(np.count_nonzero(shield.safe_actions))
+    starts = shield.product_starts
+    good_starts = starts[shield.can_start(starts)]
+
+    # Observations that a search never met do not count.
+    n_states = shield.origin.get("explored", {}).get("states", shield.n_states)
+    return Summary(
+        states=n_states,
+        actions=shield.n_actions,
+        outcomes=len(model.dynamics.targets),
+        monitor_states=monitor.n_states,
+        live_states=int(np.count_nonzero(~monitor.accepting)) * n_states,
+        winning_states=int(np.count_nonzero(winning)),
+        safe_actions=n_safe,
+        blocked_actions=offered - n_safe,
+        starts=len(starts),
+        losing_starts=len(starts) - len(good_starts),
+        starts_known=shield.origin.get("starts_known"),
+        probe_coverage=shield.origin.get("probe_coverage"),
+        risk=shield.risk,
+        horizon=shield.horizon,
+        least_risk=None if shield.risk_bound is None else float(shield.risk_bound[starts].max()),
+        digest=shield.digest,
+        warnings=list(warnings_about(shield)),
+    )
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")

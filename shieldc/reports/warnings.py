@@ -1,0 +1,54 @@
+"""Signs that a sound shield is not the one that its author meant."""
+
+from collections.abc import Iterator
+
+from shieldc.solve.game import Game
+from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
+from shieldc_runtime import Shield
+
+
+def warnings_about(shield: Shield) -> Iterator[str]:
+    model, starts = shield.model, shield.product_starts
+    good_starts = starts[shield.can_start(starts)]
+    if len(good_starts) < len(model.starts):
+        yield "some start states lose. A reset into one of them raises."
+    explored = shield.origin.get("explored", {})
+    if explored.get("further_resets_unexplored"):
+        yield (
+            "the last resets were still finding new layouts: {further_resets_unexplored} of "
+            "{further_resets} further seeds start in a state that was not explored, where a reset "
+            "will raise. Raise `explore.resets` above {resets:,}.".format(**explored)
+        )
+    if shield.horizon is not None and not can_violate_within(shield, shield.horizon):
+        yield (
+            f"the monitor cannot reach a violation in {shield.horizon:,} steps, so the horizon "
+            "ends every episode before the property can matter."
+        )
+
+    can_end = model.ends is not None and model.ends.any() and shield.horizon is None
+    sought = ENDING * bool(can_end) | BLOCKED_ACTION * (shield.risk is None)
+    if not sought or not len(good_starts):
+        return
+    missing = out_of_reach(
+        Game.of(model, shield.monitor), shield.widest_masks(), good_starts, sought
+    )
+    if missing & BLOCKED_ACTION:
+        yield (
+            "nothing is blocked in any state that play can reach. Check that the property says "
+            "what you mean (in LTL, what is to hold at every step needs a G)."
+        )
+    if missing & ENDING:
+        yield (
+            "the shield leaves no ending in reach: it is safe only by never finishing an episode. "
+            "A `risk`, or a larger one, lets the policy take chances."
+        )
+
+
+def can_violate_within(shield: Shield, steps: int) -> bool:
+    """Whether any letters at all take the monitor from a start to a violation."""
+    monitor, seen = shield.monitor, set[int]()
+    frontier = set((shield.product_starts // shield.n_states).tolist())
+    for _ in range(min(steps, monitor.n_states)):
+        seen |= frontier
+        frontier = set(monitor.transitions[list(frontier)].ravel().tolist()) - seen
+    return bool(monitor.accepting[list(seen | frontier)].any())

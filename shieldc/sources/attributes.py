@@ -1,0 +1,203 @@
+"""Find the attributes that a model depends on: those that its code reads, and that stay put."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from enum import EnumType
+from types import FunctionType
+from typing import Any, Literal, NamedTuple
+
+import gymnasium as gym
+
+from shieldc_runtime.envs.mentions import INCIDENTAL, mentions
+from shieldc_runtime.envs.values import (
+    GENERATORS,
+    KEYS,
+    Absent,
+    Fingerprint,
+    Memo,
+    fingerprint,
+    has_fields,
+)
+
+# What is running: the spec's functions as they build the model, play, a reset, or none of these.
+Phase = Literal["build", "step", "reset", "idle"]
+
+_MAX_DEPTH, _MAX_KEYS = 6, 64
+
+
+class Findings(NamedTuple):
+    """One object's attributes, by their dotted paths."""
+
+    constant: dict[str, Fingerprint]
+    set_by_reset: set[str]
+    not_plain: list[str]
+    unsteady: list[str]  # the model was built from these, and play then changed them
+
+
+class AttributeWatch:
+    """Watches the attributes of the simulator, or of one wrapper.
+
+    Running the code shows what it reads through `getattr` and closures. The names in the code
+    add what it reads in branches that no run has taken.
+    """
+
+    def __init__(self, owner: Any, functions: Iterable[object]) -> None:
+        """`functions` are those of the spec's that are given the simulator."""
+        self.owner = owner
+        self.exempt = {"env"} if isinstance(owner, gym.Wrapper) else set()
+        self.read: dict[Phase, set[str]] = defaultdict(set)
+        self._written: dict[Phase, set[str]] = defaultdict(set)
+        self._in_step = mentions(owner, functions, "step")
+        self._in_reset = mentions(owner, method="reset")
+        self._before_play: dict[str, Fingerprint | None] = {}
+        self._in_play: dict[str, tuple[Fingerprint | None, Memo]] = {}
+        self._varying: set[str] = set()
+        self.enter("idle")
+
+    def enter(self, phase: Phase) -> None:
+        """Count what is read and written from now on towards this phase."""
+        self._note_read, self._note_write = self.read[phase].add, self._written[phase].add
+
+    @contextmanager
+    def spying(self) -> Iterator[None]:
+        """Note every use of an attribute, on the owner and on copies of it."""
+        kind: Any = type(self.owner)
+        get, put = kind.__getattribute__, kind.__setattr__
+
+        def noting_get(instance: object, name: str) -> Any:
+            self._note_read(name)
+            return get(instance, name)
+
+        def noting_put(instance: object, name: str, value: object) -> None:
+            self._note_write(name)
+            put(instance, name, value)
+
+        with ExitStack() as undo:
+            for name, spy in (("__getattribute__", noting_get), ("__setattr__", noting_put)):
+                if name in vars(kind):
+                    undo.callback(setattr, kind, name, vars(kind)[name])
+                else:
+                    undo.callback(delattr, kind, name)
+                setattr(kind, name, spy)
+            yield
+
+    def look_before_play(self) -> None:
+        """Note the values that the model was built from."""
+        self._before_play = {path: fingerprint(value) for path, value in self._values()}
+
+    def look(self, *, thoroughly: bool = False) -> None:
+        """Note which values have changed since play first showed them."""
+        values = dict(self._values())
+        self._varying |= self._in_play.keys() - values.keys()  # as when None gives way to an object
+        for path, value in values.items():
+            known = self._in_play.get(path)
+            if known is None:
+                self._in_play[path] = fingerprint(value), Memo(value)
+            elif path not in self._varying and known[0] is not None:
+                may_differ = known[1].may_differ(value, thoroughly=thoroughly)
+                if may_differ and fingerprint(value) != known[0]:
+                    self._varying.add(path)
+
+    def findings(self, may_vary: list[str]) -> Findings:
+        """Sort the attributes that were read. With no play, the code alone says what changes."""
+        built_from = self.read["build"] - self._written["build"]
+        values = {path: found for path, (found, _) in self._in_play.items()} or self._before_play
+        result = Findings({}, set(), [], [])
+        for path, found in sorted(values.items()):
+            if any(f"{path}.".startswith(f"{name}.") for name in (*may_vary, *self.exempt)):
+                continue
+            names, before = path.split("."), self._before_play.get(path)
+            varies = path in self._varying
+            if path in built_from and (varies or found != before):
+                result.unsteady.append(path)
+            elif varies or self._is_written_to_change(path, found):
+                continue
+            elif found is None:
+                result.not_plain.append(path)
+            else:
+                result.constant[path] = found
+                inner = names[1:] and any(
+                    f".{path}".endswith(f".{n}") for n in self._in_reset.changed
+                )
+                if names[0] in self._written["reset"] or inner or found != before:
+                    result.set_by_reset.add(path)
+        return result
+
+    def knows(self, name: str) -> bool:
+        """Tell whether the owner has, or looks for, an attribute of this name."""
+        return hasattr(self.owner, name) or name in self._in_step.read | self.read["step"]
+
+    def methods(self) -> set[str]:
+        """Name the owner's methods and properties that the model may depend on."""
+        names = (self._in_step.read | self.read["build"] | self.read["step"]) - INCIDENTAL
+        declared = {name: getattr(type(self.owner), name, None) for name in names}
+        return {"step"} | {
+            name
+            for name, member in declared.items()
+            if isinstance(member, FunctionType | property) and not hasattr(gym.Env, name)
+        }
+
+    def _is_written_to_change(self, path: str, found: Fingerprint | None) -> bool:
+        """Tell whether the code changes an attribute that play has not been seen to change."""
+        if path in self.read["build"] - self._written["build"]:
+            return False
+        if not self._in_play:
+            changed = self._in_step.changed | self._in_reset.changed
+            return any(f".{name}." in f".{path}." for name in changed)
+        is_count = found is not None and found.text == "0"  # of something rare
+        is_changed = any(f"{path}.".startswith(f"{name}.") for name in self._in_step.changed)
+        return is_changed and (is_count or path.partition(".")[0] not in self.read["step"])
+
+    def _values(self) -> Iterator[tuple[str, object]]:
+        ran = self.read["build"] | self.read["step"]
+        names = (self._in_step.read | ran) - INCIDENTAL
+        return _leaves(self.owner, names - self.exempt, names, ran, "", {id(self.owner)})
+
+
+def _leaves(
+    holder: object,
+    names: Collection[str],
+    inner_names: Collection[str],
+    looked_for: Collection[str],
+    prefix: str,
+    seen: set[int],
+) -> Iterator[tuple[str, object]]:
+    """Yield the data attributes among `names`, going into those that have fields."""
+    for name in sorted(names):
+        declared = None if isinstance(holder, type) else getattr(type(holder), name, None)
+        is_slot = type(declared).__name__ == "member_descriptor"
+        is_own = name in getattr(holder, "__dict__", ())
+        if name.startswith("__") or (hasattr(declared, "__get__") and not (is_own or is_slot)):
+            continue  # A method or a property. What it reads counts in its place.
+        value = getattr(holder, name, Absent.ABSENT)
+        if isinstance(value, (EnumType, gym.Space, *GENERATORS)) or id(value) in seen:
+            continue
+        if isinstance(holder, type) and callable(value):
+            continue
+        if _is_config(value):
+            yield from _entries(value, prefix + name)
+        elif has_fields(value) and prefix.count(".") < _MAX_DEPTH:
+            inner = [
+                *_leaves(
+                    value, inner_names, inner_names, (), f"{prefix}{name}.", {*seen, id(value)}
+                )
+            ]
+            yield from inner or [(prefix + name, value)]
+        elif value is not Absent.ABSENT or name in looked_for:
+            yield prefix + name, value
+
+
+def _is_config(value: object) -> bool:
+    """Tell whether a value is a small dictionary whose keys are names."""
+    is_small = isinstance(value, Mapping) and 0 < len(value) <= _MAX_KEYS
+    return is_small and all(isinstance(key, str) and key.isidentifier() for key in value)  # type: ignore[attr-defined]
+
+
+def _entries(config: Any, path: str) -> Iterator[tuple[str, object]]:
+    yield f"{path}.{KEYS}", set(config)
+    for key, value in config.items():
+        if _is_config(value) and path.count(".") < _MAX_DEPTH:
+            yield from _entries(value, f"{path}.{key}")
+        else:
+            yield f"{path}.{key}", value

@@ -1,0 +1,176 @@
+"""Make the environment that a spec is about."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import EnumType
+from operator import methodcaller
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from shieldc.sources import user_code
+from shieldc.spec import schema
+from shieldc.spec.document import Spec, plain
+from shieldc_runtime import ModelError
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.ties import Ties
+from shieldc_runtime.envs.comparisons import discrete_size
+
+Function = Callable[..., Any]
+EnvSource = gym.Env[Any, Any] | str | Callable[..., Any] | None
+
+_GYMNASIUM_ID = re.compile(r"[^:]*|(?!.*\.py:)[\w.]+:[^:]*[-/][^:]*")
+
+
+class Functions(NamedTuple):
+    """The user's functions that a spec names, imported."""
+
+    model: Function | None
+    state_fn: Function | None
+    label_fn: Function | None
+    transition_label_fn: Function | None
+    key_fn: Function | None  # of `explore`; this and the next also work on copies
+    simulator_label_fn: Function | None  # `explore.label_fn`
+    given_simulator: list[Function]  # those that can read the simulator's attributes
+
+
+class Environment(NamedTuple):
+    """The live environment that a spec is about."""
+
+    env: gym.Env[Any, Any]
+    n_actions: int
+    functions: Functions
+    origin: dict[str, object]  # the entry point and its arguments
+
+
+def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[str, object]:
+    """Return the grid's shape and the actions' names, where the environment shows them."""
+    base, found = environment.env.unwrapped, dict[str, object]()
+    n_cells = model.dynamics.n_states if model.states.identities is None else None
+    shapes = [
+        None if ties.tiles is None else ties.tiles.shape,
+        getattr(base, "shape", None),
+        (getattr(base, "_nrow", None), getattr(base, "_ncol", None)),
+    ]
+    for shape in shapes:
+        match shape:
+            case (int(rows), int(columns)) if rows * columns == n_cells:
+                found.setdefault("grid", [rows, columns])
+    actions = getattr(base, "actions", None)
+    if isinstance(actions, EnumType) and not ties.wrappers.names:
+        names = {member.value: name for name, member in actions.__members__.items()}  # type: ignore[var-annotated]
+        if all(action in names for action in range(environment.n_actions)):
+            found["action_names"] = [names[action] for action in range(environment.n_actions)]
+    return found
+
+
+def is_method(reference: object) -> bool:
+    return isinstance(reference, str) and reference.startswith("env.") and ":" not in reference
+
+
+@contextmanager
+def open_environment(
+    spec: Spec, env: EnvSource, env_kwargs: Mapping[str, Any] | None
+) -> Iterator[Environment]:
+    """Inside the block, the spec's modules import. An environment made here is closed after it."""
+    section = spec.fields.env or schema.Env()
+    if isinstance(env, gym.Env):
+        if env_kwargs:
+            raise spec.problems.fatal((), "env_kwargs needs an entry point, not an instance.")
+        made_by = env.unwrapped.spec
+        origin = _origin(made_by.id if made_by else type(env.unwrapped), made_by and made_by.kwargs)
+        with user_code.importable(spec.folder, Path.cwd()):
+            yield Environment(env, _count_actions(spec, env), _functions(spec, env), origin)
+        return
+
+    entry_point = section.entry_point if env is None else env
+    if entry_point is None:
+        raise spec.problems.fatal(
+            ("env",), "no environment. Add `env: {entry_point: ...}`, or pass --env."
+        )
+    kwargs = {**(section.kwargs or {}), **(env_kwargs or {})}
+    with user_code.importable(spec.folder, Path.cwd()):
+        with user_code.blamed_on(spec, "env", "entry_point", doing="making the environment"):
+            made = _make(entry_point, kwargs, spec.folder if env is None else Path.cwd())
+        try:
+            origin = _origin(entry_point, kwargs)
+            yield Environment(made, _count_actions(spec, made), _functions(spec, made), origin)
+        finally:
+            with user_code.blamed_on(spec, "env", doing="closing the environment"):
+                made.close()
+
+
+def _functions(spec: Spec, env: gym.Env[Any, Any]) -> Functions:
+    found: list[Function | None] = []
+    given_simulator = []
+    places = [(key,) for key in Functions._fields[:4]] + [
+        ("explore", "key_fn"),
+        ("explore", "label_fn"),
+    ]
+    for place in places:
+        reference = getattr(spec.fields.explore if place[1:] else spec.fields, place[-1], None)
+        function = None
+        with user_code.blamed_on(spec, *place):
+            if is_method(reference):
+                function = user_code.attribute(env.unwrapped, str(reference)[4:], "the environment")
+            elif reference is not None:
+                function = user_code.resolve(reference, spec.folder)
+        if function is not None and (is_method(reference) or place[0] in ("model", "explore")):
+            given_simulator.append(function)
+        if place[1:] and is_method(reference):
+            function = methodcaller(str(reference)[4:])
+        elif place[1:] and function and getattr(function, "__self__", None) is env.unwrapped:
+            function = methodcaller(function.__name__)
+        found.append(function)
+    return Functions._make([*found, given_simulator])
+
+
+def _make(entry_point: Any, kwargs: dict[str, Any], folder: Path) -> gym.Env[Any, Any]:
+    if isinstance(entry_point, str) and _GYMNASIUM_ID.fullmatch(entry_point):
+        if entry_point.endswith(".py"):
+            raise ModelError(f"name the class or function too, as in {entry_point}:MyEnv.")
+        try:
+            env = gym.make(entry_point, **kwargs)
+        except gym.error.UnregisteredEnv as error:
+            hint = (
+                ""
+                if ":" in entry_point
+                else f" If a package registers it, write package:{entry_point}."
+            )
+            raise ModelError(f"{str(error).strip()}{hint}") from error
+        maker: Any = type(env.unwrapped)
+    else:
+        maker = user_code.resolve(entry_point, folder)
+        env = maker(**kwargs)
+    _check_switches(maker, kwargs)
+    if not isinstance(env, gym.Env):
+        raise ModelError(f"the entry point gave a {type(env).__name__}, not a gymnasium.Env.")
+    return env
+
+
+def _check_switches(maker: Any, kwargs: dict[str, Any]) -> None:
+    """In YAML 1.2, `no` and `off` are text, and Python takes any text for true."""
+    for name, value in kwargs.items():
+        if isinstance(value, str) and value.lower() in ("yes", "no", "on", "off", "false"):
+            parameter = inspect.signature(maker).parameters.get(name)
+            if parameter and (
+                type(parameter.default) is bool or parameter.annotation in (bool, "bool")
+            ):
+                raise ModelError(f"{name} takes true or false, but {value!r} is text.")
+
+
+def _count_actions(spec: Spec, env: gym.Env[Any, Any]) -> int:
+    space = getattr(env, "action_space", None)
+    n_actions = discrete_size(space)
+    if n_actions is None:
+        raise spec.problems.fatal(
+            ("env",), f"the action space must be a zero-based Discrete, not {space}."
+        )
+    return n_actions
+
+
+def _origin(entry_point: Any, kwargs: Any) -> dict[str, Any]:
+    return {"entry_point": plain(entry_point), "kwargs": plain(kwargs or {})}

@@ -1,0 +1,84 @@
+"""What every model source provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from shieldc.sources.classes import LabelClasses
+from shieldc.sources.environment import Environment
+from shieldc.sources.observer import Observer
+from shieldc.sources.user_code import blamed_on
+from shieldc.spec.document import Spec
+from shieldc_runtime import Dynamics, ModelError
+from shieldc_runtime.artifact.hashing import dynamics_hashes
+from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.core.ties import TableTie
+from shieldc_runtime.envs.readers import read_table
+
+
+class Workers(NamedTuple):
+    """Where a source may do its work: in `jobs` local processes, or on a Dask cluster."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+
+
+class Draft(NamedTuple):
+    """A model as its source gives it, before the spec's own labels and the probe."""
+
+    dynamics: Dynamics
+    states: StateMap
+    labels: LabelClasses  # of states, as functions gave them
+    notes: dict[str, object]  # for the shield's origin
+
+
+class Source(ABC):
+    """One way to get a model of an environment. `draft` comes before the methods below it."""
+
+    remedy = "Give a `model` that has every outcome, or correct the table."  # if the probe fails
+    describes_wrappers = True  # whether the model is of the wrapped environment
+
+    def __init__(self, spec: Spec, environment: Environment) -> None:
+        self.spec, self.environment = spec, environment
+
+    @abstractmethod
+    def labels_now(self, observation: object, state: int) -> frozenset[str]:
+        """Call the spec's functions for the labels of the state that the environment is in."""
+
+    @abstractmethod
+    def draft(self, observer: Observer, workers: Workers) -> Draft:
+        """Build the model."""
+
+    @abstractmethod
+    def read_state(self, observation: object) -> int:
+        """Tell the probe which state the environment is in. Raise if its labels have changed."""
+
+    @abstractmethod
+    def starts(self, tie: TableTie) -> tuple[Ints, bool]:
+        """Return the starts that are known without the probe, and whether they may be all."""
+
+    def seeds(self, steps: int) -> Sequence[int]:
+        """Return the seeds with which the probe may reset."""
+        return range(steps)
+
+    def table_tie(self, states: StateMap, has_wrappers: bool) -> TableTie:
+        """Say how the environment's own table, if it has one, relates to this model."""
+        if type(states) is StateMap and not has_wrappers:
+            return TableTie("inside")
+        return TableTie("same" if self.has_table else "none", self._table_hashes)
+
+    @property
+    def has_table(self) -> bool:
+        """Whether the environment exposes a table that attaching will compare."""
+        return self._table_hashes is not None
+
+    @cached_property
+    def _table_hashes(self) -> dict[str, str] | None:
+        table = None
+        # A malformed table may be the very reason for a model of one's own.
+        with blamed_on(self.spec, "env", doing="reading its table"), suppress(ModelError):
+            table = read_table(self.environment.env)
+        return None if table is None else dynamics_hashes(table)

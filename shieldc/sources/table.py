@@ -1,0 +1,130 @@
+"""Models that are given as a table: the environment's own, or one that the user has written."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from shieldc import progress
+from shieldc.sources.classes import Classes, unlabelled
+from shieldc.sources.observer import Observer
+from shieldc.sources.source import Draft, Source, Workers
+from shieldc.sources.user_code import blamed_on
+from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
+from shieldc_runtime.core.labelling import classify, label_set
+from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.states import ByFunction, StateMap
+from shieldc_runtime.core.ties import TableTie
+from shieldc_runtime.envs.comparisons import discrete_size
+from shieldc_runtime.envs.readers import read_p, read_table
+from shieldc_runtime.play.faults import as_state
+
+FIXED_LABELS = "Labels must depend on the state alone: make what varies a part of the state."
+
+
+class WrittenTable(Source):
+    """The table that the spec's `model` function returns."""
+
+    def labels_now(self, observation: object, state: int) -> frozenset[str]:
+        label_fn = self.environment.functions.label_fn
+        return frozenset() if label_fn is None else label_set(label_fn(state))
+
+    def draft(self, observer: Observer, workers: Workers) -> Draft:
+        env, functions, n_states = self.environment.env, self.environment.functions, None
+        if functions.state_fn is None:
+            space = getattr(env, "observation_space", None)
+            n_states = discrete_size(space)
+            if n_states is None:
+                raise self.spec.problems.fatal(
+                    ("env",),
+                    f"the observation space is a {type(space).__name__}, not a zero-based "
+                    "Discrete. Add `state_fn` to turn an observation into a state, or use "
+                    "`explore`.",
+                )
+        place = "model" if functions.model else "env"
+        with (
+            progress.stage("Reading the model"),
+            blamed_on(self.spec, place, doing="reading the model"),
+        ):
+            table = self._read(observer, n_states)
+            if table.n_actions != self.environment.n_actions or n_states not in (
+                None,
+                table.n_states,
+            ):
+                raise ModelError(
+                    f"it has {table.n_states} states and {table.n_actions} actions, but the spaces "
+                    f"are {env.observation_space} and {env.action_space}."
+                )
+        self._labels = unlabelled(table.n_states)
+        if functions.label_fn is not None:
+            with (
+                blamed_on(self.spec, "label_fn"),
+                progress.stage("Labelling states"),
+                observer.watching("build"),
+            ):
+                self._labels = Classes(*classify(map(functions.label_fn, range(table.n_states))))
+        if self.spec.fields.initial is not None:
+            self.starts(TableTie("none"))  # so that a mistake in them shows before the probe
+        return Draft(table, ByFunction() if functions.state_fn else StateMap(), self._labels, {})
+
+    def read_state(self, observation: object) -> int:
+        state_fn, labels = self.environment.functions.state_fn, self._labels
+        if state_fn is not None and not hasattr(observation := state_fn(observation), "__index__"):
+            message = f"state_fn returned {observation!r}. It must return a state, an integer."
+            raise self.spec.problems.fatal(("state_fn",), message)
+        state = as_state(observation)
+        if self.environment.functions.label_fn is not None and 0 <= state < len(labels.codes):
+            now, before = self.labels_now(observation, state), labels.values[labels.codes[state]]
+            if now != before:
+                raise ModelMismatchError(
+                    f"label_fn gave {sorted(before)} for state {state}, and during play "
+                    f"{sorted(now)}. {FIXED_LABELS}"
+                )
+        return state
+
+    def starts(self, tie: TableTie) -> tuple[Ints, bool]:
+        base, starts = self.environment.env.unwrapped, self.spec.fields.initial
+        n_states = len(self._labels.codes)
+        with blamed_on(
+            self.spec, "env" if starts is None else "initial", doing="reading the starts"
+        ):
+            if starts is not None or not tie.shares_numbers:
+                found = np.array(starts or (), np.int64)
+            elif (weights := getattr(base, "initial_state_distrib", None)) is not None:
+                found = np.flatnonzero(weights)
+            else:
+                given = (getattr(base, name, None) for name in ("_start_states", "_start_state"))
+                value = next((value for value in given if value is not None), ())
+                found = np.array(list(value) if np.iterable(value) else [value], np.int64)
+            stray = found[(found < 0) | (found >= n_states)]
+            if stray.size:
+                raise ModelError(f"there is no state {stray[0]}. States are 0 to {n_states - 1}.")
+        return found, True
+
+    def _read(self, observer: Observer, n_states: int | None) -> Dynamics:
+        assert self.environment.functions.model is not None
+        with observer.watching("build"):
+            table = self.environment.functions.model(self.environment.env)
+        if isinstance(table, Dynamics):
+            return table
+        if not isinstance(table, Mapping | Sequence) or isinstance(table, str):
+            raise ModelError(f"got a {type(table).__name__}, not a P-style table or a Dynamics.")
+        return read_p(table, n_states, self.environment.n_actions)
+
+
+class OwnTable(WrittenTable):
+    """The table that the unwrapped environment exposes."""
+
+    describes_wrappers = False
+    has_table = True
+
+    def table_tie(self, states: StateMap, has_wrappers: bool) -> TableTie:
+        return TableTie("own")
+
+    def _read(self, observer: Observer, n_states: int | None) -> Dynamics:
+        table = read_table(self.environment.env, n_states)
+        if table is None:
+            raise ModelError(
+                "the environment exposes no transition table. Give one with `model`, or search "
+                "a deterministic simulator with `explore`."
+            )
+        return table
