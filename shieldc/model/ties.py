@@ -40,7 +40,9 @@ def tie(
     if tiles is not None and source.has_table and not is_method(fields.transition_label_fn):
         simulator.exempt.add("desc")
     may_vary = fields.may_vary or []
-    methods = set() if "step" in may_vary else simulator.methods().difference(may_vary)
+    named = (fields.model, fields.state_fn, fields.label_fn, fields.transition_label_fn)
+    methods = simulator.methods() | {str(name)[4:] for name in named if is_method(name)}
+    methods = set() if "step" in may_vary else methods.difference(may_vary)
     classes = {name: defining_class(simulator.owner, name) for name in sorted(methods)}
     parameters, not_plain = _parameters(observer, modelled, may_vary)
     _check_may_vary(spec, observer)

@@ -26,8 +26,8 @@ def seek_violations(env, shield, episodes, steps):
     for seed in range(1, episodes + 1):
         state, info = env.reset(seed=seed)
         for _ in range(steps):
-            prices = prices(shield, state) + 1e-12 * random.random(shield.n_actions)
-            state, _, *done, info = env.step(np.where(info["action_mask"], prices, -1).argmax())
+            costs = prices(shield, state) + 1e-12 * random.random(shield.n_actions)
+            state, _, *done, info = env.step(np.where(info["action_mask"], costs, -1).argmax())
             if any(done):
                 break
         violations += info["shield_violated"]

@@ -54,8 +54,8 @@ class Solution(Record):
         """Tell whether steps out of the monitor states `before` violate, or end unsafely."""
         monitor, model = self.monitor, self.model
         counts = ended if model.claims_all_endings else model.absorbs(states, ended)
-        found: Bools = monitor.accepting[monitor.transitions[before, letters]]
-        found = found | (counts & ~monitor.safe_endings[before, letters])
+        accepts = monitor.accepting[monitor.transitions[before, letters]]
+        found: Bools = accepts | (counts & ~monitor.safe_endings[before, letters])
         return found
 
     def leaves_debt(self, before: Numbers, letters: Numbers) -> Bools:

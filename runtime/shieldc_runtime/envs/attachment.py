@@ -126,9 +126,9 @@ class Attachment:
 
 def _differs(name: str, found: str, expected: str, remedy: str = "") -> ModelMismatchError:
     return ModelMismatchError(
-        f"{comparisons.OTHER_ENVIRONMENT}: its `{name}` is {found}, not {expected}.{remedy} Compile a "
-        f"shield for this one. Or, if the model holds either way, add `may_vary: [{name}]` to the "
-        "spec."
+        f"{comparisons.OTHER_ENVIRONMENT}: its `{name}` is {found}, not {expected}.{remedy} "
+        "Compile a shield for this one. Or, if the model holds either way, add "
+        f"`may_vary: [{name}]` to the spec."
     )
 
 
