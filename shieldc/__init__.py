@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from shieldc_runtime import __version__ as __version__
 
 # Imported on first use, so that a command pays only for what it runs.
-_HOMES = {
+_MODULE_OF = {
     "ShieldWarning": "shieldc.errors",
     "SpecError": "shieldc.errors",
     "__version__": "shieldc_runtime",
@@ -32,13 +32,13 @@ _HOMES = {
     "synthesize": "shieldc.api",
     "verify": "shieldc.check.verification",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'shieldc' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:

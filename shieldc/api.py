@@ -1,4 +1,4 @@
-"""The pipeline: spec, model, monitor, solve."""
+"""Run the compiler's stages in order: read the spec, build the model and monitor, and solve."""
 
 import warnings
 from collections.abc import Mapping
@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import gymnasium as gym
 import numpy as np
 
-import shieldc_runtime
 from shieldc import limits, progress
 from shieldc.errors import ShieldWarning, SpecError
 from shieldc.model.endings import check_endings
@@ -20,7 +19,7 @@ from shieldc.sources.choice import source_for
 from shieldc.sources.environment import EnvSource, display_hints, open_environment
 from shieldc.sources.source import Workers
 from shieldc.spec.document import Spec, SpecSource, read_spec
-from shieldc_runtime import LosingStateError, Shield
+from shieldc_runtime import LosingStateError, Shield, __version__
 from shieldc_runtime.core.guarantee import Guarantee
 from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.risk import RiskBounded
@@ -84,6 +83,7 @@ def compile_shield(
     game = Game.of(problem.model, problem.monitor)
     with progress.stage("Solving"):
         winning_region, safe_actions = safety.solve(game)
+    versions = {"shieldc": __version__, "gymnasium": gym.__version__, "numpy": np.__version__}
     shield = Shield(
         problem.model,
         problem.monitor,
@@ -92,7 +92,7 @@ def compile_shield(
         _guarantee(document, game, winning_region),
         problem.ties,
         document.text,
-        {**environment.origin, **hints, **problem.notes, "versions": _versions()},
+        {**environment.origin, **hints, **problem.notes, "versions": versions},
     )
     check_endings(shield, document, problem.probed)
     if not allow_losing_starts and not shield.can_start(shield.product_starts).all():
@@ -112,11 +112,3 @@ def _guarantee(spec: Spec, game: Game, winning_region: Bools) -> Guarantee:
         )
     horizon = spec.fields.horizon
     return RiskBounded(spec.fields.risk, horizon, risk.solve(game, winning_region, horizon))
-
-
-def _versions() -> dict[str, str]:
-    return {
-        "shieldc": shieldc_runtime.__version__,
-        "gymnasium": gym.__version__,
-        "numpy": np.__version__,
-    }

@@ -1,4 +1,4 @@
-"""Errors in a spec: where, what, and what to do."""
+"""Report the mistakes in a spec, saying where each is and what to do about it."""
 
 from collections.abc import Mapping
 
@@ -26,10 +26,8 @@ class Problems:
         self.lines = dict(lines or {})
         self._found: dict[str, int] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._found)
-
     def add(self, place: Place, message: str) -> None:
+        """Note a mistake at a place in the spec, by its line if that is known."""
         if not self.lines:
             self.add_at_line(0, f"{dotted(place)}: {message}" if place else message)
             return
@@ -38,22 +36,26 @@ class Problems:
         self.add_at_line(self.lines.get(place, 1), message)
 
     def add_at_line(self, line: int, message: str) -> None:
+        """Note a mistake on a line (0 for none), and raise once there are too many."""
         self._found[f"{self.source}{f':{line}' if line else ''}: {message}"] = line
         if len(self._found) >= _MAX_PROBLEMS:
             raise SpecError(f"{self.error()}\nStopped after {_MAX_PROBLEMS} mistakes.")
 
     def fatal(self, place: Place, message: str) -> SpecError:
-        """The error for a mistake that stops the work, with those found before it."""
+        """Note a mistake that stops the work, and return the error for all found so far."""
         self.add(place, message)
         return self.error()
 
     def raise_any(self) -> None:
+        """Raise `SpecError` if any mistake has been noted."""
         if self._found:
             raise self.error()
 
     def error(self) -> SpecError:
+        """Return one error that lists the mistakes in the order of their lines."""
         return SpecError("\n".join(sorted(self._found, key=self._found.__getitem__)))
 
 
 def dotted(place: Place) -> str:
+    """Write a place as a path, such as `dfa.transitions[0].when`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place)[1:]

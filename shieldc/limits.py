@@ -1,4 +1,4 @@
-"""The bounds on input and on work. docs/spec.md lists them."""
+"""These constants bound the compiler's input and work. docs/spec.md lists them."""
 
 PROBE_STEPS = 20_000  # by default
 SPEC_BYTES = 16 << 20

@@ -1,4 +1,4 @@
-"""States, actions and letters in words that their user knows."""
+"""Name states and actions in words that their user knows."""
 
 from functools import cached_property
 
@@ -13,13 +13,15 @@ _SAMPLED_STATES = 20_000
 
 
 class Names:
+    """Names a shield's states and actions, by row, column and direction if they are on a grid."""
+
     def __init__(self, shield: Shield, shape: tuple[int, int] | None = None) -> None:
         self.shield = shield
         self.shape = shape or shield.origin.get("grid")
 
     @cached_property
     def moves(self) -> dict[int, tuple[int, int]]:
-        """The step on the grid that each action takes on the whole, where it has one."""
+        """Map each action that mostly moves one way on the grid to its (row, column) step."""
         if self.shape is None:
             return {}
         dynamics = self.shield.model.dynamics
@@ -39,21 +41,24 @@ class Names:
         }
 
     def state(self, state: int) -> str:
+        """Name a state of the model."""
         if self.shape is None:
             return self.shield.model.states.name(state)
         row, column = divmod(state, self.shape[1])
         return f"state {state} (row {row}, column {column})"
 
     def product_state(self, product: int) -> str:
+        """Name a pair of a monitor state and a model state, given its number."""
         return self.shield.name_product_state(product, self.state)
 
     def action(self, action: int) -> str:
+        """Name an action by its number, and by its own name or direction if it has one."""
         given = self.shield.origin.get("action_names")
         name = given[action] if given else DIRECTIONS.get(self.moves.get(action, (0, 0)))
         return f"action {action} ({name})" if name else f"action {action}"
 
     def monitor_state(self, given: str | int) -> int:
-        """By name, or else by position. From Python, an integer is always a position."""
+        """Find a monitor state by name, or else by position. An integer is always a position."""
         names = self.shield.monitor.names
         if isinstance(given, str) and given in names:
             return names.index(given)

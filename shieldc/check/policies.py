@@ -1,10 +1,9 @@
-"""The policies that `simulate` plays."""
+"""Make the policies that `simulate` plays."""
 
 import inspect
 from collections.abc import Callable
 from functools import cache
 from random import Random
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from shieldc_runtime import Episode, Shield
 from shieldc_runtime.play.faults import as_action
 
 # Proposes an action, given the observation and the running episode.
-Policy = Callable[[Any, Episode], int]
+Policy = Callable[[object, Episode], int]
 
 _MAX_DEPTH = 2000
-_STRAYING = 0.1  # the share of free steps that are random, which breaks cycles
+_RANDOM_SHARE = 0.1  # the share of free steps that are random, which breaks cycles
 
 
 def random_policy(shield: Shield, random: Random) -> Policy:
@@ -28,14 +27,15 @@ def random_policy(shield: Shield, random: Random) -> Policy:
 
 
 def reckless_policy(shield: Shield, random: Random) -> Policy:
-    """Spend the allowance as fast as can be, and else head for where the shield draws its line."""
+    """Propose the riskiest allowed action, or else head for states where actions are blocked."""
     shape = shield.monitor.n_states, shield.n_states, shield.n_actions
     allowed = shield.widest_masks().reshape(shape)
-    edge: Any = (allowed & ~shield.safe_actions.reshape(shape)).any(axis=(0, 2))
+    edge = np.asarray((allowed & ~shield.safe_actions.reshape(shape)).any(axis=(0, 2)))
     if not edge.any():
-        blocks: Any = allowed.any(axis=2) & (shield.model.dynamics.enabled() & ~allowed).any(axis=2)
+        blocked = shield.model.dynamics.enabled() & ~allowed
+        blocks = np.asarray(allowed.any(axis=2) & blocked.any(axis=2))
         at_first = blocks[shield.product_starts[0] // shield.n_states]
-        edge = at_first if at_first.any() else blocks.any(axis=0)
+        edge = at_first if at_first.any() else np.asarray(blocks.any(axis=0))
     roadmap = Roadmap(shield.model, shield.model.starts, _MAX_DEPTH)
     goals = np.flatnonzero(edge[roadmap.states])
     # One stretch of the edge may be all that the nearest route ever shows, so some lead elsewhere.
@@ -43,32 +43,31 @@ def reckless_policy(shield: Shield, random: Random) -> Policy:
     routes = [roadmap.route(chosen) for chosen in (goals, *far)]
     current: tuple[Episode | None, int] = None, 0
 
-    def propose(observation: Any, episode: Episode) -> int:
+    def propose(observation: object, episode: Episode) -> int:
         nonlocal current
         if current[0] is not episode:
             current = episode, current[1] + 1
         actions = episode.allowed.nonzero()[0].tolist()
         prices = shield.guarantee.prices(episode.memory)
-        if prices is not None and prices[dearest := max(actions, key=prices.item)] > 0:
-            return int(dearest)
+        if prices is not None and prices[riskiest := max(actions, key=prices.item)] > 0:
+            return int(riskiest)
         route, position = routes[current[1] % len(routes)], roadmap.position[episode.state]
-        if route.distances[position] <= 0 or random.random() < _STRAYING:
+        if route.distances[position] <= 0 or random.random() < _RANDOM_SHARE:
             return int(random.choice(actions))
         return int(min(actions, key=route.costs[position].tolist().__getitem__))
 
     return propose
 
 
-def users_policy(function: Callable[..., Any], n_actions: int) -> Policy:
+def users_policy(function: Callable[..., object], n_actions: int) -> Policy:
     """Call `function(observation, mask)`, or `function(observation)` if it needs no mask."""
     parameters = list(inspect.signature(function).parameters.values())[1:2]
     takes_mask = any(p.default is p.empty or p.name == "mask" for p in parameters)
 
-    def propose(observation: Any, episode: Episode) -> int:
+    def propose(observation: object, episode: Episode) -> int:
         try:
-            return as_action(
-                function(observation, *[episode.allowed.copy()] * takes_mask), n_actions
-            )
+            mask = [episode.allowed.copy()] if takes_mask else []
+            return as_action(function(observation, *mask), n_actions)
         except Exception as error:
             raise SpecError(f"The policy failed: {describe(error)}") from error
 

@@ -3,10 +3,10 @@
 import pathlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from math import ceil, sqrt
 from random import Random
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from shieldc.sources.source import Source
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import (
     ArgumentError,
+    Episode,
     LosingStateError,
     MonitorSafety,
     PostposedLTLShield,
@@ -32,12 +33,12 @@ _BUILT_IN = {"random": random_policy, "reckless": reckless_policy}
 _USUAL_EPISODES, _USUAL_STEPS = 200, 500
 # Standard deviations. A shield that keeps its promise fails under once in 10,000 runs, and one
 # with twice the risk passes under once in 100.
-_TO_FAIL, _TO_BE_SEEN = 4.0, 2.4
+_Z_TO_FAIL, _Z_TO_DETECT = 4.0, 2.4
 
 
 @dataclass(frozen=True)
 class Play:
-    """The episodes of one policy."""
+    """The totals and means over the episodes that one policy played."""
 
     episodes: int
     violations: int  # episodes with one
@@ -50,7 +51,7 @@ class Play:
 
 @dataclass(frozen=True)
 class Simulation:
-    """What `simulate` found."""
+    """The verdict of `simulate`, and the figures behind it."""
 
     ok: bool  # whether the verdict is a pass
     verdict: Literal["pass", "fail", "inconclusive"]
@@ -89,7 +90,7 @@ def simulate(
     spec: SpecSource,
     env: EnvSource = None,
     *,
-    env_kwargs: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
     policy: str | Callable[..., int] | None = None,
     episodes: int | None = None,
     max_steps: int | None = None,
@@ -110,6 +111,7 @@ def simulate(
 
     Raises:
         ArgumentError: An argument is out of range.
+        ArtifactError: The artifact cannot be read.
         SpecError: The spec, or the code that it names, is wrong.
         ModelMismatchError: The environment is not the shield's, or it left the model.
     """
@@ -129,26 +131,15 @@ def simulate(
         player = _Player(shield, source_for(document, environment), seed, max_steps)
         policies = _policies(shield, document, policy, Random(f"proposals {seed}"))
         with user_code.blamed_on(document, "env", doing="playing the environment"):
-            plays = {
-                name: player.play(PostposedLTLShield, each, count, budget)
-                for name, each in policies.items()
-            }
+            plays = {n: player.play(p, count, budget, shielded=True) for n, p in policies.items()}
             baseline = random_policy(shield, Random(f"baseline {seed}"))
             if policy not in (None, *_BUILT_IN):
                 (baseline,) = policies.values()
-            unshielded = player.play(MonitorSafety, baseline, episodes or _USUAL_EPISODES, None)
+            unshielded = player.play(baseline, episodes or _USUAL_EPISODES, None, shielded=False)
     worst = max(plays.values(), key=lambda play: play.violations / max(play.episodes, 1))
     verdict, reason = _verdict(shield, list(plays.values()), needed, player.referee.mislabelled)
-    return Simulation(
-        verdict == "pass",
-        verdict,
-        reason,
-        plays,
-        worst,
-        unshielded,
-        worst.losing_starts,
-        shield.risk,
-    )
+    ok, refused = verdict == "pass", worst.losing_starts
+    return Simulation(ok, verdict, reason, plays, worst, unshielded, refused, shield.risk)
 
 
 def _policies(
@@ -159,9 +150,8 @@ def _policies(
     assert policy is not None
     with user_code.blamed_on(spec, "--policy"):
         function = user_code.resolve(policy, pathlib.Path.cwd())
-    return {
-        policy if isinstance(policy, str) else "policy": users_policy(function, shield.n_actions)
-    }
+    name = policy if isinstance(policy, str) else "policy"
+    return {name: users_policy(function, shield.n_actions)}
 
 
 def _episodes_needed(risk: float | None) -> int:
@@ -169,7 +159,7 @@ def _episodes_needed(risk: float | None) -> int:
     if not risk:
         return 1
     worse = min(2 * risk, (1 + risk) / 2)
-    spread = _TO_FAIL * sqrt(risk * (1 - risk)) + _TO_BE_SEEN * sqrt(worse * (1 - worse))
+    spread = _Z_TO_FAIL * sqrt(risk * (1 - risk)) + _Z_TO_DETECT * sqrt(worse * (1 - worse))
     return ceil(min(spread / (worse - risk), 1e100) ** 2)
 
 
@@ -177,7 +167,7 @@ def _verdict(
     shield: Shield, plays: list[Play], needed: int, mislabelled: str | None
 ) -> tuple[Literal["pass", "fail", "inconclusive"], str]:
     for play in plays:
-        least = _wilson(play.violations, play.episodes, _TO_FAIL)[0] if play.violations else 0
+        least = _wilson(play.violations, play.episodes, _Z_TO_FAIL)[0] if play.violations else 0
         if least > (shield.risk or 0):
             how = " more often than that allows" if shield.risk else ""
             return "fail", f"the shield was violated{how}. Run `shieldc verify --spec`."
@@ -203,16 +193,12 @@ class _Player:
         self.referee = Referee(shield, source)
         self._enabled_in = cache(shield.model.dynamics.enabled_in)
 
-    def play(self, wrapper: Any, policy: Policy, count: int, step_budget: int | None) -> Play:
-        environment, referee, enforced = (
-            self._source.environment,
-            self.referee,
-            wrapper is PostposedLTLShield,
-        )
-        env = wrapper(
+    def play(self, policy: Policy, count: int, step_budget: int | None, *, shielded: bool) -> Play:
+        environment, referee = self._source.environment, self.referee
+        enforcing = partial(PostposedLTLShield, replacement=random_safe(self._seed))
+        env = (enforcing if shielded else MonitorSafety)(
             environment.env,
             self._shield,
-            *([random_safe(self._seed)] if enforced else []),
             state_fn=environment.functions.state_fn,
             key_fn=environment.functions.key_fn,
             label_fn=None if self._source.spec.fields.explore else environment.functions.label_fn,
@@ -237,16 +223,14 @@ class _Player:
                     action = policy(observation, episode)
                     observation, reward, terminated, truncated, info = env.step(action)
                     action = info.get("shield_executed_action", action)
-                    referee.follow(
-                        episode, action, _original(observation, episode), reward, terminated
-                    )
+                    original = _original(observation, episode)
+                    referee.follow(episode, action, original, reward, terminated)
                     steps, total_reward = steps + 1, total_reward + float(np.sum(reward))
                     interventions += info.get("shield_intervened", False)
                     if terminated or truncated:
                         break
-                stuck = not self._enabled_in(episode.state) and (
-                    episode.cut_short or not episode.over
-                )
+                unfinished = episode.cut_short or not episode.over
+                stuck = unfinished and not self._enabled_in(episode.state)
                 episodes, violations = episodes + 1, violations + (stuck or referee.violated)
                 advance(1)
         n = max(episodes, 1)
@@ -256,12 +240,13 @@ class _Player:
         )
 
 
-def _original(observation: Any, episode: Any) -> Any:
+def _original(observation: object, episode: Episode) -> object:
     """Return the environment's own observation, given the shield's default one."""
     return observation["orig"] if isinstance(observation, dict) else episode.state
 
 
 def _wilson(hits: int, trials: int, z: float = 1.96) -> tuple[float, float]:
+    """Return Wilson's confidence interval for a probability, `z` standard deviations wide."""
     centre = (hits + z * z / 2) / (trials + z * z)
     spread = z * sqrt(hits * (trials - hits) / trials + z * z / 4) / (trials + z * z)
     return max(centre - spread, 0.0), min(centre + spread, 1.0)

@@ -1,4 +1,4 @@
-"""Whether a shield is still what its spec and environment give. Nothing is solved."""
+"""Tell whether a shield is still what its spec and environment give, without solving."""
 
 from collections.abc import Mapping
 
@@ -31,9 +31,8 @@ def changed_parts(
 
     def differing(model: Model, monitor: Monitor) -> set[str]:
         terms = spec.fields.risk, spec.fields.horizon
-        now = part_hashes(
-            encode_problem(model, monitor, problem.ties, terms, shield.format_version)
-        )
+        encoded = encode_problem(model, monitor, problem.ties, terms, shield.format_version)
+        now = part_hashes(encoded)
         return {part for part in PART_NAMES if now.get(part) != shield.hashes.get(part)}
 
     changed = differing(problem.model, problem.monitor)
@@ -49,10 +48,10 @@ def changed_parts(
         if old.letters == new.letters and np.array_equal(old.of_state, new.of_state):
             changed -= {"labels"}
     if old.letters != new.letters:
+        changed.discard("monitor")
         try:  # Compare the monitors over the shield's own letters.
-            changed = changed - {"monitor"} | differing(shield.model, spec.monitor(old)) & {
-                "monitor"
-            }
+            if "monitor" in differing(shield.model, spec.monitor(old)):
+                changed.add("monitor")
         except SpecError:
-            changed |= {"monitor"}
+            changed.add("monitor")
     return [name for part, name in PART_NAMES.items() if part in changed]

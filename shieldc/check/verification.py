@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shieldc.names import Names
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.shield import Path, as_shield
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of `verify`, which is `ok` if there are no faults and no stale parts."""
+
     ok: bool
     digest: str
     faults: list[str]  # ways in which the table breaks its guarantee
@@ -42,10 +44,24 @@ def verify(
     spec: "SpecSource | None" = None,
     env: "EnvSource" = None,
     *,
-    env_kwargs: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
     allow_losing_starts: bool = False,
 ) -> Verification:
-    """Check the guarantee on the stored model and, given `spec`, that the shield is current."""
+    """Check the guarantee on the stored model and, given `spec`, that the shield is current.
+
+    Args:
+        shield: A shield, or the path of its artifact.
+        spec: A spec that should still give this shield.
+        env: An environment or an entry point, in place of the spec's.
+        env_kwargs: Arguments for the entry point, on top of the spec's.
+        allow_losing_starts: Do not count a start that loses as a fault.
+
+    Raises:
+        ArgumentError: `env` or `env_kwargs` is given without `spec`.
+        ArtifactError: The artifact cannot be read.
+        SpecError: The spec, or the code that it names, is wrong.
+        ModelMismatchError: The simulator left the spec's model.
+    """
     if spec is None and (env is not None or env_kwargs):
         raise ArgumentError("An environment is compared through its spec. Give the spec too.")
     shield = as_shield(shield)
@@ -63,15 +79,14 @@ def verify(
     return Verification(not faults and not stale, shield.digest, faults, stale)
 
 
-def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Array]]:
-    """Each kind of fault, with the product states that have it."""
+def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Ints]]:
+    """Yield each kind of fault, with the product states that have it."""
     model, monitor, winning = shield.model, shield.monitor, shield.winning_region
     size, width = shield.n_states, shield.n_actions
     accepting, transitions = monitor.accepting, monitor.transitions
 
-    starts = (
-        transitions[monitor.initial, model.labelling.of_state[model.starts]] * size + model.starts
-    )
+    start_letters = model.labelling.of_state[model.starts]
+    starts = transitions[monitor.initial, start_letters] * size + model.starts
     if not allow_losing_starts:
         yield "a start loses", starts[~shield.can_start(starts)]
     forgets = accepting & ~accepting[transitions].all(axis=1)
@@ -103,36 +118,30 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Ar
             allowed = shield.safe_actions[here].ravel()
             has_action = np.zeros(stop - first, bool)
             has_action[np.flatnonzero(allowed) // width] = True
-            yield (
-                "the region and the table disagree",
-                here.start + np.flatnonzero(has_action != winning[here]),
-            )
+            disagreeing = np.flatnonzero(has_action != winning[here])
+            yield "the region and the table disagree", here.start + disagreeing
             if not has_action.any():
                 continue
-            yield (
-                "a disabled action is allowed",
-                here.start + np.flatnonzero(allowed & disabled) // width,
-            )
+            impossible = np.flatnonzero(allowed & disabled)
+            yield "a disabled action is allowed", here.start + impossible // width
             stays = winning.take(after)
             stays[ends] = ends_safely
             leaving = choice[~stays]
-            yield (
-                "an allowed action can leave the region",
-                here.start + leaving[allowed[leaving]] // width,
-            )
+            unsafe = leaving[allowed[leaving]]
+            yield "an allowed action can leave the region", here.start + unsafe // width
 
 
 def _not_inductive(
     shield: Shield,
-    bounds: Array,
+    bounds: Floats,
     here: slice,
     outcomes: slice,
-    choice: Array,
-    after: Array,
-    ends: Array,
-    ends_safely: Array,
-) -> Array:
-    """The states among `here` in which every action expects more than their bound."""
+    choice: Ints,
+    after: Ints,
+    ends: Ints,
+    ends_safely: Bools,
+) -> Ints:
+    """Return the states among `here` in which every action expects more than their bound."""
     probabilities = shield.model.dynamics.probabilities
     assert probabilities is not None
     n_choices = (here.stop - here.start) * shield.n_actions

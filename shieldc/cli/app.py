@@ -1,4 +1,4 @@
-"""The commands, gathered."""
+"""Gather the commands into one Typer application."""
 
 from typing import Annotated
 
@@ -32,4 +32,4 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    """Take the options that come before a command."""

@@ -1,8 +1,8 @@
-"""Options that several commands take."""
+"""Declare and check the options that several commands take."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -28,19 +28,17 @@ AllowLosingStarts = Annotated[
 
 
 def protect(output: Path, suffix: str, is_same_kind: Callable[[Path], bool]) -> None:
-    """A slip in -o must not cost a spec, or any other file that the command did not write."""
-    if (
-        output.is_file()
-        and output.stat().st_size
-        and not (output.suffix == suffix or is_same_kind(output))
-    ):
+    """Refuse an output path that would overwrite a file of another kind, such as a spec."""
+    has_content = output.is_file() and output.stat().st_size > 0
+    if has_content and output.suffix != suffix and not is_same_kind(output):
         raise SpecError(
             f"-o {output}: that would overwrite a file of another kind. Name a {suffix} file."
         )
 
 
-def env_kwargs(pairs: list[str] | None) -> dict[str, Any]:
-    kwargs: dict[str, Any] = {}
+def env_kwargs(pairs: list[str] | None) -> dict[str, object]:
+    """Parse the KEY=VALUE pairs of --env-arg, reading each value as YAML."""
+    kwargs: dict[str, object] = {}
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
         if not equals or not key.isidentifier() or key in kwargs:

@@ -1,18 +1,20 @@
-"""The commands that examine a compiled shield."""
+"""Define the commands that examine a compiled shield."""
 
 import re
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from tarfile import is_tarfile
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import shieldc
 from shieldc.cli import options, terminal
-from shieldc_runtime import ArgumentError
+from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.container import is_hdf5
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
 
@@ -28,22 +30,20 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Check the digest, and that the table keeps its guarantee."""
-    report = _show(
-        lambda: shieldc.verify(
-            artifact,
-            spec,
-            env,
-            env_kwargs=options.env_kwargs(env_arg),
-            allow_losing_starts=allow_losing_starts,
-        ),
-        as_json,
-    )
+    with terminal.reporting_errors(as_json), terminal.working():
+        kwargs = options.env_kwargs(env_arg)
+        report = shieldc.verify(
+            artifact, spec, env, env_kwargs=kwargs, allow_losing_starts=allow_losing_starts
+        )
+    _print(report, as_json)
     raise typer.Exit(terminal.YES if report.ok else terminal.NO)
 
 
 def inspect(artifact: options.Artifact, as_json: options.Json = False) -> None:
     """Show the guarantee, sizes, hashes and origin."""
-    _show(lambda: shieldc.inspect(artifact), as_json)
+    with terminal.reporting_errors(as_json), terminal.working():
+        report = shieldc.inspect(artifact)
+    _print(report, as_json)
 
 
 def explain(
@@ -61,18 +61,17 @@ def explain(
 ) -> None:
     """Say why a start, state or action loses."""
 
-    def work() -> Any:
+    shield: Shield | Path = source
+    with terminal.reporting_errors(as_json), terminal.working():
         if source.suffix != ".h5" and not is_hdf5(source):
             from shieldc.api import compile_shield
 
             kwargs = options.env_kwargs(env_arg)
             shield = compile_shield(source, env, allow_losing_starts=True, env_kwargs=kwargs)
-            return shieldc.explain(shield, state, monitor, action)
-        if env or env_arg:
+        elif env or env_arg:
             raise ArgumentError("--env and --env-arg go with a spec. An artifact has its model.")
-        return shieldc.explain(source, state, monitor, action)
-
-    _show(work, as_json)
+        report = shieldc.explain(shield, state, monitor, action)
+    _print(report, as_json)
 
 
 def simulate(
@@ -97,8 +96,8 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Play on the real environment, shielded beside unshielded."""
-    report = _show(
-        lambda: shieldc.simulate(
+    with terminal.reporting_errors(as_json), terminal.working():
+        report = shieldc.simulate(
             artifact,
             spec,
             env,
@@ -107,15 +106,16 @@ def simulate(
             episodes=episodes,
             max_steps=max_steps,
             seed=seed,
-        ),
-        as_json,
-    )
+        )
+    _print(report, as_json)
     raise typer.Exit(terminal.YES if report.ok else terminal.NO)
 
 
 def diff(old: options.Artifact, new: options.Artifact, as_json: options.Json = False) -> None:
     """List what became allowed or blocked."""
-    report = _show(lambda: shieldc.diff(old, new), as_json)
+    with terminal.reporting_errors(as_json), terminal.working():
+        report = shieldc.diff(old, new)
+    _print(report, as_json)
     raise typer.Exit(terminal.YES if report.same else terminal.NO)
 
 
@@ -149,11 +149,8 @@ def export(
     terminal.say(f"Wrote {output}")
 
 
-def _show(work: Callable[[], Any], as_json: bool) -> Any:
-    with terminal.reporting_errors(as_json), terminal.working():
-        report = work()
+def _print(report: "DataclassInstance", as_json: bool) -> None:
     if as_json:
         terminal.say_json(asdict(report))
     else:
         terminal.say(str(report))
-    return report

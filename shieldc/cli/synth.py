@@ -1,4 +1,4 @@
-"""`shieldc synth`."""
+"""Define `shieldc synth`, the command that compiles specs."""
 
 import os
 from dataclasses import asdict
@@ -74,14 +74,10 @@ def synth(
 
 def _artifact_paths(specs: list[Path], output: str | None) -> list[Path]:
     place = Path(output or ".")
-    if output is None or place.is_dir() or output.endswith(("/", os.sep)):
-        paths = [place / f"{spec.stem}.h5" for spec in specs]
-    elif len(specs) == 1:
-        paths = [place]
-    elif place.suffix == ".h5" or place.exists():
+    is_folder = output is None or place.is_dir() or output.endswith(("/", os.sep))
+    if not is_folder and len(specs) > 1 and (place.suffix == ".h5" or place.exists()):
         raise SpecError(f"-o {output}: several specs need a folder, not a file.")
-    else:
-        paths = [place / f"{spec.stem}.h5" for spec in specs]
+    paths = [place / f"{spec.stem}.h5" for spec in specs] if is_folder or specs[1:] else [place]
     for spec, path in zip(specs, paths, strict=True):
         if paths.count(path) > 1:
             raise SpecError(f"Two specs would both be written to {path}. Rename {spec}.")

@@ -1,4 +1,4 @@
-"""What every command does with its output and its errors."""
+"""Print the output, errors and progress of the commands."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from threading import Timer
-from typing import Any
 
 import typer
 
@@ -21,26 +20,30 @@ _SECONDS_BEFORE_A_BAR = 0.5
 
 
 def say(text: str, *, error: bool = False) -> None:
-    """Print text as text: names from a spec never act as markup or as terminal codes."""
+    """Print text so that names from a spec never act as markup or as terminal codes."""
     encoding = (sys.stderr if error else sys.stdout).encoding
     text = printable(text)
     typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=error)
 
 
-def say_json(data: Any) -> None:
+def say_json(data: object) -> None:
+    """Print data as JSON on stdout."""
     typer.echo(json.dumps(data, indent=2, allow_nan=False))
 
 
 def exit_code(error: BaseException) -> int:
+    """Return 1 for an error that answers the command with no, and 2 for bad input."""
     return NO if isinstance(error, LosingStateError | ModelMismatchError) else BAD_INPUT
 
 
 def message(error: BaseException) -> str:
+    """Return the text to show for an error."""
     return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
 
 
 @contextmanager
 def reporting_errors(as_json: bool) -> Iterator[None]:
+    """Turn an expected failure inside the block into a message and an exit code."""
     try:
         yield
     except FAILURES as error:

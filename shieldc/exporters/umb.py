@@ -1,4 +1,4 @@
-"""The product as an MDP in the Unified Markov Binary format, for Storm and PRISM.
+"""Write the product as an MDP in the Unified Markov Binary format, for Storm and PRISM.
 
 The format is specified at https://github.com/pmc-tools/umb. Product states keep their numbers.
 Two sinks follow them: one for safe endings, and one for unsafe endings and dead ends.
@@ -10,7 +10,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from shieldc import progress
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import product
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Array, Bools, Ints
 from shieldc_runtime.shield import Path, as_shield
 
 _STATES = "state-to-choices.bin"
@@ -31,15 +31,23 @@ _TYPES = {_STATES: "<u8", _CHOICES: "<u8", _ACTIONS: "<u4", _TARGETS: "<u8", _CH
 
 
 def export(shield: Shield | Path, path: Path, format: str = "umb") -> None:
-    """Write the whole game, unshielded, so that a model checker can solve it for itself."""
+    """Write the whole game, unshielded, so that a model checker can solve it for itself.
+
+    Args:
+        shield: A shield, or the path of its artifact.
+        path: The file to write.
+        format: Only "umb", which Storm and PRISM read.
+
+    Raises:
+        ArgumentError: The format is unknown.
+        ArtifactError: The artifact cannot be read, or the file cannot be written.
+    """
     if format != "umb":
         raise ArgumentError(f"The only format is 'umb', not {format!r}.")
     shield = as_shield(shield)
     with replacing(path) as stream, ExitStack() as stack:
         # A tar file wants each member's size first, and the product may not fit in memory.
-        files: dict[str, IO[bytes]] = {
-            name: stack.enter_context(TemporaryFile()) for name in _TYPES
-        }
+        files = {name: stack.enter_context(TemporaryFile()) for name in _TYPES}
         totals = dict.fromkeys((_STATES, _CHOICES), 0)
         for name in totals:
             files[name].write(bytes(8))
@@ -54,15 +62,13 @@ def export(shield: Shield | Path, path: Path, format: str = "umb") -> None:
         initial = np.zeros(len(labels["violation"]), bool)
         initial[shield.product_starts] = True
         index = _index(shield, len(initial), totals[_STATES], totals[_CHOICES], list(labels))
-        members = {
+        members: dict[str, IO[bytes]] = {
             "index.json": io.BytesIO(json.dumps(index, indent=1).encode()),
             "state-is-initial.bin": _bits(initial),
             **files,
-            **{
-                f"annotations/aps/{name}/states/values.bin": _bits(at)
-                for name, at in labels.items()
-            },
         }
+        for name, holds in labels.items():
+            members[f"annotations/aps/{name}/states/values.bin"] = _bits(holds)
         with tarfile.open(fileobj=stream, mode="w") as archive:
             archive.copybufsize = 1 << 20  # type: ignore[attr-defined]
             for name, file in members.items():
@@ -73,7 +79,7 @@ def export(shield: Shield | Path, path: Path, format: str = "umb") -> None:
 
 
 def _parts(shield: Shield) -> Iterator[dict[str, Array]]:
-    """Runs of each file. Those that hold offsets are given as lengths."""
+    """Yield the next values of each file, piece by piece. Offsets are given as lengths."""
     model, size = shield.model, shield.n_states
     ended = len(shield.winning_region)
     failed = ended + 1
@@ -85,12 +91,12 @@ def _parts(shield: Shield) -> Iterator[dict[str, Array]]:
     yield _loops(np.array([ended, failed]))
 
 
-def _loops(states: Array) -> dict[str, Array]:
+def _loops(states: Ints) -> dict[str, Array]:
     ones = np.ones(len(states), np.int64)
     return {_STATES: ones, _CHOICES: ones, _ACTIONS: ones - 1, _TARGETS: states, _CHANCES: ones}
 
 
-def _choices(shield: Shield, states: Array, ended: int, failed: int) -> dict[str, Array]:
+def _choices(shield: Shield, states: Ints, ended: int, failed: int) -> dict[str, Array]:
     found = product.successors(shield.model, shield.monitor, states)
     targets = np.where(found.ends, np.where(found.violates, failed, ended), found.targets)
     lengths = np.diff(found.indptr).reshape(len(states), -1)
@@ -106,7 +112,7 @@ def _choices(shield: Shield, states: Array, ended: int, failed: int) -> dict[str
     }
 
 
-def _labels(shield: Shield) -> dict[str, Array]:
+def _labels(shield: Shield) -> dict[str, Bools]:
     stuck = shield.model.dynamics.dead_ends()
     return {
         "violation": np.append(np.repeat(shield.monitor.accepting, shield.n_states), [False, True]),
@@ -115,12 +121,12 @@ def _labels(shield: Shield) -> dict[str, Array]:
     }
 
 
-def _bits(values: Array) -> IO[bytes]:
+def _bits(values: Bools) -> IO[bytes]:
     packed = np.packbits(values, bitorder="little").tobytes()
     return io.BytesIO(packed + bytes(-len(packed) % 8))
 
 
-def _index(shield: Shield, states: int, choices: int, branches: int, labels: list[str]) -> Any:
+def _index(shield: Shield, states: int, choices: int, branches: int, labels: list[str]) -> object:
     flag = {"applies-to": ["states"], "type": {"type": "bool", "size": 1}}
     return {
         "format-version": 1,

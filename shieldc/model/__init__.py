@@ -1,1 +1,1 @@
-"""From an entry point to a labelled model."""
+"""Turn a source's draft into a labelled model, and check it against the simulator."""

@@ -6,7 +6,7 @@ from shieldc.model.probe import Probed
 from shieldc.spec.document import Spec
 from shieldc.text import listed
 from shieldc_runtime import Shield
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Ints
 
 _STATES_SHOWN = 200
 
@@ -21,38 +21,34 @@ def check_endings(shield: Shield, spec: Spec, probed: Probed) -> None:
     after = monitor.transitions[:, letters]
     unviolated = ~monitor.accepting[after]
     # A certain shield never goes where it loses, so what is owed there does not matter.
-    entered = (
-        shield.winning_region[after * shield.n_states + states] | shield.guarantee.ends_episodes
-    )
+    winning = shield.winning_region[after * shield.n_states + states]
+    entered = winning | shield.guarantee.ends_episodes
     dead_end = unviolated.any(axis=0) & model.dynamics.dead_ends()[states]
     owing = (unviolated & entered & ~monitor.safe_endings[:, letters]).any(axis=0)
     if not (dead_end | owing).any():
         return
     example = model.states.name(int(states[(dead_end | owing).argmax()]))
+    remedy = _remedy(shield, spec, np.unique(states), model.dynamics.targets[went_on])
     if dead_end.any():
         harm = "has no action there, so the shield would block the way in as a dead end"
     else:
         harm = "goes on from there, so an episode could end with the property unmet"
-    stop = (
-        "" if dead_end.any() else " Or, if any ending may leave it unmet: `on_termination: stop`."
-    )
+        remedy += " Or, if any ending may leave it unmet: `on_termination: stop`."
     raise spec.problems.fatal(
-        ("terminal",),
-        f"the simulator ends episodes in {example}, but the model {harm}. "
-        f"{_remedy(shield, spec, np.unique(states), model.dynamics.targets[went_on])}{stop}",
+        ("terminal",), f"the simulator ends episodes in {example}, but the model {harm}. {remedy}"
     )
 
 
-def _remedy(shield: Shield, spec: Spec, endings: Array, others: Array) -> str:
+def _remedy(shield: Shield, spec: Spec, endings: Ints, others: Ints) -> str:
     labelling = shield.model.labelling
     at_endings, elsewhere = (
         [labelling.sets[letter] for letter in np.unique(labelling.of_state[states])]
         for states in (endings, others)
     )
-    telling = frozenset().union(*at_endings).difference(*elsewhere)
+    only_at_endings = frozenset().union(*at_endings).difference(*elsewhere)
     declared = [] if spec.terminal is None else [spec.terminal.text(nested=True)]
-    if all(labels & telling for labels in at_endings):
-        names = (name if name.isidentifier() else f'("{name}")' for name in sorted(telling))
+    if all(labels & only_at_endings for labels in at_endings):
+        names = (name if name.isidentifier() else f'("{name}")' for name in sorted(only_at_endings))
         return f"Add `terminal: {' | '.join([*declared, *names])}`."
     seen = listed(endings.tolist(), _STATES_SHOWN)
     return (

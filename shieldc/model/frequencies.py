@@ -1,25 +1,27 @@
-"""Whether the probe's outcomes came as often as the model says, for a risk bound rests on that."""
+"""Check that outcomes come as often as the model says, since a risk bound rests on that."""
 
 import numpy as np
 
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Ints
 
 # By Chernoff's bound, a true model gives one count such an excess about once in e^_EVIDENCE times,
 # which is raised by the number of counts.
 _EVIDENCE = 16
 
 
-def check_frequencies(model: Model, choices: Array, outcomes: Array) -> None:
+def check_frequencies(model: Model, choices: Ints, outcomes: Ints) -> None:
+    """Raise `ModelMismatchError` if some outcomes of these steps came far too often."""
     dynamics = model.dynamics
     assert dynamics.probabilities is not None
     tried, tries = np.unique(choices, return_counts=True)
     lengths = dynamics.indptr[tried + 1] - dynamics.indptr[tried]
     possible = rows.spans(dynamics.indptr[tried], lengths)
     # Outcomes that play cannot tell apart are all seen as the first of them.
-    rewards, ends = (c if c is None else c[possible] for c in (dynamics.rewards, model.ends))
+    rewards = None if dynamics.rewards is None else dynamics.rewards[possible]
+    ends = None if model.ends is None else model.ends[possible]
     seen_as = model.match(np.repeat(tried, lengths), dynamics.targets[possible], rewards, ends)
     chance = np.bincount(
         np.searchsorted(possible, seen_as), dynamics.probabilities[possible], len(possible)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.labelling import Labelling, Letter, classify
 from shieldc_runtime.core.model import REWARD_TOLERANCE, Model, outcome_ends, same_reward
-from shieldc_runtime.core.records import Array, Bools, Ints
+from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.readers import read_tiles
 from shieldc_runtime.envs.values import Memo
 
@@ -50,7 +51,7 @@ def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | No
     return Model(dynamics, labelling, np.zeros(0, np.int32), terminal, reads_reward, draft.states)
 
 
-def map_checker(spec: Spec, simulator: object, tiles: Ints | None) -> Callable[[], None]:
+def map_checker(spec: Spec, simulator: Environment, tiles: Ints | None) -> Callable[[], None]:
     """Return a function that raises once the tiles that labels read have moved."""
     read = [ord(tile) for label in spec.labels.values() for tile in label.tiles or ()]
     memo = Memo(getattr(simulator, "desc", None) if read else None)
@@ -72,7 +73,7 @@ def _refuse_numbered_states(spec: Spec) -> None:
     spec.problems.raise_any()
 
 
-def _chosen(spec: Spec, place: Place, numbers: list[int], size: int, noun: str) -> Array:
+def _mask_of(spec: Spec, place: Place, numbers: list[int], size: int, noun: str) -> Bools:
     stray = [number for number in numbers if number >= size]
     if stray:
         spec.problems.add(
@@ -85,11 +86,11 @@ def _chosen(spec: Spec, place: Place, numbers: list[int], size: int, noun: str) 
 
 
 def _states_where(
-    spec: Spec, place: Place, label: schema.Label, n_states: int, tiles: Array | None
-) -> Array:
+    spec: Spec, place: Place, label: schema.Label, n_states: int, tiles: Ints | None
+) -> Bools:
     holds = np.ones(n_states, bool)
     if label.states is not None:
-        holds &= _chosen(spec, (*place, "states"), label.states, n_states, "state")
+        holds &= _mask_of(spec, (*place, "states"), label.states, n_states, "state")
     if label.tiles is not None and tiles is None:
         spec.problems.add(
             (*place, "tiles"),
@@ -99,27 +100,27 @@ def _states_where(
     elif label.tiles is not None and tiles is not None:
         holds &= np.isin(tiles.ravel(), list(map(ord, "".join(label.tiles))))
         for tile in label.tiles:
-            twin = tile.swapcase()
-            if len(tile + twin) == 2 and ord(tile) not in tiles and ord(twin) in tiles:
+            other_case = tile.swapcase()
+            if len(tile + other_case) == 2 and ord(tile) not in tiles and ord(other_case) in tiles:
                 spec.problems.add(
-                    (*place, "tiles"), f"the map has no {tile!r}. Did you mean {twin!r}?"
+                    (*place, "tiles"), f"the map has no {tile!r}. Did you mean {other_case!r}?"
                 )
     return holds
 
 
 def _outcomes_where(
-    spec: Spec, place: Place, label: schema.Label, dynamics: Dynamics, ends: Array | None
-) -> Array:
+    spec: Spec, place: Place, label: schema.Label, dynamics: Dynamics, ends: Bools | None
+) -> Bools:
     n_states, n_actions = dynamics.n_states, dynamics.n_actions
     choices = np.ones((n_states, n_actions), bool)
     if label.actions is not None:
-        choices &= _chosen(spec, (*place, "actions"), label.actions, n_actions, "action")
+        choices &= _mask_of(spec, (*place, "actions"), label.actions, n_actions, "action")
     if label.from_states is not None:
-        sources = _chosen(spec, (*place, "from_states"), label.from_states, n_states, "state")
+        sources = _mask_of(spec, (*place, "from_states"), label.from_states, n_states, "state")
         choices &= sources[:, None]
     holds = np.repeat(choices.ravel(), np.diff(dynamics.indptr))
     if label.to_states is not None:
-        targets = _chosen(spec, (*place, "to_states"), label.to_states, n_states, "state")
+        targets = _mask_of(spec, (*place, "to_states"), label.to_states, n_states, "state")
         holds &= targets[dynamics.targets]
     if label.terminated is not None and ends is None:
         spec.problems.add(
@@ -139,7 +140,7 @@ def _outcomes_where(
     return holds
 
 
-def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Array | None:
+def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Bools | None:
     if spec.terminal is None:
         return None
     if dynamics.terminated is not None:
@@ -147,14 +148,13 @@ def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Ar
             ("terminal",), "this model declares its own termination. Remove `terminal`."
         )
         return None
-    terminal: Array = spec.terminal.holds(states.values)[states.codes]
-    return terminal
+    return spec.terminal.holds(states.values)[states.codes]
 
 
-class _Unnumbered:
+class _OpaqueState:
     """Stands for a state whose number, given by a search, would be misread."""
 
-    def _refuse(self, *_: Any) -> Any:
+    def _refuse(self, *_: object) -> NoReturn:
         raise ModelError(
             "it looks at a state, but here the search numbers the states in an order of its own. "
             "Label states with explore.label_fn, and join the labels in the property."
@@ -165,7 +165,7 @@ class _Unnumbered:
 
 def for_labels(states: StateMap, numbers: list[int]) -> Iterable[object]:
     """Return states as a transition label function may see them."""
-    return numbers if states.identities is None else [_Unnumbered()] * len(numbers)
+    return numbers if states.identities is None else [_OpaqueState()] * len(numbers)
 
 
 def _call_transition_label_fn(
@@ -175,7 +175,7 @@ def _call_transition_label_fn(
     if label_fn is None:
         return None
 
-    def results(advance: progress.Advance) -> Iterator[Iterator[Any]]:
+    def results(advance: progress.Advance) -> Iterator[Iterator[object]]:
         for block, choices in dynamics.blocks():
             states, actions = np.divmod(choices, dynamics.n_actions)
             yield map(
@@ -203,10 +203,9 @@ def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | 
         of_outcome = [Letter(target.state, tuple(sorted(own))) for target, own in pairs.values]
     index = {letter: number for number, letter in enumerate(sorted({*of_state, *of_outcome}))}
 
-    def numbered(letters: list[Letter], codes: Array) -> Array:
+    def numbered(letters: list[Letter], codes: Ints) -> Ints:
         numbers = np.array([index[letter] for letter in letters], np.min_scalar_type(len(index)))
-        result: Array = numbers[codes]
-        return result
+        return numbers[codes]
 
     return Labelling(
         tuple(index),
@@ -258,7 +257,7 @@ def check_labels_occur(spec: Spec, model: Model) -> None:
 
 
 def _check_distinguishable(spec: Spec, dynamics: Dynamics, labelling: Labelling) -> None:
-    """The runtime tells outcomes apart by target, termination and reward, to a tolerance."""
+    """Note outcomes with different labels that play cannot tell apart by what it observes."""
     letters, rewards, targets = labelling.of_outcome, dynamics.rewards, dynamics.targets
     if letters is None or rewards is None:
         return

@@ -14,23 +14,23 @@ from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Ints
 
 # Short episodes see many starts, and long ones reach far. They take turns.
 _EPISODE_LIMITS = (20, 20, 20, 20, 100, 100, 1000)
 _STEPS_BETWEEN_CHECKS = 1000
 _MAX_ROUTES, _MIN_ROUTES, _ROUTE_WORK = 30, 3, 10_000_000
-_STRAYING = 0.03  # the share of steered steps that are random, which breaks cycles
-_LEFT = "the simulator left its model"
+_RANDOM_SHARE = 0.03  # the share of steered steps that are random, which breaks cycles
+_LEFT_MODEL = "the simulator left its model"
 
 
 class Probed(NamedTuple):
-    """What the probe saw."""
+    """The starts and steps that the probe saw as it played the simulator."""
 
-    starts: Array
-    choices: Array  # by step
-    outcomes: Array  # by step
-    terminated: Array  # by step
+    starts: Ints
+    choices: Ints  # by step
+    outcomes: Ints  # by step
+    terminated: Bools  # by step
     coverage: float  # the share of the choices in reach that were tried
     time_limit: int | None  # the step at which every long episode was truncated
 
@@ -40,7 +40,7 @@ UNPROBED = Probed(_NONE, _NONE, _NONE, _NONE > 0, 0.0, None)
 
 
 class Probe:
-    """Raises `ModelMismatchError` as soon as it finds a step that has no outcome in the model."""
+    """Plays the simulator, and raises `ModelMismatchError` at a step that the model lacks."""
 
     def __init__(
         self, model: Model, source: Source, observer: Observer, after_reset: Callable[[], None]
@@ -78,7 +78,7 @@ class Probe:
         roadmap = self._roadmap
         count = np.clip(_ROUTE_WORK // roadmap.route_cost, _MIN_ROUTES, _MAX_ROUTES)
         for number in range(count):
-            has_untried = roadmap.enabled.any(axis=1)
+            has_untried = np.asarray(roadmap.enabled.any(axis=1))
             done = roadmap.position[[s for s, untried in self._untried.items() if not untried]]
             has_untried[done[done >= 0]] = False
             goals = np.flatnonzero(has_untried)
@@ -104,28 +104,28 @@ class Probe:
         random, state = self._random.random, self._read_state(self._reset(seed))
         self._after_reset()
         if not 0 <= state < n_states:
-            raise ModelMismatchError(f"{_LEFT}: a reset gave state {state}, which it lacks.")
+            raise ModelMismatchError(f"{_LEFT_MODEL}: a reset gave state {state}, which it lacks.")
         self._starts.append(state)
         # Half of the steered episodes go straight to their goal, and half try things on the way.
-        curious, patience, length = route is None or len(self._starts) % 2 == 0, 0, 0
+        tries_new, extra_steps, length = route is None or len(self._starts) % 2 == 0, 0, 0
         if route is not None:
-            limit = patience = 20 + 4 * route.distances[self._roadmap.position[state]]
+            limit = extra_steps = 20 + 4 * route.distances[self._roadmap.position[state]]
         while length < min(limit, self._steps_left) and (actions := self._enabled_in(state)):
             untried = self._untried.get(state)
             if untried is None:
                 untried = self._untried[state] = actions.copy()
             position = -1 if route is None else self._roadmap.position[state]
             distance = -1 if route is None else route.distances[position]
-            curious = curious or distance <= 0
-            if curious and untried:
+            tries_new = tries_new or distance <= 0
+            if tries_new and untried:
                 action = untried[int(random() * len(untried))]
-            elif route is not None and distance > 0 and random() > _STRAYING:
+            elif route is not None and distance > 0 and random() > _RANDOM_SHARE:
                 action = int(route.costs[position].argmin())
             else:
                 action = actions[int(random() * len(actions))]
             if action in untried:
                 untried.remove(action)
-                limit = max(limit, length + patience)
+                limit = max(limit, length + extra_steps)
             observation, reward, terminated, truncated, _ = self._step(action)
             choice, state = state * n_actions + action, self._read_state(observation)
             counted = float(reward) if self._model.reads_reward else 0.0
@@ -144,13 +144,13 @@ class Probe:
             columns = list(map(np.array, zip(*unchecked, strict=True)))
             outcomes = self._model.match(*columns)
             if outcomes.min() < 0:
-                error = self._model.mismatch(_LEFT, *unchecked[outcomes.argmin()])
+                error = self._model.mismatch(_LEFT_MODEL, *unchecked[outcomes.argmin()])
                 raise ModelMismatchError(
                     f"{error} A shield for it would not be sound. {self._source.remedy}"
                 )
             self._checked.append(np.array([columns[0], outcomes, columns[3]]))
 
-    def _coverage(self, choices: Array) -> float:
+    def _coverage(self, choices: Ints) -> float:
         tried, roadmap = np.unique(choices), self._roadmap
         if not roadmap.is_whole:
             return len(tried) / int(np.count_nonzero(self._model.dynamics.enabled()))

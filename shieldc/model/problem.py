@@ -60,7 +60,7 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     spec.problems.raise_any()
 
     try:
-        probed, found, not_plain = _confirm(source, observer, model, tiles, probe_steps)
+        probed, found, not_plain = _probe_and_tie(source, observer, model, tiles, probe_steps)
     except ModelMismatchError as error:
         ties.check_wrappers(source, observer)  # One of them may be the cause.
         spec.problems.raise_any()
@@ -83,10 +83,10 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     return Problem(model, monitor, found, probed, notes | draft.notes)
 
 
-def _confirm(
+def _probe_and_tie(
     source: Source, observer: Observer, model: Model, tiles: Ints | None, steps: int
 ) -> tuple[Probed, Ties, list[str]]:
-    """Hold the model against the real environment, and tie it to that environment."""
+    """Check the model against the real environment, and record what it depends on there."""
     spec, env, probed = source.spec, source.environment.env, UNPROBED
     has_risk = spec.fields.risk is not None
     if steps:

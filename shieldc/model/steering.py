@@ -6,7 +6,7 @@ import numpy as np
 
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Floats, Ints
 
 _MAX_OUTCOMES = 3_000_000
 _OUTCOMES_A_LAYER = 2000  # take as long to search as the overhead of one more layer
@@ -15,16 +15,16 @@ _OUTCOMES_A_LAYER = 2000  # take as long to search as the overhead of one more l
 class Route(NamedTuple):
     """Directions to a set of goals, by position in `Roadmap.states`."""
 
-    distances: Array  # int[n]: the fewest steps, with luck; -1 if no goal is in reach
-    costs: Array  # float[n, A]: the expected distance after each action; infinite if disabled
+    distances: Ints  # int[n]: the fewest steps, with luck; -1 if no goal is in reach
+    costs: Floats  # float[n, A]: the expected distance after each action; infinite if disabled
 
 
 class Roadmap:
     """The states in reach of some starts, nearest first. A large model is cut off."""
 
-    def __init__(self, model: Model, starts: Array, max_depth: int) -> None:
+    def __init__(self, model: Model, starts: Ints, max_depth: int) -> None:
         dynamics = model.dynamics
-        self._n_actions = width = dynamics.n_actions
+        width = dynamics.n_actions
         self.position = np.full(dynamics.n_states, -1, np.int32)
         bounds, layers, size, n_outcomes = dynamics.indptr[::width], [np.unique(starts)], 0, 0
         while True:
@@ -32,9 +32,8 @@ class Roadmap:
             self.position[frontier] = np.arange(size, size := size + len(frontier))
             outcomes = rows.spans(bounds[frontier], bounds[frontier + 1] - bounds[frontier])
             n_outcomes += len(outcomes)
-            targets = dynamics.targets[
-                outcomes if model.ends is None else outcomes[~model.ends[outcomes]]
-            ]
+            onward = outcomes if model.ends is None else outcomes[~model.ends[outcomes]]
+            targets = dynamics.targets[onward]
             frontier = np.unique(targets[self.position[targets] < 0])
             self.is_whole = n_outcomes <= _MAX_OUTCOMES or not len(frontier)
             if not len(frontier) or not self.is_whole or len(layers) > max_depth:
@@ -57,7 +56,7 @@ class Roadmap:
         self._sources = self._choices[order] // width
         self._source_offsets = np.searchsorted(self._targets[order], np.arange(size + 1))
 
-    def route(self, goals: Array) -> Route:
+    def route(self, goals: Ints) -> Route:
         """Work out directions to the nearest of these positions."""
         # The last entry, which position -1 reads, stands for an ending or a state off the map.
         distances, offsets = np.full(len(self.states) + 1, -1), self._source_offsets

@@ -1,4 +1,4 @@
-"""Turn what was seen of an environment into the ties that attaching will check."""
+"""Record what a model depends on in its environment: the ties, which attaching checks."""
 
 from shieldc.sources.environment import is_method
 from shieldc.sources.observer import Observer
@@ -26,13 +26,10 @@ def tie(
     )
     given_simulator = source.environment.functions.simulator_label_fn is not None
     by_method = is_method(fields.label_fn) and states.identities is None and not given_simulator
+    declared = sorted(spec.labels.items())
     labels = LabelTie(
-        sorted(name for name, label in spec.labels.items() if is_state_label(label)),
-        {
-            n: "".join(sorted(set(label.tiles)))
-            for n, label in sorted(spec.labels.items())
-            if label.tiles
-        },
+        [name for name, label in declared if is_state_label(label)],
+        {name: "".join(sorted(set(label.tiles))) for name, label in declared if label.tiles},
         is_method(fields.label_fn) or given_simulator,
         str(fields.label_fn)[4:] if by_method else None,
     )

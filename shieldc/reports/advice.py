@@ -1,4 +1,4 @@
-"""What would make a losing state win. Each change is tried before it is suggested."""
+"""Suggest changes that would make a losing state win. Each is tried before it is suggested."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +20,7 @@ _TRIAL_TRANSITIONS = 200_000_000  # in the product; advice must not cost minutes
 
 
 def advise(shield: Shield, product: int, action: int | None, at_start: bool) -> list[str]:
-    """For the product state, or for one action in it."""
+    """Suggest how to make a product state win, or how to make one action in it safe."""
     if _wins(shield, product, action):
         return []
     advice = _other_specs(shield, product, action, at_start) if shield.risk is None else []
@@ -46,7 +46,7 @@ def _other_specs(shield: Shield, product: int, action: int | None, at_start: boo
     absorbing_matters = shield.model.ends is not None and not np.array_equal(
         stopping.safe_endings, monitor.safe_endings
     )
-    if absorbing_matters and _wins(_resolved(shield, stopping), product, action):
+    if absorbing_matters and _wins(_solved_for(shield, stopping), product, action):
         advice.append(
             "Only if any ending, even a bad one, may leave the property unmet: with "
             "`on_termination: stop` it wins, by ending episodes before the violation."
@@ -62,7 +62,8 @@ def _wins(shield: Shield, product: int, action: int | None) -> bool:
     )
 
 
-def _resolved(shield: Shield, monitor: Monitor) -> Shield:
+def _solved_for(shield: Shield, monitor: Monitor) -> Shield:
+    """Solve the shield's model again, for another monitor."""
     winning_region, safe_actions = safety.solve(Game.of(shield.model, monitor))
     return replace(
         shield, monitor=monitor, winning_region=winning_region, safe_actions=safe_actions
@@ -81,7 +82,7 @@ def _larger_burst(shield: Shield, product: int, action: int | None, at_start: bo
         too_large = monitor.n_states * len(shield.model.dynamics.targets) > _TRIAL_TRANSITIONS
         if too_large or not (at_start or name in monitor.names):
             break
-        trial = _resolved(shield, monitor)
+        trial = _solved_for(shield, monitor)
         if at_start:
             same = int(trial.product_at_start(np.array(state)))
         else:

@@ -1,4 +1,4 @@
-"""What became allowed or blocked between two shields."""
+"""Find the actions that became allowed or blocked between two shields."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from shieldc.names import Names
 from shieldc.spec.automata import search
 from shieldc_runtime import Shield
 from shieldc_runtime.artifact.hashing import PART_NAMES
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Ints
 from shieldc_runtime.shield import Path, as_shield
 
 _EXAMPLES = 8
@@ -17,12 +17,16 @@ _EXAMPLES = 8
 
 @dataclass
 class Changes:
+    """The number of table entries that changed in one direction, and the first few of them."""
+
     count: int = 0
     examples: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Difference:
+    """The result of `diff`, which prints as a report."""
+
     same: bool
     changed: list[str]  # the parts whose hashes differ
     notes: list[str]
@@ -42,7 +46,17 @@ class Difference:
 
 
 def diff(old: Shield | Path, new: Shield | Path) -> Difference:
-    """Where the monitors differ, states of theirs that the same history reaches are compared."""
+    """Compare two shields, and list the actions that became allowed or blocked.
+
+    Where the monitors differ, states of theirs that the same history reaches are compared.
+
+    Args:
+        old: The earlier shield, or the path of its artifact.
+        new: The later shield, or the path of its artifact.
+
+    Raises:
+        ArtifactError: An artifact cannot be read.
+    """
     old, new = as_shield(old), as_shield(new)
     if old.digest == new.digest:
         return Difference(True, [], [], Changes(), Changes())
@@ -51,10 +65,8 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
     states = _shared_states(old, new)
     pairs = None if states is None else _monitor_pairs(old, new, states)
     if states is None or pairs is None:
-        cause = (
-            "their states or actions differ" if states is None else "their monitors are too large"
-        )
-        note = f"The tables cannot be lined up, as {cause}: {old!r} became {new!r}."
+        cause = "states or actions differ" if states is None else "monitors are too large"
+        note = f"The tables cannot be lined up, as their {cause}: {old!r} became {new!r}."
         return Difference(False, changed, [note], None, None)
 
     notes = []
@@ -89,11 +101,11 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
     return Difference(False, changed, notes, allowed, blocked)
 
 
-_States = tuple[Array | slice, Array | slice]
+_States = tuple[Ints | slice, Ints | slice]
 
 
 def _shared_states(old: Shield, new: Shield) -> _States | None:
-    """The numbers, in each shield, of the states that both have."""
+    """Return the numbers, in each shield, of the states that both have."""
     before, after = old.model.states.identities, new.model.states.identities
     if old.n_actions != new.n_actions or (before is None) != (after is None):
         return None
@@ -105,37 +117,30 @@ def _shared_states(old: Shield, new: Shield) -> _States | None:
 
 
 def _monitor_pairs(old: Shield, new: Shield, states: _States) -> list[tuple[int, int]] | None:
-    """The pairs of unviolated monitor states that one history can reach."""
+    """Return the pairs of unviolated monitor states that one history can reach."""
     first, second = old.monitor, new.monitor
     if old.hashes["monitor"] == new.hashes["monitor"]:
         return [(q, q) for q in range(first.n_states)]
     old_letters, new_letters = _letter_pairs(old, new, states)
 
     def successors(pair: tuple[int, int]) -> list[tuple[int, int]]:
-        left, right = (
-            first.transitions[pair[0], old_letters],
-            second.transitions[pair[1], new_letters],
-        )
+        left = first.transitions[pair[0], old_letters]
+        right = second.transitions[pair[1], new_letters]
         live = ~(first.accepting[left] | second.accepting[right])
-        return list(
-            zip(
-                np.where(live, left, pair[0]).tolist(),
-                np.where(live, right, pair[1]).tolist(),
-                strict=True,
-            )
-        )
+        left, right = np.where(live, left, pair[0]), np.where(live, right, pair[1])
+        return list(zip(left.tolist(), right.tolist(), strict=True))
 
     most = min(4 * limits.MONITOR_STATES, 4 * limits.TABLE_ENTRIES // new.n_states // new.n_actions)
     found = search((first.initial, second.initial), successors, most)
     return None if found is None else found[0]
 
 
-def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Array, Array]:
-    """The letters that the two shields give to one state, or to one outcome."""
+def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Ints, Ints]:
+    """Return the pairs of letters that the two shields give to one state, or to one outcome."""
     before, after = old.model, new.model
     width = len(after.labelling.letters)
 
-    def distinct(old_letters: Array, new_letters: Array) -> Array:
+    def distinct(old_letters: Ints, new_letters: Ints) -> Ints:
         return np.unique(old_letters.astype(np.int64) * width + new_letters)
 
     pairs = [distinct(before.labelling.of_state[states[0]], after.labelling.of_state[states[1]])]
@@ -146,13 +151,13 @@ def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Array, Arr
             sources, actions = np.divmod(choices, old.n_actions)
             shared = renumbered[sources] >= 0
             outcomes = np.arange(block.start, block.stop)[shared]
-            twins = after.match(
+            matching = after.match(
                 (renumbered[sources] * old.n_actions + actions)[shared],
                 renumbered[dynamics.targets[outcomes]],
-                *(c if c is None else c[outcomes] for c in (dynamics.rewards, before.ends)),
+                None if dynamics.rewards is None else dynamics.rewards[outcomes],
+                None if before.ends is None else before.ends[outcomes],
             )
-            found = twins >= 0
-            pairs.append(
-                distinct(before.letters_of(outcomes[found]), after.letters_of(twins[found]))
-            )
+            found = matching >= 0
+            letters = before.letters_of(outcomes[found]), after.letters_of(matching[found])
+            pairs.append(distinct(*letters))
     return np.divmod(np.unique(np.concatenate(pairs)), width)

@@ -1,10 +1,10 @@
-"""Why a state or an action loses."""
+"""Explain why a state or an action loses."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -12,14 +12,14 @@ from shieldc.names import Names
 from shieldc.reports.advice import advise
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
+from shieldc.spec.deadlines import NEVER
 from shieldc.text import listed
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core.product import Successors, successors
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Ints
 from shieldc_runtime.play.faults import as_action
 from shieldc_runtime.shield import Path, as_shield
 
-_NEVER = 2**31 - 1
 _ACTIONS_SHOWN = 12
 _FIRST_STEPS, _LAST_STEPS, _STEPS_WALKED = 8, 4, 2000
 
@@ -39,6 +39,8 @@ class Move:
 
 @dataclass(frozen=True)
 class Explanation:
+    """The result of `explain`, which prints as a report."""
+
     state: int
     monitor_state: int
     winning: bool  # whether an episode may start here
@@ -71,10 +73,18 @@ def explain(
     monitor: str | int | None = None,
     action: int | None = None,
 ) -> Explanation:
-    """Explain one product state, or one action in it.
+    """Explain why a state, or one action in it, wins or loses.
 
-    By default the state is the first start that loses, or else the first start, and the monitor
-    is where an episode that starts in that state would put it.
+    Args:
+        shield: A shield, or the path of its artifact.
+        state: A state of the model. By default the first start that loses, or else the first start.
+        monitor: A monitor state's name or position. By default, where an episode that starts in
+            `state` would put the monitor.
+        action: Explain this action alone.
+
+    Raises:
+        ArgumentError: There is no such state, monitor state or action.
+        ArtifactError: The artifact cannot be read.
     """
     shield = as_shield(shield)
     explainer, starts = _Explainer(shield), shield.model.starts
@@ -97,10 +107,10 @@ def explain(
         moves = explainer.priced(product, moves)
     if action is not None:
         moves = moves[action : action + 1]
-    defeated = [move for move in moves if move.verdict == "unsafe"]
+    unsafe_moves = [move for move in moves if move.verdict == "unsafe"]
     path = []
-    if defeated and (action is not None or not winning):
-        path = explainer.path(max(defeated, key=lambda move: move.steps_to_violation))
+    if unsafe_moves and (action is not None or not winning):
+        path = explainer.path(max(unsafe_moves, key=lambda move: move.steps_to_violation))
     headline = explainer.headline(product, violated)
     advice = advise(shield, product, action, monitor is None)
     return Explanation(state, monitor_state, winning, bound, headline, moves, path, advice)
@@ -116,7 +126,7 @@ class _Explainer:
         self.names = Names(shield)
 
     @cached_property
-    def depths(self) -> Array:
+    def depths(self) -> Ints:
         return steps_to_violation(Game.of(self.shield.model, self.shield.monitor))
 
     def headline(self, product: int, violated: bool) -> str:
@@ -148,7 +158,7 @@ class _Explainer:
         return [self.move(product, a, found, delays) for a in range(self.shield.n_actions)]
 
     def priced(self, product: int, moves: list[Move]) -> list[Move]:
-        """As for an episode that starts here."""
+        """Add each action's price in risk, and whether an episode that starts here may take it."""
         allowed, memory = self.shield.guarantee.begin(self.shield, product)
         prices = np.asarray(self.shield.guarantee.prices(memory)).tolist()
 
@@ -159,22 +169,22 @@ class _Explainer:
 
         return [move if move.verdict == "disabled" else with_price(move) for move in moves]
 
-    def delays(self, product: int) -> tuple[Successors, Array]:
-        """For each outcome, in how many steps it forces a violation; `_NEVER` if it does not."""
+    def delays(self, product: int) -> tuple[Successors, Ints]:
+        """Return the outcomes, and in how many steps each forces a violation, or `NEVER`."""
         found = successors(self.shield.model, self.shield.monitor, np.array([product]))
-        delays = np.where(found.violates, 1, _NEVER)
+        delays = np.where(found.violates, 1, NEVER)
         losing = ~(found.violates | found.ends | self.shield.winning_region[found.targets])
         if losing.any():
             delays[losing] = 1 + self.depths[found.targets[losing]]
         return found, delays
 
-    def move(self, product: int, action: int, found: Successors, delays: Array) -> Move:
+    def move(self, product: int, action: int, found: Successors, delays: Ints) -> Move:
         shield, name = self.shield, self.names.action(action)
         first, stop = found.indptr[action : action + 2]
         if first == stop:
             return Move(action, "disabled", f"{name} is disabled")
         worst = first + delays[first:stop].argmin()
-        if delays[worst] == _NEVER:
+        if delays[worst] == NEVER:
             return Move(action, "safe", f"{name} is safe")
         after, target = divmod(int(found.targets[worst]), shield.n_states)
         before, letter = product // shield.n_states, shield.model.letters_of(found.outcomes[worst])
@@ -209,6 +219,6 @@ class _Explainer:
             longest = enabled[np.minimum.reduceat(delays, found.indptr[enabled]).argmax()]
             yield (move := self.move(product, int(longest), found, delays))
 
-    def labels(self, letter: Any) -> str:
+    def labels(self, letter: SupportsIndex) -> str:
         labels = sorted(self.shield.model.labelling.sets[letter])
         return f" {{{listed(labels)}}}" if labels else ""

@@ -1,4 +1,4 @@
-"""What a shield promises, and where it came from."""
+"""Report what a shield promises, and where it came from."""
 
 import json
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _SPEC_LINES = 40
 
 @dataclass(frozen=True)
 class Inspection:
+    """The result of `inspect`, which prints as a report."""
+
     format_version: int
     digest: str
     guarantee: str
@@ -27,30 +29,31 @@ class Inspection:
 
     def __str__(self) -> str:
         spec = self.spec.splitlines()
-        origin = {key: json.dumps(value, ensure_ascii=False) for key, value in self.origin.items()}
-        return "\n".join(
-            [
-                f"A shield of format {self.format_version}. {self.guarantee}",
-                str(self.summary),
-                f"labels   {listed(self.labels)}",
-                *(["bound"] if self.parameters else []),
-                *(f"  {name:13} {value}" for name, value in self.parameters.items()),
-                *(
-                    [f"unbound  {listed(self.not_plain_data)} (not plain data)"]
-                    * bool(self.not_plain_data)
-                ),
-                "hashes",
-                *(f"  {part:14}{value}" for part, value in self.hashes.items()),
-                "origin",
-                *(f"  {key:15}{shortened(value, 200)}" for key, value in origin.items()),
-                "spec",
-                *(f"  {shortened(line, 200)}" for line in spec[:_SPEC_LINES]),
-                *([f"  ({len(spec) - _SPEC_LINES:,} more lines)"] if spec[_SPEC_LINES:] else []),
-            ]
-        )
+        lines = [f"A shield of format {self.format_version}. {self.guarantee}", str(self.summary)]
+        lines.append(f"labels   {listed(self.labels)}")
+        if self.parameters:
+            lines += ["bound", *(f"  {name:13} {text}" for name, text in self.parameters.items())]
+        if self.not_plain_data:
+            lines.append(f"unbound  {listed(self.not_plain_data)} (not plain data)")
+        lines += ["hashes", *(f"  {part:14}{value}" for part, value in self.hashes.items())]
+        lines.append("origin")
+        for key, value in self.origin.items():
+            lines.append(f"  {key:15}{shortened(json.dumps(value, ensure_ascii=False), 200)}")
+        lines += ["spec", *(f"  {shortened(line, 200)}" for line in spec[:_SPEC_LINES])]
+        if len(spec) > _SPEC_LINES:
+            lines.append(f"  ({len(spec) - _SPEC_LINES:,} more lines)")
+        return "\n".join(lines)
 
 
 def inspect(shield: Shield | Path) -> Inspection:
+    """Report a shield's guarantee, sizes, hashes and origin.
+
+    Args:
+        shield: A shield, or the path of its artifact.
+
+    Raises:
+        ArtifactError: The artifact cannot be read.
+    """
     shield = as_shield(shield)
     ties, promise = shield.ties, shield.guarantee.promise()
     bound = {name: f"that of {kind}" for name, kind in ties.methods.items() if name == "step"}

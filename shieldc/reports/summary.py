@@ -1,4 +1,4 @@
-"""What a shield allows, in figures."""
+"""Count what a shield allows and blocks."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from shieldc_runtime import Shield
 
 @dataclass(frozen=True)
 class Summary:
+    """The result of `summarize`, which prints as a report."""
+
     states: int
     actions: int
     outcomes: int
@@ -43,9 +45,9 @@ class Summary:
             needs = f"the worst start needs {self.least_risk:.6g}"
             lines.append(f"risk     at most {self.risk:g} an episode{within}; {needs}")
         known = {
+            None: "",
             True: "; all are known",
             False: "; they were sampled, so there may be more",
-            None: "",
         }
         winning = f"{self.starts - self.losing_starts:,} of {self.starts:,} win"
         lines.append(f"starts   {winning}{known[self.starts_known]}")
@@ -57,13 +59,16 @@ class Summary:
 
 
 def summarize(shield: Shield) -> Summary:
+    """Count a shield's states, actions and starts, and gather the warnings about it.
+
+    Args:
+        shield: A compiled or loaded shield.
+    """
     model, monitor = shield.model, shield.monitor
     winning = shield.winning_region.reshape(monitor.n_states, shield.n_states)
     offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
     n_safe = int(np.count_nonzero(shield.safe_actions))
     starts = shield.product_starts
-    good_starts = starts[shield.can_start(starts)]
-
     # Observations that a search never met do not count.
     n_states = shield.origin.get("explored", {}).get("states", shield.n_states)
     return Summary(
@@ -76,7 +81,7 @@ def summarize(shield: Shield) -> Summary:
         safe_actions=n_safe,
         blocked_actions=offered - n_safe,
         starts=len(starts),
-        losing_starts=len(starts) - len(good_starts),
+        losing_starts=int(np.count_nonzero(~shield.can_start(starts))),
         starts_known=shield.origin.get("starts_known"),
         probe_coverage=shield.origin.get("probe_coverage"),
         risk=shield.risk,
@@ -88,4 +93,5 @@ def summarize(shield: Shield) -> Summary:
 
 
 def share(part: int, whole: int) -> str:
+    """Write a count as a part of a whole, such as "3 of 4 (75.0%)"."""
     return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")

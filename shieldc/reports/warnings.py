@@ -1,13 +1,15 @@
-"""Signs that a sound shield is not the one that its author meant."""
+"""Look for signs that a sound shield is not the one that its author meant."""
 
 from collections.abc import Iterator
 
 from shieldc.solve.game import Game
 from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
+from shieldc.spec.deadlines import first_arrivals
 from shieldc_runtime import Shield
 
 
 def warnings_about(shield: Shield) -> Iterator[str]:
+    """Yield a message for each sign that the shield is not what its author meant."""
     model, starts = shield.model, shield.product_starts
     good_starts = starts[shield.can_start(starts)]
     if len(good_starts) < len(model.starts):
@@ -29,9 +31,8 @@ def warnings_about(shield: Shield) -> Iterator[str]:
     sought = ENDING * bool(can_end) | BLOCKED_ACTION * (shield.risk is None)
     if not sought or not len(good_starts):
         return
-    missing = out_of_reach(
-        Game.of(model, shield.monitor), shield.widest_masks(), good_starts, sought
-    )
+    game = Game.of(model, shield.monitor)
+    missing = out_of_reach(game, shield.widest_masks(), good_starts, sought)
     if missing & BLOCKED_ACTION:
         yield (
             "nothing is blocked in any state that play can reach. Check that the property says "
@@ -45,10 +46,6 @@ def warnings_about(shield: Shield) -> Iterator[str]:
 
 
 def can_violate_within(shield: Shield, steps: int) -> bool:
-    """Whether any letters at all take the monitor from a start to a violation."""
-    monitor, seen = shield.monitor, set[int]()
-    frontier = set((shield.product_starts // shield.n_states).tolist())
-    for _ in range(min(steps, monitor.n_states)):
-        seen |= frontier
-        frontier = set(monitor.transitions[list(frontier)].ravel().tolist()) - seen
-    return bool(monitor.accepting[list(seen | frontier)].any())
+    """Tell whether any `steps` letters at all take the monitor from a start to a violation."""
+    arrivals = first_arrivals(shield.monitor, shield.product_starts // shield.n_states)
+    return bool((arrivals[shield.monitor.accepting] <= steps).any())

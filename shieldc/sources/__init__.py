@@ -1,1 +1,1 @@
-"""Model sources: where a model comes from, and what ties it to a live environment."""
+"""Get a model of an environment: from its own table, a written one, or a search."""

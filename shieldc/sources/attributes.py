@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from enum import EnumType
 from types import FunctionType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeGuard
 
 import gymnasium as gym
 
@@ -27,7 +27,7 @@ _MAX_DEPTH, _MAX_KEYS = 6, 64
 
 
 class Findings(NamedTuple):
-    """One object's attributes, by their dotted paths."""
+    """One object's attributes, by their dotted paths, sorted by how they behaved in play."""
 
     constant: dict[str, Fingerprint]
     set_by_reset: set[str]
@@ -42,8 +42,8 @@ class AttributeWatch:
     add what it reads in branches that no run has taken.
     """
 
-    def __init__(self, owner: Any, functions: Iterable[object]) -> None:
-        """`functions` are those of the spec's that are given the simulator."""
+    def __init__(self, owner: object, functions: Iterable[object]) -> None:
+        """Watch `owner`. `functions` are those of the spec's that are given the simulator."""
         self.owner = owner
         self.exempt = {"env"} if isinstance(owner, gym.Wrapper) else set()
         self.read: dict[Phase, set[str]] = defaultdict(set)
@@ -65,7 +65,7 @@ class AttributeWatch:
         kind: Any = type(self.owner)
         get, put = kind.__getattribute__, kind.__setattr__
 
-        def noting_get(instance: object, name: str) -> Any:
+        def noting_get(instance: object, name: str) -> object:
             self._note_read(name)
             return get(instance, name)
 
@@ -74,12 +74,12 @@ class AttributeWatch:
             put(instance, name, value)
 
         with ExitStack() as undo:
-            for name, spy in (("__getattribute__", noting_get), ("__setattr__", noting_put)):
+            for name, hook in (("__getattribute__", noting_get), ("__setattr__", noting_put)):
                 if name in vars(kind):
                     undo.callback(setattr, kind, name, vars(kind)[name])
                 else:
                     undo.callback(delattr, kind, name)
-                setattr(kind, name, spy)
+                setattr(kind, name, hook)
             yield
 
     def look_before_play(self) -> None:
@@ -117,9 +117,8 @@ class AttributeWatch:
                 result.not_plain.append(path)
             else:
                 result.constant[path] = found
-                inner = names[1:] and any(
-                    f".{path}".endswith(f".{n}") for n in self._in_reset.changed
-                )
+                changed = self._in_reset.changed
+                inner = names[1:] and any(f".{path}".endswith(f".{name}") for name in changed)
                 if names[0] in self._written["reset"] or inner or found != before:
                     result.set_by_reset.add(path)
         return result
@@ -152,10 +151,10 @@ class AttributeWatch:
     def _values(self) -> Iterator[tuple[str, object]]:
         ran = self.read["build"] | self.read["step"]
         names = (self._in_step.read | ran) - INCIDENTAL
-        return _leaves(self.owner, names - self.exempt, names, ran, "", {id(self.owner)})
+        return _data_attributes(self.owner, names - self.exempt, names, ran, "", {id(self.owner)})
 
 
-def _leaves(
+def _data_attributes(
     holder: object,
     names: Collection[str],
     inner_names: Collection[str],
@@ -178,23 +177,23 @@ def _leaves(
         if _is_config(value):
             yield from _entries(value, prefix + name)
         elif has_fields(value) and prefix.count(".") < _MAX_DEPTH:
-            inner = [
-                *_leaves(
-                    value, inner_names, inner_names, (), f"{prefix}{name}.", {*seen, id(value)}
-                )
-            ]
+            inside = {*seen, id(value)}
+            inner = list(
+                _data_attributes(value, inner_names, inner_names, (), f"{prefix}{name}.", inside)
+            )
             yield from inner or [(prefix + name, value)]
         elif value is not Absent.ABSENT or name in looked_for:
             yield prefix + name, value
 
 
-def _is_config(value: object) -> bool:
+def _is_config(value: object) -> TypeGuard[Mapping[str, object]]:
     """Tell whether a value is a small dictionary whose keys are names."""
-    is_small = isinstance(value, Mapping) and 0 < len(value) <= _MAX_KEYS
-    return is_small and all(isinstance(key, str) and key.isidentifier() for key in value)  # type: ignore[attr-defined]
+    if not isinstance(value, Mapping) or not 0 < len(value) <= _MAX_KEYS:
+        return False
+    return all(isinstance(key, str) and key.isidentifier() for key in value)
 
 
-def _entries(config: Any, path: str) -> Iterator[tuple[str, object]]:
+def _entries(config: Mapping[str, object], path: str) -> Iterator[tuple[str, object]]:
     yield f"{path}.{KEYS}", set(config)
     for key, value in config.items():
         if _is_config(value) and path.count(".") < _MAX_DEPTH:

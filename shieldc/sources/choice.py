@@ -1,4 +1,4 @@
-"""Which model source a spec asks for."""
+"""Choose the model source that a spec asks for."""
 
 from shieldc.sources.environment import Environment
 from shieldc.sources.source import Source

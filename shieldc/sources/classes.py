@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Ints
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -15,19 +15,19 @@ _DIRECT_PAIRS = 1 << 22
 
 @dataclass(frozen=True)
 class Classes(Generic[T]):
-    """Item `i` has the value `values[codes[i]]`."""
+    """A sequence with few distinct values, in which item `i` is `values[codes[i]]`."""
 
-    codes: Array  # uint[n]
+    codes: Ints  # uint[n]
     values: list[T]
 
     def paired(self, other: "Classes[U]") -> "Classes[tuple[T, U]]":
-        """The pairs of values that occur."""
+        """Pair each item's value with its value in `other`, keeping only the pairs that occur."""
         width = len(other.values)
         n_pairs = len(self.values) * width
         pairs = self.codes.astype(np.min_scalar_type(n_pairs))
         pairs *= width
         pairs += other.codes
-        if n_pairs <= _DIRECT_PAIRS:
+        if n_pairs <= _DIRECT_PAIRS:  # Marking the pairs in a table is faster than sorting them.
             occurs = np.zeros(n_pairs, bool)
             occurs[pairs] = True
             present = np.flatnonzero(occurs)
@@ -43,13 +43,16 @@ LabelClasses = Classes[frozenset[str]]
 
 
 def unlabelled(size: int) -> LabelClasses:
+    """Return `size` items that have no labels."""
     return Classes(np.zeros(size, np.uint8), [frozenset()])
 
 
-def where(name: str, holds: Array) -> LabelClasses:
+def where(name: str, holds: Bools) -> LabelClasses:
+    """Return items that have the label `name` where `holds` is true, and no other."""
     return Classes(holds.view(np.uint8), [frozenset(), frozenset([name])])
 
 
 def united(first: LabelClasses, second: LabelClasses) -> LabelClasses:
+    """Give each item its labels from both `first` and `second`."""
     pairs = first.paired(second)
     return Classes(pairs.codes, [one | other for one, other in pairs.values])

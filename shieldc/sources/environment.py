@@ -68,6 +68,7 @@ def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[st
 
 
 def is_method(reference: object) -> bool:
+    """Tell whether a spec names a function as `env.NAME`, a method of the environment."""
     return isinstance(reference, str) and reference.startswith("env.") and ":" not in reference
 
 
@@ -75,15 +76,15 @@ def is_method(reference: object) -> bool:
 def open_environment(
     spec: Spec, env: EnvSource, env_kwargs: Mapping[str, Any] | None
 ) -> Iterator[Environment]:
-    """Inside the block, the spec's modules import. An environment made here is closed after it."""
+    """Make the spec's environment and import its functions. Close it afterwards if made here."""
     section = spec.fields.env or schema.Env()
     if isinstance(env, gym.Env):
         if env_kwargs:
             raise spec.problems.fatal((), "env_kwargs needs an entry point, not an instance.")
         made_by = env.unwrapped.spec
-        origin = _origin(made_by.id if made_by else type(env.unwrapped), made_by and made_by.kwargs)
+        name = made_by.id if made_by else type(env.unwrapped)
         with user_code.importable(spec.folder, Path.cwd()):
-            yield Environment(env, _count_actions(spec, env), _functions(spec, env), origin)
+            yield _environment(spec, env, name, made_by and made_by.kwargs)
         return
 
     entry_point = section.entry_point if env is None else env
@@ -96,8 +97,7 @@ def open_environment(
         with user_code.blamed_on(spec, "env", "entry_point", doing="making the environment"):
             made = _make(entry_point, kwargs, spec.folder if env is None else Path.cwd())
         try:
-            origin = _origin(entry_point, kwargs)
-            yield Environment(made, _count_actions(spec, made), _functions(spec, made), origin)
+            yield _environment(spec, made, entry_point, kwargs)
         finally:
             with user_code.blamed_on(spec, "env", doing="closing the environment"):
                 made.close()
@@ -106,10 +106,8 @@ def open_environment(
 def _functions(spec: Spec, env: gym.Env[Any, Any]) -> Functions:
     found: list[Function | None] = []
     given_simulator = []
-    places = [(key,) for key in Functions._fields[:4]] + [
-        ("explore", "key_fn"),
-        ("explore", "label_fn"),
-    ]
+    places: list[tuple[str, ...]] = [(key,) for key in Functions._fields[:4]]
+    places += [("explore", "key_fn"), ("explore", "label_fn")]
     for place in places:
         reference = getattr(spec.fields.explore if place[1:] else spec.fields, place[-1], None)
         function = None
@@ -128,49 +126,43 @@ def _functions(spec: Spec, env: gym.Env[Any, Any]) -> Functions:
     return Functions._make([*found, given_simulator])
 
 
-def _make(entry_point: Any, kwargs: dict[str, Any], folder: Path) -> gym.Env[Any, Any]:
+def _make(entry_point: str | Function, kwargs: dict[str, Any], folder: Path) -> gym.Env[Any, Any]:
     if isinstance(entry_point, str) and _GYMNASIUM_ID.fullmatch(entry_point):
         if entry_point.endswith(".py"):
             raise ModelError(f"name the class or function too, as in {entry_point}:MyEnv.")
         try:
             env = gym.make(entry_point, **kwargs)
         except gym.error.UnregisteredEnv as error:
-            hint = (
-                ""
-                if ":" in entry_point
-                else f" If a package registers it, write package:{entry_point}."
-            )
-            raise ModelError(f"{str(error).strip()}{hint}") from error
-        maker: Any = type(env.unwrapped)
+            hint = f" If a package registers it, write package:{entry_point}."
+            raise ModelError(str(error).strip() + ("" if ":" in entry_point else hint)) from error
+        maker: Function = type(env.unwrapped)
     else:
         maker = user_code.resolve(entry_point, folder)
         env = maker(**kwargs)
-    _check_switches(maker, kwargs)
+    _check_booleans(maker, kwargs)
     if not isinstance(env, gym.Env):
         raise ModelError(f"the entry point gave a {type(env).__name__}, not a gymnasium.Env.")
     return env
 
 
-def _check_switches(maker: Any, kwargs: dict[str, Any]) -> None:
-    """In YAML 1.2, `no` and `off` are text, and Python takes any text for true."""
+def _check_booleans(maker: Function, kwargs: dict[str, Any]) -> None:
+    """Refuse text such as `no` for a boolean argument, since Python would take it for true."""
     for name, value in kwargs.items():
         if isinstance(value, str) and value.lower() in ("yes", "no", "on", "off", "false"):
             parameter = inspect.signature(maker).parameters.get(name)
-            if parameter and (
-                type(parameter.default) is bool or parameter.annotation in (bool, "bool")
-            ):
+            hints = (type(parameter.default), parameter.annotation) if parameter else ()
+            if bool in hints or "bool" in hints:
                 raise ModelError(f"{name} takes true or false, but {value!r} is text.")
 
 
-def _count_actions(spec: Spec, env: gym.Env[Any, Any]) -> int:
+def _environment(
+    spec: Spec, env: gym.Env[Any, Any], entry_point: object, kwargs: object
+) -> Environment:
+    origin = {"entry_point": plain(entry_point), "kwargs": plain(kwargs or {})}
     space = getattr(env, "action_space", None)
     n_actions = discrete_size(space)
     if n_actions is None:
         raise spec.problems.fatal(
             ("env",), f"the action space must be a zero-based Discrete, not {space}."
         )
-    return n_actions
-
-
-def _origin(entry_point: Any, kwargs: Any) -> dict[str, Any]:
-    return {"entry_point": plain(entry_point), "kwargs": plain(kwargs or {})}
+    return Environment(env, n_actions, _functions(spec, env), origin)

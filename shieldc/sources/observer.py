@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 from shieldc.sources.attributes import AttributeWatch, Phase
 from shieldc.sources.environment import Environment
@@ -41,7 +40,7 @@ class Observer:
             self._look()
         self._episodes += 1
         self._enter("reset")
-        observation = self.wrappers.run(partial(self._env.reset, seed=seed))[0]
+        observation = self.wrappers.run(lambda: self._env.reset(seed=seed))[0]
         if looks:
             self._look()
         self._enter("step")
@@ -49,7 +48,7 @@ class Observer:
 
     def step(self, action: int) -> Step:
         """Step the environment under watch."""
-        return self.wrappers.run(partial(self._env.step, action))
+        return self.wrappers.run(lambda: self._env.step(action))  # `run` replaces `step` first.
 
     def finish(self) -> None:
         """Take a last look, or assume the worst if there has been no play."""

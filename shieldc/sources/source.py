@@ -1,4 +1,4 @@
-"""What every model source provides."""
+"""Define what every model source provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class Draft(NamedTuple):
 
 
 class Source(ABC):
-    """One way to get a model of an environment. `draft` comes before the methods below it."""
+    """One way to get a model of an environment. Call `draft` before `read_state` or `starts`."""
 
     remedy = "Give a `model` that has every outcome, or correct the table."  # if the probe fails
     describes_wrappers = True  # whether the model is of the wrapped environment
@@ -72,7 +72,7 @@ class Source(ABC):
 
     @property
     def has_table(self) -> bool:
-        """Whether the environment exposes a table that attaching will compare."""
+        """Tell whether the environment exposes a table that attaching will compare."""
         return self._table_hashes is not None
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Models that are given as a table: the environment's own, or one that the user has written."""
+"""Read a model from a table: the environment's own, or one that the user has written."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,10 +25,12 @@ class WrittenTable(Source):
     """The table that the spec's `model` function returns."""
 
     def labels_now(self, observation: object, state: int) -> frozenset[str]:
+        """Call `label_fn` on the state's number."""
         label_fn = self.environment.functions.label_fn
         return frozenset() if label_fn is None else label_set(label_fn(state))
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
+        """Read the table, check its size against the spaces, and label its states."""
         env, functions, n_states = self.environment.env, self.environment.functions, None
         if functions.state_fn is None:
             space = getattr(env, "observation_space", None)
@@ -46,10 +48,8 @@ class WrittenTable(Source):
             blamed_on(self.spec, place, doing="reading the model"),
         ):
             table = self._read(observer, n_states)
-            if table.n_actions != self.environment.n_actions or n_states not in (
-                None,
-                table.n_states,
-            ):
+            states_agree = n_states in (None, table.n_states)
+            if not states_agree or table.n_actions != self.environment.n_actions:
                 raise ModelError(
                     f"it has {table.n_states} states and {table.n_actions} actions, but the spaces "
                     f"are {env.observation_space} and {env.action_space}."
@@ -67,6 +67,7 @@ class WrittenTable(Source):
         return Draft(table, ByFunction() if functions.state_fn else StateMap(), self._labels, {})
 
     def read_state(self, observation: object) -> int:
+        """Take the observation as the state, after `state_fn` if the spec has one."""
         state_fn, labels = self.environment.functions.state_fn, self._labels
         if state_fn is not None and not hasattr(observation := state_fn(observation), "__index__"):
             message = f"state_fn returned {observation!r}. It must return a state, an integer."
@@ -82,11 +83,11 @@ class WrittenTable(Source):
         return state
 
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
+        """Return the spec's `initial`, or else the starts that the environment declares."""
         base, starts = self.environment.env.unwrapped, self.spec.fields.initial
         n_states = len(self._labels.codes)
-        with blamed_on(
-            self.spec, "env" if starts is None else "initial", doing="reading the starts"
-        ):
+        place = "env" if starts is None else "initial"
+        with blamed_on(self.spec, place, doing="reading the starts"):
             if starts is not None or not tie.shares_numbers:
                 found = np.array(starts or (), np.int64)
             elif (weights := getattr(base, "initial_state_distrib", None)) is not None:
@@ -118,6 +119,7 @@ class OwnTable(WrittenTable):
     has_table = True
 
     def table_tie(self, states: StateMap, has_wrappers: bool) -> TableTie:
+        """Say that the model is the environment's own table."""
         return TableTie("own")
 
     def _read(self, observer: Observer, n_states: int | None) -> Dynamics:

@@ -19,7 +19,7 @@ from shieldc_runtime import ModelError, ModelMismatchError
 
 # The modules that were imported from a spec's folders: their folder, and their file's version.
 _local_modules: dict[str, tuple[Path, tuple[int, int] | None]] = {}
-_FILE = "_shieldc_file_"  # begins the name of a module that was imported by its path
+_FILE_PREFIX = "_shieldc_file_"  # begins the name of a module that was imported by its path
 _OWN_PACKAGES = ("shieldc", "shieldc_runtime")
 
 
@@ -49,39 +49,42 @@ def importable(*folders: Path) -> Iterator[None]:
         for entry in entries:
             sys.path.remove(entry)
         for name in set(sys.modules) - before:
-            if (folder := _home(name, folders)) is not None:
+            if (folder := _folder_of(name, folders)) is not None:
                 _local_modules[name] = folder, _version(sys.modules[name])
 
 
 def local_modules(*folders: Path) -> list[ModuleType]:
-    """The loaded modules that another machine would not find among its installed packages."""
-    names = [name for name in list(sys.modules) if name.startswith(_FILE) or _home(name, folders)]
+    """List the loaded modules that another machine would not find among its packages."""
+    names = [
+        name
+        for name in list(sys.modules)
+        if name.startswith(_FILE_PREFIX) or _folder_of(name, folders)
+    ]
     return [sys.modules[name] for name in names if sys.modules[name].__name__ == name]
 
 
 def resolve(reference: str | Callable[..., Any], folder: Path) -> Callable[..., Any]:
-    """The function that `module:name` or `file.py:name` refers to."""
+    """Import the function that `module:name` or `file.py:name` refers to."""
     if not isinstance(reference, str):
         return reference
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise ModelError(f"{reference!r} must be written module:function or file.py:function.")
-    if source.endswith(".py"):
-        module = _import_file(folder / source)
-    else:
-        module = importlib.import_module(source)
+    is_file = source.endswith(".py")
+    module = _import_file(folder / source) if is_file else importlib.import_module(source)
     return attribute(module, name, source)
 
 
 def attribute(owner: object, name: str, owner_name: str) -> Callable[..., Any]:
+    """Return the function at a dotted name in `owner`, or raise `ModelError`."""
     try:
-        function: Any = reduce(getattr, name.split("."), owner)
+        function = reduce(getattr, name.split("."), owner)
     except AttributeError:
         known = [key for key in dir(owner) if key[0] != "_" and callable(vars(owner).get(key, len))]
         raise ModelError(f"{owner_name}: {unknown('function', name, known)}") from None
     if not callable(function):
         raise ModelError(f"{name!r} in {owner_name} is not a function.")
-    return function  # type: ignore[no-any-return]
+    return function
 
 
 @contextmanager
@@ -99,6 +102,7 @@ def blamed_on(spec: Spec, *place: str, doing: str | None = None) -> Iterator[Non
 
 
 def describe(error: BaseException) -> str:
+    """Describe an error in one line, with the last place in the user's code that it passed."""
     text = f"{type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
@@ -117,7 +121,7 @@ def _import_file(file: Path) -> ModuleType:
     found = importlib.util.find_spec(name) if name.isidentifier() else None
     if found is not None and found.origin and Path(found.origin).resolve() == file:
         return importlib.import_module(name)
-    name = f"{_FILE}{sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]}"
+    name = f"{_FILE_PREFIX}{sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]}"
     if name not in sys.modules:
         spec: Any = importlib.util.spec_from_file_location(name, file)
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
@@ -129,17 +133,14 @@ def _import_file(file: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def _home(name: str, folders: tuple[Path, ...]) -> Path | None:
-    """The folder that a module was imported from, if it is one of these."""
+def _folder_of(name: str, folders: tuple[Path, ...]) -> Path | None:
+    """Return the folder that a module was imported from, if it is one of these."""
     package = name.partition(".")[0]
     module = vars(sys.modules[name]) if hasattr(sys.modules[name], "__dict__") else {}
     location = module.get("__file__") or next(iter(module.get("__path__") or ()), None)
     if package in _OWN_PACKAGES or not isinstance(location, str):
         return None
-    for folder in folders:
-        if location.startswith(str(folder / package)):
-            return folder
-    return None
+    return next((folder for folder in folders if location.startswith(str(folder / package))), None)
 
 
 def _is_shadowed(name: str, folders: tuple[Path, ...]) -> bool:

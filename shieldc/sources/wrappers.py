@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 class WrapperWatch:
     """Compares what goes into and out of each wrapper with what the layer inside it saw."""
 
-    def __init__(self, env: Any, relied_on: set[Effect]) -> None:
+    def __init__(self, env: gym.Env[Any, Any], relied_on: set[Effect]) -> None:
         self._relied_on = relied_on
         self._layers = [*effects.layers(env), env.unwrapped]
         self.candidates = [
@@ -45,16 +46,16 @@ class WrapperWatch:
         for wrapper in filter(effects.is_unknown, self.candidates):
             self._seen[id(wrapper)] = {"actions"}
 
-    def changed_actions(self) -> list[Any]:
+    def changed_actions(self) -> list[object]:
         """List the wrappers that were seen to change, drop or repeat an action."""
         return [wrapper for wrapper in self.candidates if "actions" in self._seen[id(wrapper)]]
 
-    def acting(self) -> list[Any]:
+    def acting(self) -> list[effects.Environment]:
         """List the wrappers that were seen to change actions, or announce that they do."""
         changed = self.changed_actions()
         return [w for w in self.candidates if w in changed or effects.effect_of(w) == "actions"]
 
-    def modelled(self) -> list[Any]:
+    def modelled(self) -> list[object]:
         """List the wrappers that the model describes, outermost first."""
         acting = self.acting()
         # No gate can watch a wrapper that lies inside one which changes actions.
@@ -67,7 +68,9 @@ class WrapperWatch:
         ]
 
 
-def _logged(step: Callable[..., T], log: list[tuple[Any, Any]], *given: Any, **named: Any) -> T:
+def _logged(
+    step: Callable[..., T], log: list[tuple[Any, Any]], *given: object, **named: object
+) -> T:
     result = step(*given, **named)
     log.append((given[0] if given else next(iter(named.values())), result))
     return result

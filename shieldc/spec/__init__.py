@@ -1,1 +1,1 @@
-"""From a YAML spec to a monitor."""
+"""Read a YAML spec, and compile its properties to a monitor."""

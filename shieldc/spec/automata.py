@@ -1,4 +1,4 @@
-"""What every kind of property shares: its alphabet, and the monitor it gives."""
+"""Define what every kind of property shares: its alphabet, and how it becomes a monitor."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
@@ -12,7 +12,7 @@ from shieldc.errors import Place, Problems
 from shieldc.spec.formula import Formula, FormulaError
 from shieldc_runtime.core.labelling import Labelling, Letter
 from shieldc_runtime.core.monitor import Monitor
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Ints
 
 T = TypeVar("T")
 
@@ -22,11 +22,13 @@ class Alphabet:
     """A model's letters, told apart only by the labels that the properties use."""
 
     letters: list[frozenset[str]]
-    resting: Array  # int[len(letters)]: each without its transition labels
-    of_model_letter: Array  # int[L]
+    resting: Ints  # int[len(letters)]: each without its transition labels
+    of_model_letter: Ints  # int[L]
 
     @classmethod
     def project(cls, labelling: Labelling, used: Collection[str]) -> "Alphabet":
+        """Merge the letters of a model that agree on all the `used` labels."""
+
         def keep(labels: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(label for label in labels if label in used)
 
@@ -40,12 +42,15 @@ class Alphabet:
 
     @property
     def max_states(self) -> int:
+        """Return the most states that a monitor for this model may have."""
         return min(limits.MONITOR_STATES, limits.MONITOR_ENTRIES // len(self.of_model_letter))
 
 
 class Automaton(NamedTuple):
-    transitions: Array  # int[Q, len(alphabet.letters)]
-    accepting: Array  # bool[Q]
+    """A deterministic automaton whose accepting states mean a violation."""
+
+    transitions: Ints  # int[Q, len(alphabet.letters)]
+    accepting: Bools  # bool[Q]
     initial: int
     names: Sequence[str]
 
@@ -63,9 +68,11 @@ class Property(ABC):
         self.formulas: list[tuple[Place, Formula]] = []
 
     @abstractmethod
-    def automaton(self, alphabet: Alphabet) -> Automaton: ...
+    def automaton(self, alphabet: Alphabet) -> Automaton:
+        """Build the property's automaton over these letters."""
 
     def monitor(self, alphabet: Alphabet, absorb: bool) -> Monitor:
+        """Compile the property. With `absorb`, an episode's last state labels hold for ever."""
         transitions, accepting, initial, names = self.automaton(alphabet)
         transitions = transitions.astype(np.int32)
         safe_endings = ~accepting[transitions]
@@ -85,7 +92,7 @@ class Property(ABC):
         return 0
 
     def parsed(self, parse: Callable[[str], Formula], text: str, place: Place) -> Formula:
-        """The formula, or a harmless stand-in once its mistake is noted."""
+        """Parse a formula. If that fails, note the mistake and return `false` in its place."""
         try:
             formula = parse(text)
         except FormulaError as error:
@@ -97,8 +104,8 @@ class Property(ABC):
 
 def search(
     initial: T, successors: Callable[[T], list[T]], max_states: int
-) -> tuple[list[T], Array] | None:
-    """The states in reach, breadth first, and their transitions. None if there are too many."""
+) -> tuple[list[T], Ints] | None:
+    """Return the states in reach, breadth first, and their transitions; None if too many."""
     number, states, rows = {initial: 0}, [initial], []
     for state in states:
         targets = successors(state)
@@ -113,6 +120,7 @@ def search(
 
 
 def too_many_states(alphabet: Alphabet, remedy: str) -> str:
+    """Return the message for a monitor that is over its size limit."""
     limit = f"{alphabet.max_states:,} states"
     if alphabet.max_states < limits.MONITOR_STATES:
         limit += f" for a model with {len(alphabet.of_model_letter):,} letters"

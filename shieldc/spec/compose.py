@@ -1,4 +1,4 @@
-"""One monitor that violates as soon as any of several does."""
+"""Join several monitors into one that violates as soon as any of them does."""
 
 import numpy as np
 
@@ -40,9 +40,8 @@ def composed(monitors: dict[str, Monitor], max_states: int) -> Monitor | None:
         blame[part.accepting[part.transitions[members[number]]]] = number
 
     def name(state: tuple[int, ...]) -> str:
-        busy = (
-            f"{key}: {p.names[q]}" for key, p, q in zip(monitors, parts, state, strict=False) if q
-        )
+        named = zip(monitors, parts, state, strict=False)
+        busy = (f"{key}: {part.names[q]}" for key, part, q in named if q)
         return shortened(", ".join(busy), 100) or ("ok" if state else "violated")
 
     culprits = tuple(part.culprits[0] for part in parts)

@@ -1,4 +1,4 @@
-"""A property written out as an automaton."""
+"""Compile a property that the spec writes out as an automaton."""
 
 from collections import Counter
 
@@ -14,6 +14,8 @@ from shieldc_runtime.core.monitor import Monitor
 
 
 class DfaProperty(Property):
+    """The property in a `dfa` section."""
+
     def __init__(self, dfa: schema.Dfa, place: Place, name: str, problems: Problems) -> None:
         super().__init__(place, name, problems)
         self.dfa = dfa
@@ -39,6 +41,7 @@ class DfaProperty(Property):
             )
 
     def automaton(self, alphabet: Alphabet) -> Automaton:
+        """Tabulate the guards, and note any two that send one letter to different states."""
         size = len(self.dfa.states)
         if size > alphabet.max_states:
             raise self.problems.fatal(self.place, too_many_states(alphabet, "Use fewer states."))
@@ -60,6 +63,7 @@ class DfaProperty(Property):
         return Automaton(transitions, accepting, initial, self.dfa.states)
 
     def due(self, monitor: Monitor, alphabet: Alphabet) -> int:
+        """Find the latest deadline from the states in which the monitor cannot wait."""
         return due_in_automaton(monitor, alphabet.resting)
 
     def _require_declared(self, state: str, *keys: str | int) -> None:

@@ -29,7 +29,7 @@ STATE_KEYS = ("tiles", "states")
 
 @dataclass(frozen=True)
 class Spec:
-    """A spec that may still have mistakes: they wait in `problems` for those in its model."""
+    """A parsed spec. Its mistakes wait in `problems`, to be reported with those of its model."""
 
     fields: schema.SpecFile
     properties: list[Property]
@@ -40,30 +40,36 @@ class Spec:
 
     @property
     def labels(self) -> dict[str, schema.Label]:
+        """Return the labels that the spec declares, by name."""
         return self.fields.labels or {}
 
     @property
     def reads_reward(self) -> bool:
+        """Tell whether any label may depend on a step's reward."""
         return self.fields.transition_label_fn is not None or any(
             label.reward is not None for label in self.labels.values()
         )
 
     def monitor(self, labelling: Labelling) -> Monitor:
+        """Compile all the properties to one monitor over a model's letters."""
         return compile_monitor(self.properties, labelling, self.fields.on_termination == "absorb")
 
     def label_uses(self) -> list[tuple[Place, str]]:
+        """List each label that a guard or formula uses, with the place of the use."""
         formulas = [formula for p in self.properties for formula in p.formulas]
         if self.terminal is not None:
             formulas.append((("terminal",), self.terminal))
         return [(place, label) for place, formula in formulas for label in formula.labels()]
 
     def require_known_labels(self, known: Collection[str], hint: str = "") -> None:
+        """Note a mistake for each use of a label that is not among `known`."""
         for place, label in self.label_uses():
             if label not in known:
                 self.problems.add(place, unknown("label", label, sorted(known)) + hint)
 
 
 def read_spec(source: SpecSource) -> Spec:
+    """Read and check a spec that is given as a path or as a dictionary."""
     if isinstance(source, Mapping):
         text = json.dumps(plain(source), ensure_ascii=False)
         return _checked(source, text, Path.cwd(), Problems("spec"))
@@ -71,7 +77,7 @@ def read_spec(source: SpecSource) -> Spec:
 
 
 def parse_spec(text: str, path: str = "spec") -> Spec:
-    """Imports nothing and runs nothing that the spec names."""
+    """Parse and check a spec's text, without importing or running anything that it names."""
     problems = Problems(path)
     data = read_yaml(text, problems)
     if isinstance(data, dict) and data.get("explore", {}) is None:
@@ -79,7 +85,7 @@ def parse_spec(text: str, path: str = "spec") -> Spec:
     return _checked(data, text, Path(path).resolve().parent, problems)
 
 
-def _checked(data: Any, text: str, folder: Path, problems: Problems) -> Spec:
+def _checked(data: object, text: str, folder: Path, problems: Problems) -> Spec:
     if not isinstance(data, Mapping):
         found = "is empty" if data is None else "is not a mapping"
         raise problems.fatal((), f"the spec {found}. It needs keys such as env, labels and dfa.")
@@ -105,11 +111,12 @@ def _checked(data: Any, text: str, folder: Path, problems: Problems) -> Spec:
 
 
 def is_state_label(label: schema.Label) -> bool:
+    """Tell whether a label holds in states, and not on transitions."""
     return any(getattr(label, key) is not None for key in STATE_KEYS)
 
 
-def plain(value: Any) -> Any:
-    """`value` as JSON data that is the same in every process and folder."""
+def plain(value: object) -> object:
+    """Convert a value to JSON data that is the same in every process and folder."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

@@ -1,17 +1,17 @@
-"""One grammar for guards and for LTL, in Spot's syntax."""
+"""Parse guards and LTL formulas, with one grammar in Spot's syntax."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import cast
 
 import numpy as np
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from shieldc import limits
 from shieldc.text import shortened
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools
 
 _GRAMMAR = r"""
 ?start: implication
@@ -38,7 +38,7 @@ QUOTED: /"[^"]+"/
 _WORDS = {"not": "NOT", "and": "_AND", "or": "_OR"}
 _TEMPORAL_WORD = re.compile(r"(?P<UNARY>[FGX]+)|(?P<BINARY>[UWRM])")
 _BOUNDS = re.compile(r"(X)\[([0-9]{1,12})\]|([FG])\[([0-9]{1,12})(?::|\.\.)([0-9]{1,12})\]")
-_CONNECTIVES: dict[str, Callable[[list[Array]], Any]] = {
+_CONNECTIVES: dict[str, Callable[[list[Bools]], Bools]] = {
     "!": lambda values: ~values[0],
     "&": np.logical_and.reduce,
     "|": np.logical_or.reduce,
@@ -53,6 +53,8 @@ class FormulaError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """A node in the syntax tree of a guard or an LTL formula."""
+
     operator: str  # label, true, false, a connective, or F G U W R M; X[n] is G[n:n]
     operands: tuple["Formula", ...] = ()
     label: str = ""
@@ -72,14 +74,17 @@ class Formula:
             )
 
     def walk(self) -> Iterator["Formula"]:
+        """Yield this node and every node below it."""
         yield self
         for operand in self.operands:
             yield from operand.walk()
 
     def labels(self) -> list[str]:
+        """Return the names of the labels in the formula, sorted."""
         return sorted({node.label for node in self.walk() if node.operator == "label"})
 
     def text(self, nested: bool = False) -> str:
+        """Write the formula out. With `nested`, an infix formula gets parentheses."""
         operands = [operand.text(nested=True) for operand in self.operands]
         if len(operands) > 1:
             joined = f" {self.operator} ".join(operands)
@@ -92,18 +97,18 @@ class Formula:
         prefix = f"X[{first}]" if first == last else f"{self.operator}[{first}:{last}]"
         return f"{prefix.replace('X[1]', 'X')} {operands[0]}"
 
-    def holds(self, letters: Sequence[frozenset[str]]) -> Array:
-        """bool[len(letters)]: where a guard is true."""
+    def holds(self, letters: Sequence[frozenset[str]]) -> Bools:
+        """Tell for each letter, a set of labels, whether this guard is true of it."""
         if self.operator == "label":
             return np.array([self.label in letter for letter in letters], bool)
         if not self.operands:
             return np.full(len(letters), self.operator == "true")
         values = [operand.holds(letters) for operand in self.operands]
-        return np.asarray(_CONNECTIVES[self.operator](values))
+        return _CONNECTIVES[self.operator](values)
 
 
 def parse_guard(text: str) -> Formula:
-    """In a guard, G and its like are ordinary names."""
+    """Parse a formula about one step, in which G and its like are ordinary names."""
     only_in_ltl = " A guard speaks of one step; temporal operators belong in `ltl`."
     try:
         guard = _parse(text, temporal=False)
@@ -117,6 +122,7 @@ def parse_guard(text: str) -> Formula:
 
 
 def parse_ltl(text: str) -> Formula:
+    """Parse an LTL formula, or raise `FormulaError`."""
     return _parse(text, temporal=True)
 
 
@@ -124,15 +130,13 @@ def _parse(text: str, temporal: bool) -> Formula:
     if len(text) > limits.FORMULA_CHARACTERS:
         raise FormulaError(f"it is over the limit of {limits.FORMULA_CHARACTERS:,} characters.")
     try:
-        formula: Any = _parser(temporal).parse(text)
+        return cast(Formula, _parser(temporal).parse(text))  # `_Builder` has transformed it.
     except UnexpectedCharacters as error:
         cause = f"unexpected {error.char!r} at character {(error.pos_in_stream or 0) + 1}"
     except UnexpectedToken as error:
         cause = f"unexpected {error.token.value!r} at character {(error.token.start_pos or 0) + 1}"
         if error.token.type == "$END":
             cause = "it ends too soon, or a parenthesis is not closed"
-    else:
-        return formula  # type: ignore[no-any-return]
     operators = "! & | -> <->" + (" G X X[n] W R F[a:b] G[a:b]" if temporal else "")
     raise FormulaError(
         f"cannot read {shortened(text)!r}: {cause}. Operators: {operators}. A label that has "
@@ -171,18 +175,17 @@ class _Builder(Transformer[Token, Formula]):
     def disjunction(self, operands: list[Formula]) -> Formula:
         return Formula("|", tuple(operands))
 
-    def infix(self, children: list[Any]) -> Formula:
+    def infix(self, children: tuple[Formula, Token, Formula]) -> Formula:
         left, operator, right = children
         return Formula(operator.value, (left, right))
 
-    def prefix(self, children: list[Any]) -> Formula:
-        token, operand = children
+    def prefix(self, children: tuple[Token, Formula]) -> Formula:
+        token, formula = children
         if token.type == "NOT":
-            return Formula("!", (operand,))
+            return Formula("!", (formula,))
         if token.type == "BOUNDED":
-            return _bounded(token.value, operand)
-        formula: Formula = operand
-        for letter in reversed(token.value):
+            return _bounded(token.value, formula)
+        for letter in reversed(token.value):  # Operators may be chained, as in GX.
             formula = _bounded("X[1]", formula) if letter == "X" else Formula(letter, (formula,))
         return formula
 

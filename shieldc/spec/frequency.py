@@ -1,4 +1,4 @@
-"""A bound on the share of unsafe steps, as an automaton over exact credit."""
+"""Compile a bound on the share of unsafe steps to an automaton that counts credit exactly."""
 
 from fractions import Fraction
 from math import lcm
@@ -12,6 +12,8 @@ from shieldc.spec.formula import parse_guard
 
 
 class FrequencyProperty(Property):
+    """The property in a `frequency` section: a step earns `alpha`, and an unsafe one costs 1."""
+
     ends_freely = True
 
     def __init__(self, rule: schema.Frequency, place: Place, name: str, problems: Problems) -> None:
@@ -25,7 +27,7 @@ class FrequencyProperty(Property):
             )
 
     def automaton(self, alphabet: Alphabet) -> Automaton:
-        """State `k` is a credit of `k / unit`. The last state is the violation."""
+        """Build a counter whose state `k` is a credit of `k / unit`. The last state violates."""
         unit = lcm(self.alpha.denominator, self.burst.denominator)
         cap = int(self.burst * unit)
         if max(cap + 2, unit) > alphabet.max_states:

@@ -1,4 +1,4 @@
-"""The smallest monitor that gives the same verdicts."""
+"""Find the smallest monitor that gives the same verdicts as another."""
 
 from collections import Counter, defaultdict
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from shieldc.spec.automata import search
 from shieldc_runtime.core.monitor import Monitor
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Ints
 
 
 def minimised(monitor: Monitor) -> Monitor:
-    """States are numbered breadth first from the initial one, with the violation last."""
+    """Merge equivalent states, and number them breadth first with the violation last."""
     block_of = _equivalence(monitor)
     first_member = np.unique(block_of, return_index=True)[1]
     moves = block_of[monitor.transitions[first_member]].tolist()
@@ -32,8 +32,8 @@ def minimised(monitor: Monitor) -> Monitor:
     )
 
 
-def _equivalence(monitor: Monitor) -> Array:
-    """int[Q]: the block of each state, by Hopcroft's refinement. O(L * Q * log Q)."""
+def _equivalence(monitor: Monitor) -> Ints:
+    """Return each state's equivalence class, by Hopcroft's refinement in O(L * Q * log Q)."""
     verdicts = np.column_stack([monitor.accepting, monitor.safe_endings])
     numbers: dict[bytes, int] = {}
     block_of = [numbers.setdefault(row.tobytes(), len(numbers)) for row in verdicts]
@@ -68,10 +68,8 @@ def _equivalence(monitor: Monitor) -> Array:
     return np.array(block_of)
 
 
-def _merged_blame(
-    monitor: Monitor, kept: Array, merged_into: Array
-) -> tuple[Array, tuple[str, ...]]:
-    """States that merge may fail for different reasons. Then all of those are named."""
+def _merged_blame(monitor: Monitor, kept: Ints, merged_into: Ints) -> tuple[Ints, tuple[str, ...]]:
+    """Return the merged monitor's blame and culprits, naming every property that may fail."""
     blame, culprits = monitor.blame[kept], list(monitor.culprits)
     differs = (blame[merged_into] != monitor.blame) & (merged_into >= 0)[:, None]
     for state, letter in np.argwhere(differs).tolist():

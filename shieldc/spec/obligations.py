@@ -1,4 +1,4 @@
-"""What an LTL formula still asks of the future, after each letter.
+"""Track what an LTL formula still asks of the future, after each letter.
 
 The state of the monitor is a disjunction of clauses, and a clause is a conjunction of windows.
 A prefix violates when the formula fails even if everything past its end is taken as true.
@@ -46,21 +46,34 @@ class Obligations:
 
     def __init__(self, formula: Formula, letters: Sequence[frozenset[str]]) -> None:
         self._letters = letters
-        self.terms: list[Term] = []
+        self._terms: list[Term] = []
         self._texts: list[str] = []
         self._numbers: dict[Term, int] = {}
         self._converted: dict[tuple[Formula, bool], int] = {}
         self._after: dict[tuple[int | Window, int], State] = {}
         self._work_left = limits.FORMULA_WORK
-        self.root = self._convert(formula, negated=False)
-        self.initial = _next(self.root)
+        self._root = self._convert(formula, negated=False)
+        self.initial = _next(self._root)
 
     def step(self, state: State, letter: int) -> State:
+        """Return what is still asked after reading a letter in a state."""
         return self._any(
             [self._all([self._advance(window, letter) for window in clause]) for clause in state]
         )
 
+    def latest_deadline(self) -> int:
+        """Return the first step at which the formula's latest deadline can fall due."""
+        due: list[int] = []
+        for term in self._terms:  # Operands precede their term.
+            if term.window is None:
+                due.append(max((due[operand] for operand in term.operands), default=0))
+            else:  # F may put its operand off until its last step. G asks for it from its first.
+                operator, inner, first, last = term.window
+                due.append(due[inner] + (int(last) if operator == "F" else first))
+        return due[self._root]
+
     def describe(self, state: State) -> str:
+        """Name a state by the deadlines that are open in it."""
         if plain := {self.initial: "ok", TRUE: "fulfilled", FALSE: "violated"}.get(state):
             return plain
         # What holds for ever is the formula's standing part, and tells no states apart.
@@ -82,8 +95,8 @@ class Obligations:
 
     def _number(self, term: Term, text: str) -> int:
         if term not in self._numbers:
-            self._numbers[term] = len(self.terms)
-            self.terms.append(term)
+            self._numbers[term] = len(self._terms)
+            self._terms.append(term)
             self._texts.append(shortened(text.removeprefix("!!"), 60))
         return self._numbers[term]
 
@@ -92,7 +105,7 @@ class Obligations:
         if not formula.is_temporal:
             return Term("guard", holds=tuple((formula.holds(self._letters) != negated).tolist()))
         if operator == "!":
-            return self.terms[self._convert(operands[0], not negated)]
+            return self._terms[self._convert(operands[0], not negated)]
         if operator == "->":
             sides = self._convert(operands[0], not negated), self._convert(operands[1], negated)
             return Term("&" if negated else "|", sides)
@@ -111,20 +124,19 @@ class Obligations:
         if operator not in "FG":
             return Term(operator, terms)
         first, last = formula.bounds or (0, inf)
-        return Term(
-            "window", window=Window("G" if first == last else operator, terms[0], first, last)
-        )
+        window = Window("G" if first == last else operator, terms[0], first, last)
+        return Term("window", window=window)
 
     def _advance(self, item: int | Window, letter: int) -> State:
-        """What a term or a window still asks, once `letter` has been read."""
+        """Return what a term or a window still asks, once `letter` has been read."""
         known = self._after.get((item, letter))
         if known is None:
-            self._spend(4)
-            known = self._after[item, letter] = (
-                self._advance_window(item, letter)
-                if isinstance(item, Window)
-                else self._advance_term(item, letter)
-            )
+            self._count_work(4)
+            if isinstance(item, Window):
+                known = self._advance_window(item, letter)
+            else:
+                known = self._advance_term(item, letter)
+            self._after[item, letter] = known
         return known
 
     def _advance_window(self, window: Window, letter: int) -> State:
@@ -137,7 +149,7 @@ class Obligations:
         return (self._all if operator == "G" else self._any)([self._advance(term, letter), rest])
 
     def _advance_term(self, number: int, letter: int) -> State:
-        term = self.terms[number]
+        term = self._terms[number]
         if term.window is not None:
             return self._advance(term.window, letter)
         parts = [self._advance(operand, letter) for operand in term.operands]
@@ -154,28 +166,30 @@ class Obligations:
         if FALSE in states:
             return FALSE
         common = [w for state in states if len(state) == 1 for clause in state for w in clause]
-        self._spend(len(states) + len(common))
+        self._count_work(len(states) + len(common))
         result = frozenset({_simplified(common)})
         for state in states:
             if len(state) > 1:
-                self._spend(len(result) * len(state) * (4 + len(common)))
-                result = self._weakest({_simplified(a + b) for a, b in product(result, state)})
+                self._count_work(len(result) * len(state) * (4 + len(common)))
+                result = self._without_redundant(
+                    {_simplified(a + b) for a, b in product(result, state)}
+                )
         return result
 
     def _any(self, states: list[State]) -> State:
-        return states[0] if len(states) == 1 else self._weakest(FALSE.union(*states))
+        return states[0] if len(states) == 1 else self._without_redundant(FALSE.union(*states))
 
-    def _weakest(self, clauses: Iterable[Clause]) -> State:
-        """Without the clauses that ask more than another one does."""
+    def _without_redundant(self, clauses: Iterable[Clause]) -> State:
+        """Drop the clauses that ask more than another one does."""
         distinct = list(clauses)
-        self._spend(len(distinct) * sum(map(len, distinct)))
+        self._count_work(len(distinct) * sum(map(len, distinct)))
         return frozenset(
             clause
             for clause in distinct
             if not any(other is not clause and _implies(clause, other) for other in distinct)
         )
 
-    def _spend(self, work: int) -> None:
+    def _count_work(self, work: int) -> None:
         self._work_left -= work
         if self._work_left < 0:
             raise FormulaError(
@@ -189,8 +203,10 @@ def _next(term: int) -> State:
 
 
 def _simplified(windows: Iterable[Window]) -> Clause:
-    """A canonical clause: G windows that touch are joined, and of nested F windows the inner
-    one stays. This is what keeps open deadlines from multiplying."""
+    """Return a canonical clause, which keeps open deadlines from multiplying.
+
+    G windows that touch are joined, and of nested F windows the inner one stays.
+    """
     kept: list[Window] = []
     for window in sorted(windows):
         operator, term, first, last = window

@@ -1,4 +1,4 @@
-"""A spec's properties, and the one monitor that watches for them all."""
+"""Read a spec's properties, and compile the one monitor that watches them all."""
 
 from dataclasses import replace
 
@@ -17,13 +17,11 @@ _KINDS = {"dfa": DfaProperty, "ltl": LtlProperty, "frequency": FrequencyProperty
 
 
 def read_properties(fields: schema.SpecFile, problems: Problems, whole: bool) -> list[Property]:
-    """`whole` is false if sections were dropped, so that what is missing may be among them."""
+    """Return the spec's properties. Unless `whole`, a missing one may be in a dropped section."""
 
     def read(section: schema.Property, place: Place, name: str) -> list[Property]:
-        given = {kind: value for kind in _KINDS if (value := getattr(section, kind)) is not None}
-        return [
-            _KINDS[kind](value, (*place, kind), name, problems) for kind, value in given.items()
-        ]
+        given = [(kind, value) for kind in _KINDS if (value := getattr(section, kind)) is not None]
+        return [_KINDS[kind](value, (*place, kind), name, problems) for kind, value in given]
 
     properties = read(fields, (), "the property")
     if len(properties) + bool(fields.properties) > 1:
@@ -36,16 +34,16 @@ def read_properties(fields: schema.SpecFile, problems: Problems, whole: bool) ->
         problems.add((), "the spec has no property. Add dfa, ltl, frequency or properties.")
     # Sorted, so that their order in the spec changes nothing.
     for name, section in sorted((fields.properties or {}).items()):
-        found = read(section, ("properties", name), f"the property {name!r}")
+        place = ("properties", name)
+        found = read(section, place, f"the property {name!r}")
         if len(found) != 1:
-            problems.add(
-                ("properties", name), f"{name!r} needs exactly one of dfa, ltl and frequency."
-            )
+            problems.add(place, f"{name!r} needs exactly one of dfa, ltl and frequency.")
         properties += found
     return properties
 
 
 def compile_monitor(properties: list[Property], labelling: Labelling, absorb: bool) -> Monitor:
+    """Compile properties to one monitor over a model's letters, with their latest deadline."""
     used = {label for p in properties for _, formula in p.formulas for label in formula.labels()}
     alphabet = Alphabet.project(labelling, used)
     first = properties[0]

@@ -1,4 +1,4 @@
-"""The keys of a spec and the types of their values."""
+"""Declare the keys of a spec and the types of their values."""
 
 import json
 import re
@@ -17,13 +17,14 @@ from pydantic import (
     PlainValidator,
     WithJsonSchema,
 )
+from pydantic_core import CoreSchema
 
 from shieldc import limits
 
 T = TypeVar("T")
 
 
-def _as_list(value: Any) -> Any:
+def _as_list(value: object) -> list[object]:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, set | frozenset):
@@ -32,13 +33,13 @@ def _as_list(value: Any) -> Any:
     return [item.item() if isinstance(item, np.generic) else item for item in items]
 
 
-def _name(value: Any) -> str:
+def _name(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | np.integer) or value == "":
         raise ValueError("expected a name (put it in quotes if it is meant as one)")
     return str(value)
 
 
-def _formula(value: Any) -> str:
+def _formula(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):
@@ -46,13 +47,13 @@ def _formula(value: Any) -> str:
     return value
 
 
-def _function(value: Any) -> Any:
+def _function(value: object) -> object:
     if not isinstance(value, str) and not callable(value):
         raise ValueError("expected a function, written module:function or file.py:function")
     return value
 
 
-def _rate(value: Any) -> Fraction:
+def _rate(value: object) -> Fraction:
     text = str(value).replace(" ", "")
     if not re.fullmatch(r"\d{1,30}/0*[1-9]\d{0,30}|(\d{1,30}\.?|\d*\.\d{1,30})(e-?\d{1,3})?", text):
         raise ValueError("expected a decimal such as 0.05 or a fraction such as 1/3, not negative")
@@ -60,7 +61,9 @@ def _rate(value: Any) -> Fraction:
 
 
 class _OneOrMany:
-    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Any:
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> object:
         many = handler(core)
         return {"anyOf": [many["items"], many]}
 
@@ -78,20 +81,24 @@ Index = Annotated[int, Field(ge=0)]
 
 
 class Section(BaseModel):
+    """A mapping in a spec, which takes no unknown keys and converts no types."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
-def _key(description: str, default: Any = None, **options: Any) -> Any:
+def _key(description: str, default: object = None, **options: Any) -> Any:
     return Field(default, description=description, **options)
 
 
 class Env(Section):
+    """Says how to make the environment."""
+
     entry_point: Function | None = _key("A Gymnasium id, module:callable or file.py:callable.")
     kwargs: dict[str, Any] | None = _key("Arguments for the entry point.")
 
 
 class Label(Section):
-    """The keys are ANDed. Each takes a value or a list."""
+    """Says where a label holds. All its keys must match, and each takes a value or a list."""
 
     tiles: Many[Name] | None = _key("States whose tile in env.desc is one of these.")
     states: Many[Index] | None = _key("These states.")
@@ -103,12 +110,16 @@ class Label(Section):
 
 
 class Transition(Section):
+    """Moves the automaton from one state to another on the steps where a guard holds."""
+
     source: Name = Field(alias="from")
     to: Name
     when: Text = _key("A guard over labels.", ...)
 
 
 class Dfa(Section):
+    """Writes a property out as a deterministic automaton."""
+
     states: Many[Name]
     initial: Name
     accepting: Many[Name] = _key("The states that mean a violation. They are permanent.", ...)
@@ -116,12 +127,16 @@ class Dfa(Section):
 
 
 class Frequency(Section):
+    """Bounds the share of steps on which a guard holds."""
+
     unsafe: Text = _key("A guard: the steps to count.", ...)
     alpha: Rate = _key("Their greatest share of all steps: a decimal, or p/q.", ...)
     burst: Rate = _key("The most credit that can be saved up.", 1)
 
 
 class Explore(Section):
+    """Says how to search the simulator for its states."""
+
     resets: int = _key(
         "Search from resets with the seeds 0 to resets - 1.", 1, ge=1, le=limits.RESETS
     )
@@ -133,6 +148,8 @@ class Explore(Section):
 
 
 class Property(Section):
+    """Gives one safety property, as exactly one of dfa, ltl and frequency."""
+
     dfa: Dfa | None = _key("An automaton whose accepting states mean a violation.")
     ltl: Text | None = _key("A safety formula, such as G(low -> F[0:5] charger).")
     frequency: Frequency | None = _key("A bound on the share of unsafe steps.")
@@ -168,11 +185,9 @@ class SpecFile(Property):
 
 
 def json_schema() -> dict[str, Any]:
-    """For completion in editors. docs/spec.schema.json holds it."""
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **SpecFile.model_json_schema(),
-    }
+    """Return the JSON Schema of a spec, which docs/spec.schema.json holds for editors."""
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **SpecFile.model_json_schema()}
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from shieldc.errors import Place, Problems, dotted
 from shieldc.spec import schema
@@ -19,7 +20,7 @@ _EXPECTED = {
 
 
 def validate(data: Mapping[Any, Any], problems: Problems) -> tuple[schema.SpecFile, list[Place]]:
-    """The spec, less the sections that are too wrong to read; and the places of those."""
+    """Return the spec without the sections that are too wrong to read, and their places."""
     data = _copied(data)
     dropped: list[Place] = []
     while True:
@@ -28,22 +29,24 @@ def validate(data: Mapping[Any, Any], problems: Problems) -> tuple[schema.SpecFi
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
         # Unknown keys go first: one misspelt key is also a missing one.
-        strays = [error for error in errors if error["type"] in ("extra_forbidden", "invalid_key")]
-        for error in strays:
+        unknown_keys = [
+            error for error in errors if error["type"] in ("extra_forbidden", "invalid_key")
+        ]
+        for error in unknown_keys:
             _repair_key(data, error["loc"], problems)
-        if strays:
+        if unknown_keys:
             continue
         for error in errors:
             place = error["loc"]
-            problems.add(_shown(place), _message(error))
+            problems.add(_with_text_names(place), _message(error))
             by_name = place[0] in ("labels", "properties") and "[key]" not in place
             dropped.append(place[: 2 if by_name else 1])
         for section in dropped:
-            _at(data, section[:-1]).pop(section[-1], None)
+            _value_at(data, section[:-1]).pop(section[-1], None)
 
 
-def _copied(value: Any, depth: int = 5) -> Any:
-    """Aliases share their values, and a caller's dictionary must not change."""
+def _copied(value: object, depth: int = 5) -> Any:
+    """Copy nested mappings, since YAML aliases share them and a caller's must not change."""
     if depth and isinstance(value, Mapping):
         return {k: v if k == "kwargs" else _copied(v, depth - 1) for k, v in value.items()}
     if isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value[:1]):
@@ -51,14 +54,14 @@ def _copied(value: Any, depth: int = 5) -> Any:
     return value
 
 
-def _at(data: Any, place: Place) -> Any:
+def _value_at(data: Any, place: Place) -> Any:
     for key in place:
         # One value may stand for a list of one.
         data = data.get(key, data if key == 0 else {}) if isinstance(data, Mapping) else data[key]
     return data
 
 
-def _shown(place: Place) -> Place:
+def _with_text_names(place: Place) -> Place:
     named = place[0] in ("labels", "properties")
     return tuple(str(key) if named and i == 1 else key for i, key in enumerate(place))
 
@@ -82,11 +85,12 @@ def _section_at(place: Place) -> type[schema.Section]:
     return schema.SpecFile
 
 
-def _repair_key(data: Any, place: Place, problems: Problems) -> None:
-    section, keys = _at(data, place[:-1]), _section_at(place[:-1]).model_fields
+def _repair_key(data: object, place: Place, problems: Problems) -> None:
+    """Note the unknown keys of a section, and rename each to the key that it likely means."""
+    section, keys = _value_at(data, place[:-1]), _section_at(place[:-1]).model_fields
     known = [field.alias or name for name, field in keys.items()]
     for key in [key for key in section if key not in known]:
-        problems.add((*_shown(place)[:-1], str(key)), unknown("key", str(key), known))
+        problems.add((*_with_text_names(place)[:-1], str(key)), unknown("key", str(key), known))
         value, guess = section.pop(key), nearest(str(key), known)
         if guess is not None and guess not in section:
             section[guess] = value
@@ -95,8 +99,8 @@ def _repair_key(data: Any, place: Place, problems: Problems) -> None:
             lines |= {new + at[len(old) :]: lines[at] for at in lines if at[: len(old)] == old}
 
 
-def _message(error: Any) -> str:
-    place = _shown(tuple(key for key in error["loc"] if key != "[key]"))
+def _message(error: ErrorDetails) -> str:
+    place = _with_text_names(tuple(key for key in error["loc"] if key != "[key]"))
     if error["type"] == "missing":
         return f"{dotted(place[:-1])} needs the key {place[-1]!r}."
     expected = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")

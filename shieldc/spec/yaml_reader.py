@@ -1,4 +1,4 @@
-"""YAML 1.2 as plain data, with the line of every value.
+"""Read YAML 1.2 as plain data, with the line of every value.
 
 The data is built from the parser's events. Only they show a tag: PyYAML's loaders read
 `when: ! hole` as `hole`, which drops the negation.
@@ -6,14 +6,15 @@ The data is built from the parser's events. Only they show a tag: PyYAML's loade
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 
 from shieldc import limits
 from shieldc.errors import Place, Problems
 
-_CONSTANTS: dict[str, Any] = {
+_ValueEvent = yaml.AliasEvent | yaml.ScalarEvent | yaml.CollectionStartEvent
+_CONSTANTS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
@@ -27,8 +28,8 @@ _NO_BREAK = "There is a no-break space here, as in pasted text. Type a plain one
 _QUOTE_IT = 'Put a guard or formula in quotes, as in when: "!hole".'
 
 
-def read_yaml(text: str, problems: Problems) -> Any:
-    """Parse `text`, and note its lines in `problems`. Raises unless the data is as written."""
+def read_yaml(text: str, problems: Problems) -> object:
+    """Parse `text`, noting its lines and mistakes in `problems`. Raise if it cannot be read."""
     try:
         return _Builder(yaml.parse(text, Loader=yaml.CSafeLoader), problems).document()
     except yaml.MarkedYAMLError as error:
@@ -44,6 +45,10 @@ def read_yaml(text: str, problems: Problems) -> Any:
     raise problems.error()
 
 
+def _line(event: yaml.Event) -> int:
+    return event.start_mark.line + 1 if event.start_mark else 0
+
+
 def _hint(line: str) -> str:
     if "\t" in line:
         return "Indent with spaces, not tabs."
@@ -52,33 +57,28 @@ def _hint(line: str) -> str:
     return "Check the indentation and brackets."
 
 
-def _scalar(event: Any) -> Any:
+def _scalar(event: yaml.ScalarEvent) -> object:
     text = event.value
     if event.style:
         return text
     if text in _CONSTANTS:
         return _CONSTANTS[text]
     number = _NUMBER.fullmatch(text)
-    match number and number.lastgroup:
-        case "decimal":
-            return int(text)
-        case "based":
-            return int(text, 0)
-        case "float":
-            return float(text)
-        case "special":
-            return float(text.replace(".", ""))
-    return text
+    if number is None:
+        return text
+    if number["decimal"] or number["based"]:
+        return int(text, 10 if number["decimal"] else 0)
+    return float(text if number["float"] else text.replace(".", ""))
 
 
 class _Builder:
     def __init__(self, events: Iterator[Any], problems: Problems) -> None:
         self.events = events
         self.problems = problems
-        self.anchors: dict[str, tuple[Any, int]] = {}  # the value, and its expanded size
+        self.anchors: dict[str, tuple[object, int]] = {}  # the value, and its expanded size
         self.size = 0
 
-    def document(self) -> Any:
+    def document(self) -> object:
         documents = []
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
@@ -89,11 +89,11 @@ class _Builder:
                     self.refuse(event, "a second YAML document. A spec file holds one spec.")
         return documents[0] if documents else None
 
-    def value(self, event: Any, place: Place) -> Any:
+    def value(self, event: _ValueEvent, place: Place) -> object:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 self.refuse(event, f"*{event.anchor} refers to no finished anchor above it.")
-            data, size = self.anchors[event.anchor or ""]
+            data, size = self.anchors[event.anchor]
             self.grow(event, size)
             return data
         if event.tag is not None:
@@ -114,17 +114,17 @@ class _Builder:
             self.anchors[event.anchor] = data, self.size - size_before
         return data
 
-    def sequence(self, place: Place) -> list[Any]:
-        items: list[Any] = []
+    def sequence(self, place: Place) -> list[object]:
+        items: list[object] = []
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             here = (*place, len(items))
-            self.problems.lines[here] = event.start_mark.line + 1
+            self.problems.lines[here] = _line(event)
             items.append(self.value(event, here))
         return items
 
-    def mapping(self, place: Place) -> dict[Any, Any]:
-        own: dict[Any, Any] = {}
-        merged: dict[Any, Any] = {}
+    def mapping(self, place: Place) -> dict[object, object]:
+        own: dict[object, object] = {}
+        merged: dict[object, object] = {}
         spellings: set[str] = set()  # 1 and "1" are one name
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             key = self.value(event, (*place, "?"))
@@ -134,7 +134,7 @@ class _Builder:
             if key in own or str(key) in spellings:
                 first = self.problems.lines.get(here, "?")
                 self.note(event, f"the key {key!r} is repeated (first on line {first}). Keep one.")
-            self.problems.lines[here] = event.start_mark.line + 1
+            self.problems.lines[here] = _line(event)
             spellings.add(str(key))
             own[key] = value = self.value(next(self.events), here)
             if key == "<<":
@@ -145,7 +145,7 @@ class _Builder:
         own.pop("<<", None)
         return merged | own
 
-    def grow(self, event: Any, size: int) -> None:
+    def grow(self, event: yaml.Event, size: int) -> None:
         self.size += size
         if self.size > limits.SPEC_VALUES:
             self.refuse(
@@ -154,9 +154,9 @@ class _Builder:
                 "values. Give large sets of states with label_fn.",
             )
 
-    def note(self, event: Any, message: str) -> None:
-        self.problems.add_at_line(event.start_mark.line + 1, message)
+    def note(self, event: yaml.Event, message: str) -> None:
+        self.problems.add_at_line(_line(event), message)
 
-    def refuse(self, event: Any, message: str) -> None:
+    def refuse(self, event: yaml.Event, message: str) -> NoReturn:
         self.note(event, message)
-        self.problems.raise_any()
+        raise self.problems.error()

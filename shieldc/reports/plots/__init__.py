@@ -1,9 +1,8 @@
-"""Pictures of a shield: its region and moves on a grid, and its monitor as a graph."""
+"""Draw a shield: its winning region and moves on a grid, and its monitor as a graph."""
 
 import pathlib
 from importlib.util import find_spec
 from math import ceil
-from typing import Any
 
 import numpy as np
 
@@ -23,9 +22,19 @@ _STYLE = {
 
 
 def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None) -> bool:
-    """Write a PNG or an SVG, and return whether it has a map beside the monitor.
+    """Draw a shield's monitor and, if its states form a grid, a map of what it allows.
 
-    `shape` is (rows, columns), for a model that is a grid and does not say so.
+    Args:
+        shield: A shield, or the path of its artifact.
+        path: The file to write, whose name ends in .png or .svg.
+        shape: (rows, columns), for a model that is a grid and does not say so.
+
+    Returns:
+        Whether the picture has a map.
+
+    Raises:
+        ArgumentError: The file name or the shape is wrong, or matplotlib is not installed.
+        ArtifactError: The artifact cannot be read, or the file cannot be written.
     """
     kind = pathlib.Path(path).suffix.lower().lstrip(".")
     if kind not in ("png", "svg"):
@@ -55,10 +64,9 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
             side = 4.2 if len(shown) == 1 else 2.6
             width = columns * side * aspect**0.5
             height = ceil(len(shown) / columns) * (side / aspect**0.5 + 0.3) + 0.6
-            size = (width + graph_size + 1, max(height, graph_size))
-            figure = Figure(figsize=size, layout="constrained")
-            halves: Any = figure.subfigures(1, 2, width_ratios=[width, graph_size + 1])
-            maps, graph = halves
+            ratios = [width, graph_size + 1]
+            figure = Figure(figsize=(sum(ratios), max(height, graph_size)), layout="constrained")
+            maps, graph = figure.subfigures(1, 2, squeeze=False, width_ratios=ratios)[0]
             draw_maps(maps, names, shown.tolist(), columns)
             if len(shown) < len(live):
                 maps.suptitle(f"{len(shown)} of {len(live):,} unviolated monitor states")

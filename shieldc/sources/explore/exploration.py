@@ -53,15 +53,19 @@ class Explored(Source):
         )
 
     def labels_now(self, observation: object, state: int) -> frozenset[str]:
+        """Call the label functions on the live simulator and its observation."""
         return self._simulator.read(self._env, observation).labels
 
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
+        """Return the states that the searched resets gave. Other seeds may give more."""
         return self._states[self._search.starts], False
 
     def seeds(self, steps: int) -> list[int]:
+        """Return only seeds whose starts were explored."""
         return self._seeds
 
     def read_state(self, observation: Any) -> int:
+        """Look the simulator's key up among those that the search found."""
         arrival = self._simulator.read(self._env, observation)
         found = self._search.numbers.get(arrival.key)
         if found is None:
@@ -74,6 +78,7 @@ class Explored(Source):
         return int(self._states[found])
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
+        """Search the simulator from its resets, and tabulate what was found."""
         env, simulator, options = self._env, self._simulator, self.spec.fields.explore
         assert options is not None
         self.spec.problems.raise_any()  # before a search that may take minutes

@@ -12,6 +12,8 @@ HIDES_STATE = "Add what is missing to `explore.key_fn`; a random simulator needs
 
 
 class Search:
+    """Holds the states and transitions found so far, and the states still to expand."""
+
     def __init__(self, n_actions: int, max_states: int) -> None:
         self.n_actions = n_actions
         self.max_states = max_states
@@ -28,13 +30,16 @@ class Search:
         self._unchecked: dict[int, list[tuple[int, Arrival]]] = defaultdict(list)
 
     def is_new_start(self, arrival: Arrival) -> bool:
+        """Number the state that a reset gave, and tell whether it has yet to be queued."""
         return self._number(arrival) not in self._queued
 
     def add_start(self, arrival: Arrival, snapshot: bytes) -> None:
+        """Record a start state, and queue its snapshot for expansion."""
         self.starts.append(self._number(arrival))
         self._queue(self.starts[-1], snapshot, None)
 
     def run(self, expand_all: ExpandAll) -> None:
+        """Expand the queued states, layer by layer, until no new one is found."""
         with progress.stage("Exploring states") as advance:
             while self._frontier:
                 visits, self._frontier = self._frontier, []
@@ -91,6 +96,7 @@ class Search:
 
 
 def labels_differ(arrival: Arrival, known: frozenset[str]) -> str:
+    """Return the message for a key that has been seen with two sets of labels."""
     return (
         f"the key {shown(arrival.key)} hides state: it has had the labels {sorted(known)}, "
         f"and the labels {sorted(arrival.labels)}. {HIDES_STATE}"

@@ -13,6 +13,8 @@ from shieldc_runtime.core.labelling import LabelFn, label_set
 
 
 class Arrival(NamedTuple):
+    """The state, labels, ending and reward that a step or a reset gave."""
+
     key: str
     labels: frozenset[str]
     terminated: bool
@@ -34,6 +36,8 @@ class Visit(NamedTuple):
 
 
 class Expansion(NamedTuple):
+    """A state's snapshot, and where each action leads from it."""
+
     snapshot: bytes
     arrivals: list[Arrival]  # by action
     # One more step of each copy, for the search to hold against that key's own expansion.
@@ -53,6 +57,7 @@ class Simulator:
     spaces: list[Any]
 
     def read(self, env: Any, observation: Any, reward: Any = 0, terminated: Any = False) -> Arrival:
+        """Read the key and the labels of the state that `env` is in."""
         base, labels = env.unwrapped, frozenset[str]()
         if self.env_label_fn is not None:
             labels = label_set(self.env_label_fn(base))
@@ -62,10 +67,12 @@ class Simulator:
         return Arrival(key, labels, bool(terminated), float(reward) if self.reads_reward else 0.0)
 
     def step(self, env: Any, action: int) -> Arrival:
+        """Take an action in `env`, and read where it arrives."""
         return self.read(env, *env.step(action)[:3])
 
 
 def expand(simulator: Simulator, visits: list[Visit]) -> list[Expansion]:
+    """Try every action in each visited state, and raise if the simulator proves random."""
     chance = Chance(simulator.spaces)
     snapshots = Snapshots(simulator.shared, chance.generators)
     # Equal arrivals become one object, which is pickled once on its way back.
@@ -104,6 +111,7 @@ def expand(simulator: Simulator, visits: list[Visit]) -> list[Expansion]:
 
 
 def shown(key: str) -> str:
+    """Shorten a key for use in a message."""
     return shortened(key, 300)
 
 

@@ -31,9 +31,11 @@ class Snapshots:
         return file.getvalue()
 
     def restore(self, snapshot: bytes) -> Any:
+        """Make a new copy of the simulator from a snapshot."""
         return _Unpickler(snapshot, self._lookup).load()
 
     def share(self, item: Any) -> None:
+        """Leave an object out of later snapshots, so that all copies use the same one."""
         self._positions[id(item)] = len(self._lookup)
         self.shared.append(item)
         self._lookup.append(item)
