@@ -1,32 +1,32 @@
-"""Sets of monitor states, as machine words."""
+"""Store sets of monitor states as the bits of machine words."""
 
 import numpy as np
 
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Ints
 
 
 class BitSets:
-    """Word `w` of a set covers monitor states `w * bits` onwards.
+    """Lays out a set of `size` monitor states in `n_words` integers.
 
-    Words leave their sign bit alone, so that Python's integers and the machine's agree.
+    Word `w` covers the states from `w * bits` onwards. Words leave their sign bit alone, so that
+    Python's integers and the machine's agree.
     """
 
     def __init__(self, n_monitor_states: int) -> None:
         self.size = n_monitor_states
         self.dtype = np.dtype("<i1" if self.size < 8 else "<i4" if self.size < 32 else "<i8")
         self.bits = self.dtype.itemsize * 8 - 1
-        self.count = -(-self.size // self.bits)
+        self.n_words = -(-self.size // self.bits)
         self.word_of, position = np.divmod(np.arange(self.size), self.bits)
         self.bit_of = (1 << position).astype(self.dtype)
 
-    def pack(self, members: Array) -> Array:
-        """bool[Q, ...] as word[W, ...]."""
+    def pack(self, members: Bools) -> Ints:
+        """Turn flags, bool[Q, ...], into bit sets, int[W, ...]."""
         firsts = np.arange(0, self.size, self.bits)
-        packed: Array = np.bitwise_or.reduceat((members.T * self.bit_of).T, firsts)
-        return packed
+        return np.bitwise_or.reduceat((members.T * self.bit_of).T, firsts)
 
-    def clear_bits(self, sets: Array) -> Array:
-        """word[W, n] as bool[Q * n], true where the bit is not set."""
+    def unpack_complement(self, sets: Ints) -> Bools:
+        """Turn bit sets, int[W, n], into flags, bool[Q * n], that are true for the non-members."""
         result = np.empty((self.size, sets.shape[1]), np.uint8)
         for state, row in enumerate(result):
             word, position = divmod(state, self.bits)

@@ -1,51 +1,60 @@
-"""Strongly connected components of the product, so that each is settled once and for all."""
+"""Split the product into strongly connected components, which can be solved one at a time."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from shieldc.solve import kernels
-from shieldc.solve.game import Game
-from shieldc.solve.kernels import INDEX
-from shieldc_runtime.core.records import Array
+from shieldc.solve.game import FlatMonitor, Game, Graph
+from shieldc.solve.kernels import INDEX, Runner
+from shieldc_runtime.core.records import Bools, Ints
 
 _DONE = 2**31 - 1
 
 
-def components(
-    game: Game, winning_region: Array, states: Array, run: kernels.Runner
-) -> tuple[Array, Array]:
-    """Those of the open `states` that can reach safety, successors first; and the offsets of
-    their components. From the others, failure is certain."""
+class Components(NamedTuple):
+    """Lists product states by component, each component after those that it can reach."""
+
+    order: Ints
+    offsets: Ints  # component `c` is `order[offsets[c] : offsets[c + 1]]`
+
+
+class _Search(NamedTuple):
+    """Holds the working arrays of Tarjan's algorithm."""
+
+    low: Ints  # [Q * S]: the earliest visit that a state is known to lead back to
+    reaches_safety: Bools  # [Q * S]
+    path: Ints  # the state at each depth
+    path_edge: Ints  # its next outcome
+    path_visit: Ints  # the time of its visit
+    path_waiting: Ints  # the height of `finished` at that time
+    finished: Ints  # the states that are off the path, but in no component yet
+
+
+def find_components(game: Game, winning_region: Bools, states: Ints, run: Runner) -> Components:
+    """Group into components those of `states` that can reach a winning state or a safe ending.
+
+    The others are left out: from them, a violation is certain.
+    """
     low = np.full(len(winning_region), _DONE, np.int32)
     low[states] = 0
-    order, offsets = np.empty_like(states), np.zeros(len(states) + 1, np.int32)
-    stacks = [np.empty_like(states) for _ in range(5)]
-    count = run(
-        _tarjan,
-        *game.product_arguments(),
-        states,
-        low,
-        winning_region.copy(),
-        *stacks,
-        order,
-        offsets,
-    )
-    return order[: offsets[count]], offsets[: count + 1]
+    search = _Search(low, winning_region.copy(), *(np.empty_like(states) for _ in range(5)))
+    found = Components(np.empty_like(states), np.zeros(len(states) + 1, np.int32))
+    count = run(_tarjan, game.graph, game.flat_monitor(), states, search, found)
+    return Components(found.order[: found.offsets[count]], found.offsets[: count + 1])
 
 
 def _tarjan(
-    n_states: int, n_actions: int, n_letters: int, indptr: Any, targets: Any, ends: Any,
-    state_letters: Any, outcome_letters: Any, transitions: Any, safe_endings: Any,
-    roots: Any, low: Any, reaches_safety: Any,
-    path: Any, path_edge: Any, path_visit: Any, path_waiting: Any, finished: Any,
-    order: Any, offsets: Any,
-) -> int:  # fmt: skip
-    """Depth first; linear in the outcomes of the open states.
+    graph: Graph, monitor: FlatMonitor, roots: Ints, search: _Search, found: Components
+) -> int:
+    """Fill `found` by Tarjan's depth-first search, and return the number of components.
 
-    `low` is 0 before a state's visit, and `_DONE` once its component is whole, when
-    `reaches_safety` is final too. `finished` holds those off the path and not yet done.
+    Invariant: `low` is 0 before a state's visit, and `_DONE` once its component is whole, when
+    `reaches_safety` is final too. Cost: linear in the outcomes of `roots`.
     """
+    n_states, n_actions, indptr, targets, ends, state_letters, outcome_letters = graph
+    n_letters, transitions, safe_endings = monitor
+    low, reaches_safety, path, path_edge, path_visit, path_waiting, finished = search
+    order, offsets = found
     has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
     clock = count = waiting = 0
     for root in roots:
@@ -70,10 +79,8 @@ def _tarjan(
                     if not low[successor]:
                         path[depth + 1] = successor
                         break
-                    least, can_be_safe = (
-                        min(least, low[successor]),
-                        can_be_safe | reaches_safety[successor],
-                    )
+                    least = min(least, low[successor])
+                    can_be_safe |= reaches_safety[successor]
                 edge += 1
             low[product], reaches_safety[product], path_edge[depth] = least, can_be_safe, edge
             if edge < stop:

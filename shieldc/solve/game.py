@@ -1,54 +1,66 @@
-"""The safety game, as the arrays that the solvers read."""
+"""Lay out a model and a monitor as the arrays that the solvers read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from shieldc.solve.kernels import constant
+from shieldc.solve.kernels import read_only
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Floats, Ints
+
+
+class Graph(NamedTuple):
+    """Lists a model's outcomes: those of choice `c` span `indptr[c]:indptr[c + 1]`.
+
+    Indices are unsigned, so that compiled code need not check for negative ones.
+    """
+
+    n_states: int
+    n_actions: int
+    indptr: Ints  # uint32[S * A + 1]
+    targets: Ints  # uint32[E]
+    ends: Bools  # [E], or empty if no outcome ends the episode
+    state_letters: Ints  # uint[S]
+    outcome_letters: Ints  # uint[E], or empty if every outcome has its target's letter
+
+
+class FlatMonitor(NamedTuple):
+    """Tells, at index `q * n_letters + letter`, what a monitor in state `q` does on a letter."""
+
+    n_letters: int
+    transitions: Ints  # int32[Q * L]: the next monitor state
+    safe_endings: Bools  # [Q * L]: whether an episode may end with this letter
 
 
 class Game(NamedTuple):
-    n_states: int
-    n_actions: int
-    # Unsigned, so that compiled code need not check for negative indices.
-    indptr: Array  # uint32[S * A + 1]
-    targets: Array  # uint32[E]
-    ends: Array  # bool[E], or empty if no outcome ends
-    state_letters: Array  # uint[S]
-    outcome_letters: Array  # uint[E], or empty if every outcome has its target's letter
-    transitions: Array  # int32[Q, L]
-    accepting: Array  # bool[Q]
-    safe_endings: Array  # bool[Q, L]
-    probabilities: Array  # float[E], or empty
+    """Holds the game in which an agent picks actions so that the monitor sees no violation."""
+
+    graph: Graph
+    probabilities: Floats  # [E], or empty if the model has none
+    monitor: Monitor
 
     @classmethod
     def of(cls, model: Model, monitor: Monitor) -> "Game":
+        """Make the game of a model and a monitor, sharing their arrays."""
         dynamics, labelling = model.dynamics, model.labelling
-        return cls(
+        graph = Graph(
             dynamics.n_states,
             dynamics.n_actions,
-            constant(dynamics.indptr.view(np.uint32)),
-            constant(dynamics.targets.view(np.uint32)),
-            constant(model.ends, np.bool_),
-            constant(labelling.of_state),
-            constant(labelling.of_outcome, labelling.of_state.dtype),
-            monitor.transitions,
-            monitor.accepting,
-            monitor.safe_endings,
-            constant(dynamics.probabilities),
+            read_only(dynamics.indptr.view(np.uint32)),
+            read_only(dynamics.targets.view(np.uint32)),
+            read_only(model.ends, np.bool_),
+            read_only(labelling.of_state),
+            read_only(labelling.of_outcome, labelling.of_state.dtype),
         )
+        return cls(graph, read_only(dynamics.probabilities), monitor)
 
-    def product_arguments(self) -> tuple[Any, ...]:
-        """The first arguments of a kernel that walks the product forwards."""
-        return (
-            self.n_states, self.n_actions, self.transitions.shape[1], self.indptr, self.targets,
-            self.ends, self.state_letters, self.outcome_letters,
-            constant(self.transitions), constant(self.safe_endings),
-        )  # fmt: skip
+    def flat_monitor(self) -> FlatMonitor:
+        """Return the monitor's tables in the form that a kernel can take."""
+        transitions, safe_endings = self.monitor.transitions, self.monitor.safe_endings
+        return FlatMonitor(transitions.shape[1], read_only(transitions), read_only(safe_endings))
 
-    def count_outcomes(self, product_states: Array) -> int:
-        states = product_states % self.n_states
-        return int(np.diff(self.indptr[:: self.n_actions]).take(states).sum())
+    def count_outcomes(self, product_states: Ints) -> int:
+        """Count the outcomes of all actions in these product states."""
+        states = product_states % self.graph.n_states
+        return int(np.diff(self.graph.indptr[:: self.graph.n_actions]).take(states).sum())

@@ -1,13 +1,15 @@
-"""The part of the product where a risk is to be worked out, laid out for sweeping."""
+"""Build the part of the product whose risk has yet to be worked out.
 
-from typing import Any, NamedTuple
+A product state is open if it is not winning (risk 0) and has not violated (risk 1).
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from shieldc.solve import kernels
-from shieldc.solve.game import Game
-from shieldc.solve.kernels import INDEX, constant
-from shieldc_runtime.core.records import Array
+from shieldc.solve.game import FlatMonitor, Game, Graph
+from shieldc.solve.kernels import INDEX, Runner, read_only
+from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.risk import SMALLEST
 
 _SAFE, _FAILED = -1, -2
@@ -15,55 +17,64 @@ _EPSILON = 2.0**-52
 
 
 class OpenGame(NamedTuple):
-    """An MDP over chosen product states, numbered in their order. All others are worth 0 or 1.
+    """Holds an MDP over `n` product states, numbered from 0. All others have risk 0 or 1.
 
     Chances are normalised and then raised by what rounding could take from their sum, so
     `failing + chances @ values` is never below a choice's true expectation.
     """
 
     n_actions: int
-    indptr: Array  # uint32[n * A + 1]
-    targets: Array  # uint32[m]
-    chances: Array  # float64[m]
-    failing: Array  # float64[n * A]: the chance of reaching what is worth 1; 1 if disabled
-    escaping: Array  # float64[n * A]: the chance of reaching what is worth 0
+    indptr: Ints  # uint32[n * A + 1]
+    targets: Ints  # uint32[m]
+    chances: Floats  # [m]
+    failing: Floats  # [n * A]: the chance of a step to risk 1; 1 if the action is disabled
+    escaping: Floats  # [n * A]: the chance of a step to risk 0
 
     @classmethod
     def of(
-        cls, game: Game, winning_region: Array, states: Array, run: kernels.Runner, *, loops: bool
+        cls, game: Game, winning_region: Bools, states: Ints, run: Runner, *, loops: bool
     ) -> "OpenGame":
-        """Without `loops`, a choice is repeated until it leaves its state."""
+        """Build the MDP over `states`, numbered in that order.
+
+        Without `loops`, a choice is taken to be repeated until it leaves its state.
+        """
         numbers = np.where(winning_region, np.int32(_SAFE), np.int32(_FAILED))
         numbers[states] = np.arange(len(states), dtype=np.int32)
-        size, n_choices = game.count_outcomes(states), len(states) * game.n_actions
-        result = cls(
-            game.n_actions,
-            np.zeros(n_choices + 1, np.uint32),
-            np.empty(size, np.uint32),
-            np.empty(size),
-            np.empty(n_choices),
-            np.empty(n_choices),
-        )
-        run(
-            _fill, *game.product_arguments(), game.probabilities,
-            constant(states, np.int32), numbers, loops, *result[1:],
-        )  # fmt: skip
+        part = _Part(read_only(states, np.int32), numbers, loops)
+        size, n_choices = game.count_outcomes(states), len(states) * game.graph.n_actions
+        indptr, targets = np.zeros(n_choices + 1, np.uint32), np.empty(size, np.uint32)
+        chances, failing, escaping = np.empty(size), np.empty(n_choices), np.empty(n_choices)
+        result = cls(game.graph.n_actions, indptr, targets, chances, failing, escaping)
+        run(_fill, game.graph, game.flat_monitor(), game.probabilities, part, result)
         return result
 
 
-def open_states(game: Game, winning_region: Array) -> Array:
-    """The product states that neither win nor have violated."""
-    settled = winning_region.reshape(-1, game.n_states) | game.accepting[:, None]
+class _Part(NamedTuple):
+    """Says which part of the product goes into an `OpenGame`."""
+
+    states: Ints
+    numbers: Ints  # [Q * S]: the place in `states`, or else `_SAFE` or `_FAILED`
+    loops: bool  # whether to keep the outcomes that stay in their state
+
+
+def open_states(game: Game, winning_region: Bools) -> Ints:
+    """List the product states that neither win nor have violated."""
+    settled = winning_region.reshape(-1, game.graph.n_states) | game.monitor.accepting[:, None]
     return np.flatnonzero(~settled).astype(np.int32)
 
 
 def _fill(
-    n_states: int, n_actions: int, n_letters: int, model_indptr: Any, model_targets: Any, ends: Any,
-    state_letters: Any, outcome_letters: Any, transitions: Any, safe_endings: Any,
-    probabilities: Any, states: Any, numbers: Any, loops: bool,
-    indptr: Any, targets: Any, chances: Any, failing: Any, escaping: Any,
-) -> None:  # fmt: skip
-    """Linear in the outcomes of `states`."""
+    graph: Graph, monitor: FlatMonitor, probabilities: Floats, part: _Part, result: OpenGame
+) -> None:
+    """Write the choices of `part.states` into `result`.
+
+    Invariant: the rows written so far take up the first `size` entries, and their chances are
+    rounded up as `OpenGame` promises. Cost: linear in the outcomes of those states.
+    """
+    n_states, n_actions, model_indptr, model_targets, ends, state_letters, outcome_letters = graph
+    n_letters, transitions, safe_endings = monitor
+    states, numbers, loops = part
+    _, indptr, targets, chances, failing, escaping = result
     has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
     size = 0
     for number in range(len(states)):

@@ -1,37 +1,37 @@
-"""Policy iteration, for small components in which sweeps crawl."""
+"""Bound the risk by policy iteration, where value iteration converges too slowly."""
 
 import numpy as np
 
 from shieldc.solve.open_game import OpenGame
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Floats
 from shieldc_runtime.core.risk import SMALLEST
 
 _ROUNDS = 50
 
 
-def improved_by_policies(game: OpenGame, begin: int, end: int, values: Array) -> bool:
-    """Lower one component's `values` to those of the best policy found, if they are inductive."""
+def improve_by_policies(game: OpenGame, begin: int, end: int, values: Floats) -> bool:
+    """Lower `values[begin:end]` to the risks of the best policy found; tell whether that worked.
+
+    The states must be one strongly connected component. The risks are kept only if they are
+    inductive: every state has an action whose expected risk is at most the state's own.
+    """
     size, width = end - begin, game.n_actions
     choices = slice(begin * width, end * width)
     indptr = game.indptr[choices.start : choices.stop + 1]
     row, edges = rows.row_of_each_entry(indptr), slice(indptr[0], indptr[-1])
     targets, chances = game.targets[edges], game.chances[edges]
     inside = targets >= begin  # Components come successors first.
-    leaving = (
-        game.failing[choices]
-        + game.escaping[choices]
-        + np.bincount(row, chances * ~inside, size * width)
-    )
-    gained = game.failing[choices] + np.bincount(
-        row, chances * ~inside * values[targets], size * width
-    )
+    outward = chances * ~inside
+    failing = game.failing[choices]
+    leaving = failing + game.escaping[choices] + np.bincount(row, outward, size * width)
+    gained = failing + np.bincount(row, outward * values[targets], size * width)
     row, targets, chances = row[inside], targets[inside] - begin, chances[inside]
     # Each step is charged this share of its bound, which leaves the solution room for rounding.
     slack = 1e-14 + 5e-16 * np.diff(indptr).max()
 
-    def expectations(estimate: Array) -> Array:
-        total: Array = gained + np.bincount(row, chances * estimate[targets], size * width)
+    def expectations(estimate: Floats) -> Floats:
+        total: Floats = gained + np.bincount(row, chances * estimate[targets], size * width)
         return total.reshape(size, width)
 
     estimate = values[begin:end]
@@ -41,7 +41,7 @@ def improved_by_policies(game: OpenGame, begin: int, end: int, values: Array) ->
         taken = row == chosen[row // width]
         matrix = np.zeros((size, size))
         np.add.at(matrix, (row[taken] // width, targets[taken]), chances[taken])
-        estimate = _solved(matrix, leaving[chosen], gained[chosen] + slack * estimate)
+        estimate = _solve_chain(matrix, leaving[chosen], gained[chosen] + slack * estimate)
         estimate = np.maximum(estimate, SMALLEST)
         expected = expectations(estimate)
         better = expected.min(axis=1) < expected.ravel()[chosen] * (1 - slack)
@@ -54,14 +54,13 @@ def improved_by_policies(game: OpenGame, begin: int, end: int, values: Array) ->
     return inductive
 
 
-def _solved(matrix: Array, leaving: Array, gained: Array) -> Array:
-    """x = matrix @ x + gained, capped at 1, by eliminating one state after another.
+def _solve_chain(matrix: Floats, leaving: Floats, gained: Floats) -> Floats:
+    """Solve x = matrix @ x + gained, capped at 1, by eliminating one state after another.
 
     Nothing is subtracted, so it stays accurate however rarely the chain is left. And unlike
     LAPACK it gives the same bits on every machine, as an artifact's bytes must be.
     """
-    exits = np.empty(len(matrix))
-    solution = np.empty(len(matrix))
+    exits, solution = np.empty(len(matrix)), np.empty(len(matrix))
     with np.errstate(all="ignore"):
         for state in reversed(range(len(matrix))):
             exits[state] = leaving[state] + matrix[state, :state].sum()
@@ -73,5 +72,4 @@ def _solved(matrix: Array, leaving: Array, gained: Array) -> Array:
         for state in range(len(matrix)):
             onward = (matrix[state, :state] * solution[:state]).sum()
             solution[state] = (gained[state] + onward) / exits[state]
-    capped: Array = np.fmin(solution, 1.0)
-    return capped
+    return np.fmin(solution, 1.0)

@@ -1,35 +1,47 @@
-"""What play under a shield can come upon."""
+"""Find out whether an agent under a shield can ever meet an ending, or a blocked action."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from shieldc.solve import kernels
-from shieldc.solve.game import Game
-from shieldc.solve.kernels import constant
-from shieldc_runtime.core.records import Array
+from shieldc.solve.game import FlatMonitor, Game, Graph
+from shieldc.solve.kernels import read_only, runner
+from shieldc_runtime.core.records import Bools, Ints
 
 ENDING, BLOCKED_ACTION = 1, 2
 
 
-def out_of_reach(game: Game, allowed: Array, starts: Array, sought: int) -> int:
-    """Those of the `sought` flags that allowed actions, bool[Q * S, A], never lead to."""
-    seen = np.zeros(len(allowed), bool)
-    seen[starts] = True
-    stack = np.empty(len(allowed), np.int32)
-    stack[: len(starts)] = starts
-    run = kernels.runner(len(game.targets) * len(game.accepting))
-    return int(
-        run(_search, *game.product_arguments(), constant(allowed), seen, stack, len(starts), sought)
-    )
+class _Visits(NamedTuple):
+    """Holds the product states that a search has seen, and those it has yet to expand."""
+
+    seen: Bools  # [Q * S]
+    stack: Ints
+    height: int  # of the stack, at the start
+
+
+def out_of_reach(game: Game, allowed: Bools, starts: Ints, sought: int) -> int:
+    """Return the flags in `sought` for what `allowed` actions never lead to from `starts`.
+
+    The flags are `ENDING`, for a safe end of the episode, and `BLOCKED_ACTION`. `allowed` is
+    bool[Q * S, A], and `starts` are product states.
+    """
+    visits = _Visits(np.zeros(len(allowed), bool), np.empty(len(allowed), np.int32), len(starts))
+    visits.seen[starts], visits.stack[: len(starts)] = True, starts
+    run = runner(len(game.graph.targets) * len(game.monitor.accepting))
+    return run(_search, game.graph, game.flat_monitor(), read_only(allowed), visits, sought)
 
 
 def _search(
-    n_states: int, n_actions: int, n_letters: int, indptr: Any, targets: Any, ends: Any,
-    state_letters: Any, outcome_letters: Any, transitions: Any, safe_endings: Any,
-    allowed: Any, seen: Any, stack: Any, height: int, sought: int,
-) -> int:  # fmt: skip
-    """Depth first; every seen state is on the stack or done. Linear in what is in reach."""
+    graph: Graph, monitor: FlatMonitor, allowed: Bools, visits: _Visits, sought: int
+) -> int:
+    """Search depth first, and return the flags in `sought` that were not met.
+
+    Invariant: every seen state is on the stack or has been expanded.
+    Cost: linear in the outcomes that can be reached.
+    """
+    n_states, n_actions, indptr, targets, ends, state_letters, outcome_letters = graph
+    n_letters, transitions, safe_endings = monitor
+    seen, stack, height = visits
     while height and sought:
         height -= 1
         product = stack[height]

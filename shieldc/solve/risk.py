@@ -1,22 +1,22 @@
-"""Bound the least probability of a violation.
+"""Bound the least probability of a violation that a policy can achieve from each state.
 
-Upper bounds start at 1 and fall to expectations that are rounded up. A shortcut is kept only
-once it is shown to be inductive too. So they are sound wherever the work stops.
+Upper bounds start at 1 and fall to expectations that are rounded up. So they stay inductive:
+every state has an action whose expected bound is at most the state's own. A shortcut is kept
+only once it is shown to be inductive too, so the bounds are sound wherever the work stops.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from shieldc import limits, progress
-from shieldc.solve import kernels
-from shieldc.solve.components import components
+from shieldc.solve.components import find_components
 from shieldc.solve.game import Game
-from shieldc.solve.kernels import INDEX
+from shieldc.solve.kernels import INDEX, runner
 from shieldc.solve.open_game import OpenGame, open_states
-from shieldc.solve.policies import improved_by_policies
-from shieldc_runtime.core.records import Array
+from shieldc.solve.policies import improve_by_policies
+from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.risk import SMALLEST
 
 _FIRST_SWEEPS, _USUAL_SWEEPS = 3000, 100
@@ -28,8 +28,21 @@ _NOISE = 2.0**-46
 _TOLERANCE, _TOLERANCE_IF_SMALL = 1e-7, 1e-13
 
 
-def solve(game: Game, winning_region: Array, horizon: int | None) -> Array:
-    """float[horizon + 1, Q * S] by steps left, or one row if there is no horizon."""
+class _Bounds(NamedTuple):
+    """Holds the bounds that value iteration works on, one for each state of an `OpenGame`."""
+
+    values: Floats
+    previous: Floats  # the values before the latest round
+    proven: Floats  # the values before the latest leap
+    offsets: Ints  # component `c` has the states from `offsets[c]` up to `offsets[c + 1]`
+    from_above: bool  # whether these are upper bounds, which fall, or lower bounds, which rise
+
+
+def solve(game: Game, winning_region: Bools, horizon: int | None) -> Floats:
+    """Return upper bounds on the risk of each product state, for each number of steps left.
+
+    The shape is [horizon + 1, Q * S], or [1, Q * S] if there is no horizon.
+    """
     if horizon is None:
         return upper_bound(game, winning_region)[None]
     bounds = np.empty((horizon + 1, len(winning_region)))
@@ -40,85 +53,77 @@ def solve(game: Game, winning_region: Array, horizon: int | None) -> Array:
     return bounds
 
 
-def upper_bound(game: Game, winning_region: Array, work: int = limits.RISK_WORK) -> Array:
-    """float[Q * S]. A component gets sweeps over at most about `work` outcomes."""
-    return _settled(game, winning_region, work, from_above=True)
+def upper_bound(game: Game, winning_region: Bools, work: int = limits.RISK_WORK) -> Floats:
+    """Return an upper bound on the risk of each product state, with no limit on the steps.
+
+    A strongly connected component that is slow to settle is left after about `work` outcomes.
+    """
+    return _iterate(game, winning_region, work, from_above=True)
 
 
-def lower_bound(game: Game, winning_region: Array, work: int) -> Array:
-    """float[Q * S]. Often far too low: it tells only whether the upper bound may be loose."""
-    return _settled(game, winning_region, work, from_above=False)
+def lower_bound(game: Game, winning_region: Bools, work: int) -> Floats:
+    """Return a lower bound on the risk of each product state, with `work` as in `upper_bound`.
+
+    It is often far too low: it tells only whether the upper bound may be loose.
+    """
+    return _iterate(game, winning_region, work, from_above=False)
 
 
-def by_horizon(game: Game, winning_region: Array) -> Iterator[Array]:
-    """The bound for 0, 1, 2, ... more steps, each in the same float[Q * S]."""
+def by_horizon(game: Game, winning_region: Bools) -> Iterator[Floats]:
+    """Yield upper bounds on the risk within 0, 1, 2, ... steps, reusing one float[Q * S]."""
     states = open_states(game, winning_region)
-    steps = game.count_outcomes(states) + len(states) * game.n_actions
-    opened = OpenGame.of(game, winning_region, states, kernels.runner(3 * steps), loops=True)
-    dead_ends = np.diff(game.indptr[:: game.n_actions]) == 0
-    values, scratch = dead_ends[states % game.n_states].astype(float), np.empty(len(states))
+    steps = game.count_outcomes(states) + len(states) * game.graph.n_actions
+    opened = OpenGame.of(game, winning_region, states, runner(3 * steps), loops=True)
+    dead_ends = np.diff(game.graph.indptr[:: game.graph.n_actions]) == 0
+    values, scratch = dead_ends[states % game.graph.n_states].astype(float), np.empty(len(states))
     bound = (~winning_region).astype(float)
     bound[states] = values
     while True:
         yield bound
-        kernels.runner(steps)(_step_back, *opened[:5], values, scratch, states, bound)
+        runner(steps)(_step_back, opened, values, scratch, states, bound)
         values, scratch = scratch, values
 
 
-def _settled(game: Game, winning_region: Array, work: int, from_above: bool) -> Array:
-    bound = (~winning_region).astype(float)
-    if not len(game.ends) and not winning_region.any():
-        return bound
+def _iterate(game: Game, winning_region: Bools, work: int, from_above: bool) -> Floats:
+    """Bound the risk by value iteration, one strongly connected component at a time."""
+    result = (~winning_region).astype(float)
+    if not len(game.graph.ends) and not winning_region.any():
+        return result
     states = open_states(game, winning_region)
-    run = kernels.runner(game.count_outcomes(states) * _USUAL_SWEEPS)
-    order, offsets = components(game, winning_region, states, run)
+    run = runner(game.count_outcomes(states) * _USUAL_SWEEPS)
+    order, offsets = find_components(game, winning_region, states, run)
     opened = OpenGame.of(game, winning_region, order, run, loops=False)
     values = np.full(len(order), float(from_above))
-
-    scratch = np.empty_like(values), np.empty_like(values)
-
-    def sweep(run: kernels.Runner, first: int, stop: int, sweeps: int) -> int:
-        return int(
-            run(
-                _sweep,
-                *opened[:5],
-                values,
-                *scratch,
-                offsets,
-                first,
-                stop,
-                (sweeps + 1) // 2,
-                from_above,
-            )
-        )
-
+    bounds = _Bounds(values, np.empty_like(values), np.empty_like(values), offsets, from_above)
     count, component = len(offsets) - 1, 0
     with progress.stage("Bounding the risk"):
-        while (component := sweep(run, component, count, _FIRST_SWEEPS)) < count:
+        while (component := run(_sweep, opened, bounds, component, count, _FIRST_SWEEPS)) < count:
             begin, end = offsets[component : component + 2].tolist()
             small = from_above and end - begin <= _SOLVED_DIRECTLY
-            if not (small and improved_by_policies(opened, begin, end, values)):
+            if not (small and improve_by_policies(opened, begin, end, values)):
                 size = game.count_outcomes(order[begin:end])
                 sweeps = min(work // size, limits.RISK_SWEEPS)
-                sweep(kernels.runner(sweeps * size), component, component + 1, sweeps)
+                runner(sweeps * size)(_sweep, opened, bounds, component, component + 1, sweeps)
                 work -= work // 16  # so that many hard components cannot add up to hours
             component += 1
-    bound[order] = values
-    return bound
+    result[order] = values
+    return result
 
 
-def _sweep(
-    n_actions: int, indptr: Any, targets: Any, chances: Any, failing: Any,
-    values: Any, previous: Any, proven: Any,
-    offsets: Any, first: int, stop: int, max_rounds: int, from_above: bool,
-) -> int:  # fmt: skip
-    """Sweep each component in place, to and fro. Returns the first that does not settle.
+def _sweep(game: OpenGame, bounds: _Bounds, first: int, stop: int, max_sweeps: int) -> int:
+    """Update the values of components `first` up to `stop` in place, until each settles.
 
-    A round is linear in the component's outcomes. Once its falls shrink by a steady ratio, the
-    values leap most of the way to where they are heading. That is a guess until a whole sweep
-    raises none of them, which makes them inductive again. Else they go back to `proven`.
+    Returns the first component that does not settle in `max_sweeps`, or else `stop`. A round is a
+    sweep forwards and one backwards. Once the falls of successive rounds shrink by a steady
+    ratio, the values leap most of the way to where they are heading.
+
+    Invariant: upper bounds are inductive, except while `guessing`, when `proven` is. A leap is a
+    guess until a whole sweep raises no value; if that takes too long, the leap is undone.
+    Cost: each sweep is linear in the component's outcomes.
     """
-    n_actions &= INDEX
+    _, indptr, targets, chances, failing, _ = game
+    values, previous, proven, offsets, from_above = bounds
+    n_actions, max_rounds = game.n_actions & INDEX, (max_sweeps + 1) // 2
     for component in range(first, stop):
         begin, end = offsets[component] & INDEX, offsets[component + 1]
         tolerance = _TOLERANCE_IF_SMALL if end - begin <= _SOLVED_DIRECTLY else _TOLERANCE
@@ -172,12 +177,14 @@ def _sweep(
     return stop
 
 
-def _step_back(
-    n_actions: int, indptr: Any, targets: Any, chances: Any, failing: Any,
-    after: Any, before: Any, states: Any, bound: Any,
-) -> None:  # fmt: skip
-    """The least expectation of `after` in each open state. Linear in their outcomes."""
-    n_actions &= INDEX
+def _step_back(game: OpenGame, after: Floats, before: Floats, states: Ints, bound: Floats) -> None:
+    """Write each state's least expectation of `after` to `before`, and to `bound` at `states`.
+
+    Invariant: if `after` bounds the risk within k steps, `before` bounds it within k + 1.
+    Cost: linear in the outcomes of the game.
+    """
+    _, indptr, targets, chances, failing, _ = game
+    n_actions = game.n_actions & INDEX
     for state in range(len(before) & INDEX):
         best = 1.0
         for choice in range(state * n_actions, (state + 1) * n_actions):
