@@ -1,4 +1,4 @@
-"""`key_fn` and `label_fn` for exploring MiniGrid environments. MiniGrid itself is not imported."""
+"""Give a `key_fn` and a `label_fn` for exploring MiniGrid, without importing MiniGrid."""
 
 from functools import cache
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 __all__ = ["key", "labels"]
 
 
-def key(env: Any) -> tuple[Any, ...]:
-    """Column, row, direction, what is carried, the mission and the layout; no step counter."""
+def key(env: Any) -> tuple[int | str, ...]:
+    """Return the column, row, direction, what is carried, mission and layout, but no step count."""
     base = env.unwrapped
     column, row = base.agent_pos
     layout = "".join(["." if cell is None else _code(cell) for cell in base.grid.grid])
@@ -16,17 +16,16 @@ def key(env: Any) -> tuple[Any, ...]:
 
 
 def labels(env: Any) -> set[str]:
-    """The type of the cell under the agent, such as `lava` or `goal`; and, with a yellow key in
-    hand, `carrying`, `carrying_key` and `carrying_yellow_key`."""
+    """Return the type of the cell under the agent, such as `lava`, and what the agent carries.
+
+    A yellow key in hand gives `carrying`, `carrying_key` and `carrying_yellow_key`.
+    """
     base = env.unwrapped
     cell, carried = base.grid.get(*base.agent_pos), base.carrying
     found = set() if cell is None else {cell.type}
     if carried is not None:
-        found |= {
-            "carrying",
-            f"carrying_{carried.type}",
-            f"carrying_{carried.color}_{carried.type}",
-        }
+        kind = carried.type
+        found |= {"carrying", f"carrying_{kind}", f"carrying_{carried.color}_{kind}"}
     return found
 
 

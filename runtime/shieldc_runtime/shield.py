@@ -12,7 +12,10 @@ Path = str | PathLike[str]
 
 
 class Shield(Compiled):
-    """A compiled shield. It is immutable, and can be pickled.
+    """A compiled shield, which says what actions are safe. It is immutable, and can be pickled.
+
+    Get one from `load` or `shieldc.synthesize`. Below, the monitor has Q states, and the model
+    has S states and A actions.
 
     Attributes:
         winning_region: bool[Q * S], by product state, `monitor state * n_states + state`.

@@ -45,14 +45,14 @@ def encode_problem(
 ) -> Datasets:
     """Return the datasets of all that a shield is solved from. `terms` are risk and horizon."""
     keys, (risk, horizon) = model.states.identities, terms
+    key_bytes = None if keys is None else np.frombuffer("\n".join(keys).encode(), np.uint8)
+    names: dict[str, object] = {"monitor_states": monitor.names, "culprits": monitor.culprits}
     return present(
         {
             **encode_dynamics(model.dynamics),
-            **_FORMATS[version].encode(model, monitor, ties),
+            **_FORMATS[version].encode(model, monitor, ties, names),
             "model/terminal": model.terminal,
-            "model/keys": None
-            if keys is None
-            else np.frombuffer("\n".join(keys).encode(), np.uint8),
+            "model/keys": key_bytes,
             "model/starts": model.starts,
             "labels/letters": as_json(model.labelling.letters),
             "labels/of_state": model.labelling.of_state,

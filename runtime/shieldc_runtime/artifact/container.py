@@ -4,17 +4,15 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
-from shieldc_runtime.artifact.datasets import DATASETS
+from shieldc_runtime.artifact.datasets import DATASETS, Datasets
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.artifact.hashing import digest_of, part_hashes
 from shieldc_runtime.core.compiled import FORMAT_VERSION
 from shieldc_runtime.core.errors import ArtifactError
-from shieldc_runtime.core.records import Array
 
 _FORMAT_NAME = b"shieldc"
 _GROUPS = {name.split("/")[0] for name in DATASETS if "/" in name}
@@ -26,12 +24,10 @@ def is_hdf5(path: Path) -> bool:
 
 
 def write(
-    path: str | os.PathLike[str],
-    datasets: Mapping[str, Array],
-    hashes: Mapping[str, str],
-    version: int,
+    path: str | os.PathLike[str], datasets: Datasets, hashes: Mapping[str, str], version: int
 ) -> None:
     # HDF5 recovers badly from a full disk, so it only ever writes to memory.
+    """Write datasets and their hashes to a file. Equal contents give equal bytes."""
     image = io.BytesIO()
     # From 1.10 on HDF5 checksums its own structures, so it does not follow damaged ones.
     # Strings have a fixed length, because the heap of the other kind has no checksum.
@@ -47,8 +43,8 @@ def write(
         stream.write(image.getbuffer())
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str], int]:
-    """The datasets and the hashes of their parts, which have been checked against them."""
+def read(path: str | os.PathLike[str]) -> tuple[Datasets, dict[str, str], int]:
+    """Return a file's datasets, the checked hashes of their parts, and its format version."""
     try:
         stream = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
@@ -73,7 +69,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Array], dict[str, str]
     return datasets, hashes, version
 
 
-def _attribute(file: h5py.File, name: str) -> Any:
+def _attribute(file: h5py.File, name: str) -> object:
     if name not in file.attrs:
         return None
     attribute = file.attrs.get_id(name)
@@ -106,7 +102,7 @@ def _members(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Da
             raise ArtifactError(f"{name!r} is no part of a shield.")
 
 
-def _read_datasets(file: h5py.File, bytes_left: int) -> dict[str, Array]:
+def _read_datasets(file: h5py.File, bytes_left: int) -> Datasets:
     datasets = {}
     for name, dataset in _members(file):
         storage, dtype = dataset.id.get_create_plist(), dataset.dtype

@@ -13,6 +13,8 @@ Datasets = dict[str, Array]
 
 
 class Dataset(NamedTuple):
+    """Says which hashed part of an artifact a dataset belongs to, and what types it may have."""
+
     part: str
     types: str  # NumPy's codes, or S for text
 
@@ -58,6 +60,7 @@ class Reader:
         self.datasets = datasets
 
     def array(self, name: str, *shape: int, below: int | None = None) -> Array:
+        """Return a dataset, which must have this shape and, if given, only values under `below`."""
         array = self.datasets[name]
         require(array.shape == shape, name)
         if array.dtype == np.bool_:
@@ -68,9 +71,11 @@ class Reader:
         return array
 
     def optional(self, name: str, *shape: int, below: int | None = None) -> Array | None:
+        """Return a dataset as `array` does, or None if the artifact lacks it."""
         return self.array(name, *shape, below=below) if name in self.datasets else None
 
     def json(self, name: str) -> Any:
+        """Parse a dataset that holds JSON text."""
         return json.loads(self.datasets[name].item())
 
     def tiles(self, n_states: int) -> Ints | None:
@@ -92,22 +97,23 @@ DYNAMICS_ARRAYS = ("indptr", "targets", "probabilities", "rewards", "terminated"
 
 
 def encode_dynamics(dynamics: Dynamics) -> Datasets:
-    return present(
-        {
-            "model/shape": np.array([dynamics.n_states, dynamics.n_actions], np.int64),
-            **{f"model/{name}": getattr(dynamics, name) for name in DYNAMICS_ARRAYS},
-        }
-    )
+    """Return the datasets that hold a transition table."""
+    shape = np.array([dynamics.n_states, dynamics.n_actions], np.int64)
+    arrays = {f"model/{name}": getattr(dynamics, name) for name in DYNAMICS_ARRAYS}
+    return present({"model/shape": shape, **arrays})
 
 
-def require(holds: Any, name: str) -> None:
+def require(holds: object, name: str) -> None:
+    """Raise `ValueError` about the dataset `name` unless `holds` is true."""
     if not holds:
         raise ValueError(f"{name} has a wrong shape or value")
 
 
-def as_json(value: Any) -> Array:
+def as_json(value: object) -> Array:
+    """Return a dataset that holds a value as canonical JSON text."""
     return np.array(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 
 def present(datasets: dict[str, Array | None]) -> Datasets:
+    """Return the datasets that are not None."""
     return {name: array for name, array in datasets.items() if array is not None}

@@ -11,7 +11,7 @@ from shieldc_runtime.core.errors import ArtifactError
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once the block has ended without an error."""
+    """Open a new file that takes the place of `path` if the block ends without an error."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ArtifactError(f"{path}: cannot write there, as it is not a regular file.")

@@ -1,4 +1,4 @@
-"""What is particular to format 1. It binds no parameters, and knows nothing of deadlines."""
+"""Encode and decode what is particular to format 1, which has no parameters or deadlines."""
 
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.ties import LabelTie, TableTie, Ties, WrapperTie
 
 
-def encode(model: Model, monitor: Monitor, ties: Ties) -> Datasets:
-    """Return the datasets that this format has beyond those of every format."""
+def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:
+    """Return this format's own datasets. `names` is what every format has in `about/names`."""
     binding = {
         "state_source": model.states.kind,
         "model_is_table": ties.table.rule == "own",
@@ -21,12 +21,11 @@ def encode(model: Model, monitor: Monitor, ties: Ties) -> Datasets:
         "env_label_fn": ties.labels.read_environment,
         "label_method": ties.labels.method,
     }
-    names = {"monitor_states": monitor.names, "culprits": monitor.culprits}
     return {"environment/binding": as_json(binding), "about/names": as_json(names)}
 
 
 def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monitor, Ties]:
-    """Complete what every format has."""
+    """Read the ties to the environment, and add this format's fields to the model."""
     binding = reader.json("environment/binding")
     table = TableTie("own" if binding["model_is_table"] else "inside")
     if binding["renumbered"]:

@@ -1,4 +1,4 @@
-"""What is particular to format 2."""
+"""Encode and decode what is particular to format 2."""
 
 from dataclasses import replace
 
@@ -9,37 +9,29 @@ from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Deadline, Monitor
 from shieldc_runtime.core.ties import LabelTie, Parameter, TableTie, Ties, WrapperTie
 
-_LABELS = "declared", "tiles", "read_environment", "method"
 
-
-def encode(model: Model, monitor: Monitor, ties: Ties) -> Datasets:
-    """Return the datasets that this format has beyond those of every format."""
+def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:
+    """Return this format's own datasets. `names` is what every format has in `about/names`."""
     stored = {
         "states": model.states.kind,
         "table": {"rule": ties.table.rule, "hashes": ties.table.hashes},
-        "labels": {key: getattr(ties.labels, key) for key in _LABELS},
+        "labels": ties.labels._asdict(),
         "wrappers": {"names": ties.wrappers.names, "change_actions": ties.wrappers.change_actions},
         "methods": ties.methods,
-        "parameters": [
-            [p.wrapper, p.path, p.text, p.hash, p.set_by_reset] for p in ties.parameters
-        ],
+        "parameters": ties.parameters,
     }
     due = monitor.deadline
-    names = {
-        "monitor_states": monitor.names,
-        "culprits": monitor.culprits,
-        "deadline": due and due.culprit,
-    }
+    names = names | {"deadline": due and due.culprit}
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
     return datasets | ({} if due is None else {"monitor/deadline": np.array(due.step, np.int64)})
 
 
 def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monitor, Ties]:
-    """Complete what every format has."""
+    """Read the ties to the environment, and add this format's fields to the model and monitor."""
     stored, n_states = reader.json("environment/ties"), model.dynamics.n_states
     ties = Ties(
         TableTie(stored["table"]["rule"], stored["table"]["hashes"]),
-        LabelTie(*(stored["labels"][key] for key in _LABELS)),
+        LabelTie(*(stored["labels"][key] for key in LabelTie._fields)),
         reader.tiles(n_states),
         WrapperTie(stored["wrappers"]["names"], stored["wrappers"]["change_actions"]),
         dict(stored["methods"]),

@@ -27,7 +27,7 @@ _WORTH_THREADS = 1 << 21
 
 
 def part_hashes(datasets: Mapping[str, Array]) -> dict[str, str]:
-    """A hash for each part that has a dataset among these."""
+    """Return a hash for each part of an artifact that has a dataset among these."""
     names = sorted(datasets, key=lambda name: -datasets[name].nbytes)
     arrays = [datasets[name] for name in names]
     if arrays[0].nbytes < _WORTH_THREADS:
@@ -43,10 +43,12 @@ def part_hashes(datasets: Mapping[str, Array]) -> dict[str, str]:
 
 
 def dynamics_hashes(dynamics: Dynamics) -> dict[str, str]:
+    """Return the hashes of a transition table's support, probabilities and rewards."""
     return part_hashes(encode_dynamics(dynamics))
 
 
 def digest_of(hashes: Mapping[str, str]) -> str:
+    """Combine the hashes of all parts that decide behaviour into one."""
     lines = (f"{part} {hashes[part]}\n" for part in sorted(hashes) if part != DESCRIPTIVE_PART)
     return sha256("".join(lines).encode()).hexdigest()
 

@@ -1,4 +1,4 @@
-"""All that an artifact holds."""
+"""The record of all that a compiled shield holds."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -33,13 +33,17 @@ class Compiled(Solution):
 
     @property
     def risk_bound(self) -> Floats | None:
-        """float[Q * S]: at most this is the least risk of an episode that starts there."""
+        """For each product state, an upper bound on the least risk from there; None if certain."""
         return self.guarantee.start_risks
 
     def can_start(self, product: int | Ints) -> Bools:
-        """Tell whether the guarantee can be kept from these product states."""
+        """Tell whether the guarantee can be kept from these product states.
+
+        Args:
+            product: One product state, or an array of them.
+        """
         return self.guarantee.can_start(self, product)
 
     def widest_masks(self) -> Bools:
-        """Return bool[Q * S, A]: what is allowed with the most that an episode can start with."""
+        """Return the actions that each product state allows under the largest risk allowance."""
         return self.guarantee.widest_masks(self)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.errors import ModelError
-from shieldc_runtime.core.records import Array, Record
+from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
 
 MASS_TOLERANCE = 1e-6
 MAX_ENTRIES = 2**31 - 2
@@ -28,25 +28,40 @@ class Block(NamedTuple):
     """A run of a model's outcomes that is short enough to stay in the processor's cache."""
 
     outcomes: slice
-    choices: Array  # of each outcome
+    choices: Ints  # of each outcome
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Dynamics(Record):
-    """The outcomes of every choice. Row `s * n_actions + a` spans `indptr[row]:indptr[row + 1]`.
+    """A transition table, which lists the outcomes of each choice of an action in a state.
 
-    The constructor copies its arguments into canonical form, so equal models have equal arrays:
-    a row is sorted by target, termination and reward, equal outcomes are merged, and those of
-    probability zero are dropped. Floats are kept as float32 where that loses nothing.
+    Choice `s * n_actions + a` has the outcomes `indptr[choice]:indptr[choice + 1]`, and is
+    disabled if it has none. The arguments are copied into canonical form, so equal models have
+    equal arrays: a choice's outcomes are sorted by target, termination and reward, equal ones are
+    merged, and those of probability zero are dropped. Floats are kept as float32 where that loses
+    nothing.
+
+    Args:
+        n_states: The number of states.
+        n_actions: The number of actions.
+        indptr: Where each choice's outcomes begin, followed by the number of outcomes.
+        targets: The state that each outcome leads to.
+        probabilities: The probability of each outcome, if known.
+        rewards: The reward of each outcome, if known.
+        terminated: Whether each outcome ends the episode, if known.
+
+    Raises:
+        ModelError: The arrays do not fit together, a value is out of range, or a choice's
+            probabilities sum to neither 1 nor 0.
     """
 
     n_states: int
     n_actions: int
-    indptr: Array  # int32[S * A + 1]
-    targets: Array  # int32[E]
-    probabilities: Array | None  # float[E]
-    rewards: Array | None  # float[E]
-    terminated: Array | None  # bool[E]
+    indptr: Ints  # [S * A + 1]
+    targets: Ints  # [E]
+    probabilities: Floats | None  # [E]
+    rewards: Floats | None  # [E]
+    terminated: Bools | None  # [E]
 
     def __init__(
         self,
@@ -70,22 +85,31 @@ class Dynamics(Record):
         sizes = f"{self.n_states} states, {self.n_actions} actions, {len(self.targets)} outcomes"
         return f"<Dynamics: {sizes}>"
 
-    def enabled(self) -> Array:
-        """bool[S, A]: the choices that have an outcome."""
-        has_outcome: Array = self.indptr[1:] > self.indptr[:-1]
-        return has_outcome.reshape(self.n_states, self.n_actions)
+    def enabled(self) -> Bools:
+        """Tell, by state and action, which choices have an outcome."""
+        return (self.indptr[1:] > self.indptr[:-1]).reshape(self.n_states, self.n_actions)
 
-    def dead_ends(self) -> Array:
-        """bool[S]: the states with no enabled action."""
-        stuck: Array = np.diff(self.indptr[:: self.n_actions]) == 0
+    def dead_ends(self) -> Bools:
+        """Tell which states have no enabled action."""
+        stuck: Bools = np.diff(self.indptr[:: self.n_actions]) == 0
         return stuck
 
     def enabled_in(self, state: int) -> list[int]:
+        """List the actions that have an outcome in one state.
+
+        Args:
+            state: The number of the state.
+        """
         offsets = self.indptr[state * self.n_actions : (state + 1) * self.n_actions + 1].tolist()
         return [action for action in range(self.n_actions) if offsets[action] < offsets[action + 1]]
 
     def block(self, first: int, stop: int) -> Block:
-        """Return the outcomes of the choices from `first` up to `stop`."""
+        """Return the outcomes of a run of choices.
+
+        Args:
+            first: The first choice.
+            stop: The choice after the last.
+        """
         indptr = self.indptr[first : stop + 1]
         return Block(slice(indptr[0], indptr[-1]), first + rows.row_of_each_entry(indptr))
 
@@ -93,17 +117,25 @@ class Dynamics(Record):
         """Walk over all outcomes, a block at a time."""
         return (self.block(first, stop) for first, stop in rows.blocks(self.indptr))
 
-    def steps_in(self, block: Block) -> tuple[Array, Array, Array | None, Array | None]:
-        """Return the choices, targets, rewards and terminations of a block's outcomes."""
-        rewards, ends = (
-            c if c is None else c[block.outcomes] for c in (self.rewards, self.terminated)
-        )
+    def steps_in(self, block: Block) -> tuple[Ints, Ints, Floats | None, Bools | None]:
+        """Return the choices, targets, rewards and terminations of a block's outcomes.
+
+        Args:
+            block: A result of `block` or `blocks`.
+        """
+        rewards = None if self.rewards is None else self.rewards[block.outcomes]
+        ends = None if self.terminated is None else self.terminated[block.outcomes]
         return block.choices, self.targets[block.outcomes], rewards, ends
 
     def name_choice(self, choice: int) -> str:
+        """Describe a choice to a person, as in "state 3, action 1".
+
+        Args:
+            choice: Its number, `state * n_actions + action`.
+        """
         return "state {}, action {}".format(*divmod(choice, self.n_actions))
 
-    def _checked_indptr(self, indptr: Array, columns: _Columns) -> Array:
+    def _checked_indptr(self, indptr: Array, columns: _Columns) -> Ints:
         n_choices, n_entries = self.n_states * self.n_actions, len(columns["targets"])
         if n_entries > MAX_ENTRIES:
             raise ModelError(f"{n_entries:,} outcomes are over the limit of {MAX_ENTRIES:,}.")
@@ -119,7 +151,7 @@ class Dynamics(Record):
                 raise ModelError(f"There are {n_entries} targets but {len(column)} {name}.")
         return indptr.astype(np.int32)
 
-    def _canonical(self, indptr: Array, columns: _Columns) -> _Columns:
+    def _canonical(self, indptr: Ints, columns: _Columns) -> _Columns:
         result: _Columns = {
             name: np.empty(indptr[-1], np.float32 if kind is np.float64 else kind)
             for name, kind in _COLUMN_TYPES.items()
@@ -128,21 +160,19 @@ class Dynamics(Record):
         new_indptr = np.zeros_like(indptr)
         size = 0
         for first, stop in rows.blocks(indptr):
-            lengths = np.diff(indptr[first : stop + 1])
-            row = np.repeat(np.arange(stop - first), lengths)
+            row = rows.row_of_each_entry(indptr[first : stop + 1])
             block = {name: column[indptr[first] : indptr[stop]] for name, column in columns.items()}
             self._check_block(first, row, block)
-            kept_row, block = _sorted_and_merged(row, block, self.n_states)
-            if len(kept_row) != len(row):
-                lengths = np.bincount(kept_row, minlength=stop - first)
+            row, block = _sorted_and_merged(row, block, self.n_states)
+            lengths = np.bincount(row, minlength=stop - first)
             new_indptr[first + 1 : stop + 1] = size + np.cumsum(lengths)
             for name, values in block.items():
                 result[name] = _store(result[name], size, values)
-            size += len(kept_row)
+            size += len(row)
         return {name: column[:size] for name, column in result.items()} | {"indptr": new_indptr}
 
-    def _check_block(self, first: int, row: Array, block: _Columns) -> None:
-        def require(valid: Array, name: str, rule: str) -> None:
+    def _check_block(self, first: int, row: Ints, block: _Columns) -> None:
+        def require(valid: Bools, name: str, rule: str) -> None:
             if not valid.all():
                 entry = valid.argmin()
                 where = self.name_choice(first + int(row[entry]))
@@ -171,6 +201,7 @@ class Dynamics(Record):
 
 
 def check_size(n_states: int, n_actions: int) -> None:
+    """Raise `ModelError` unless both sizes are positive integers, and not too large together."""
     for name, size in (("states", n_states), ("actions", n_actions)):
         if not isinstance(size, Integral) or size < 1:
             raise ModelError(f"The number of {name} must be a positive integer, not {size!r}.")
@@ -181,7 +212,7 @@ def check_size(n_states: int, n_actions: int) -> None:
         )
 
 
-def _vector(name: str, values: Any) -> Array:
+def _vector(name: str, values: ArrayLike) -> Array:
     try:
         vector = np.asarray(values)
     except ValueError:
@@ -191,7 +222,7 @@ def _vector(name: str, values: Any) -> Array:
     return vector
 
 
-def _sorted_and_merged(row: Array, block: _Columns, n_states: int) -> tuple[Array, _Columns]:
+def _sorted_and_merged(row: Ints, block: _Columns, n_states: int) -> tuple[Ints, _Columns]:
     if "probabilities" in block and not (positive := block["probabilities"] > 0).all():
         row, block = _select(np.flatnonzero(positive), row, block)
     place = row * n_states + block["targets"].astype(np.int64)
@@ -217,7 +248,7 @@ def _sorted_and_merged(row: Array, block: _Columns, n_states: int) -> tuple[Arra
     return row, merged
 
 
-def _select(entries: Array, row: Array, block: _Columns) -> tuple[Array, _Columns]:
+def _select(entries: Ints, row: Ints, block: _Columns) -> tuple[Ints, _Columns]:
     return row[entries], {name: column[entries] for name, column in block.items()}
 
 

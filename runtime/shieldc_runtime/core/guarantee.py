@@ -27,7 +27,7 @@ class Guarantee(Record):
 
     @property
     def start_risks(self) -> Floats | None:
-        """float[Q * S]: a bound on the least risk of an episode from there, if one is known."""
+        """For each product state, an upper bound on the least risk from there, if one is known."""
         return None
 
     def promise(self) -> str:
@@ -36,8 +36,7 @@ class Guarantee(Record):
 
     def can_start(self, solution: Solution, product: int | Ints) -> Bools:
         """Tell whether the guarantee can be kept from these product states."""
-        wins: Bools = solution.winning_region[product]
-        return wins
+        return solution.winning_region[product]
 
     def begin(self, solution: Solution, product: int | Ints) -> tuple[Bools, Memory]:
         """Return the mask and the memory of episodes that start here."""
@@ -62,7 +61,7 @@ class Guarantee(Record):
         return None
 
     def widest_masks(self, solution: Solution) -> Bools:
-        """Return bool[Q * S, A]: all that some episode could be allowed."""
+        """Return, for each product state, every action that some episode could be allowed."""
         return solution.safe_actions
 
     def safest_actions(self, solution: Solution, product: Ints) -> Ints:

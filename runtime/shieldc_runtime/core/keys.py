@@ -10,11 +10,12 @@ from shieldc_runtime.core.errors import ModelError
 KeyFn = Callable[[Any], Any]
 
 
-def key_text(key: Any) -> str:
+def key_text(key: object) -> str:
+    """Return a state's key as text, or raise `ModelError` if it is not plain data."""
     return ascii(_plain(key))
 
 
-def _plain(key: Any) -> Any:
+def _plain(key: object) -> object:
     if type(key) in (int, str, bytes, float) or key is None:
         return key
     if isinstance(key, tuple | list):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc_runtime.core.errors import ModelError
-from shieldc_runtime.core.records import Array, Record
+from shieldc_runtime.core.records import Ints, Record
 
 LabelFn = Callable[[Any], Iterable[str]]
 
@@ -22,24 +22,26 @@ class Letter(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Labelling(Record):
+    """Says which letter, or set of labels, each state and each outcome of a model has."""
+
     letters: tuple[Letter, ...]  # the L letters that occur, sorted
-    of_state: Array  # uint[S]: the letter of a state's own labels
-    of_outcome: Array | None  # uint[E]; None if every outcome has its target's letter
+    of_state: Ints  # [S]: the letter of a state's own labels
+    of_outcome: Ints | None  # [E]; None if every outcome has its target's letter
 
     @cached_property
     def sets(self) -> tuple[frozenset[str], ...]:
-        """Every label of each letter."""
+        """The labels of each letter, as one set."""
         return tuple(frozenset(letter.state + letter.transition) for letter in self.letters)
 
     @cached_property
-    def resting(self) -> Array:
-        """int[L]: each letter without its transition labels."""
+    def resting(self) -> Ints:
+        """For each letter, the letter that has its state labels and no transition labels."""
         index = {letter: position for position, letter in enumerate(self.letters)}
         return np.array([index[Letter(letter.state)] for letter in self.letters])
 
 
-def label_set(labels: Any) -> frozenset[str]:
-    """What a label function returned, checked."""
+def label_set(labels: object) -> frozenset[str]:
+    """Return a label function's result as a set of names, or raise `ModelError`."""
     if isinstance(labels, str | bytes):
         raise ModelError(
             f"The label function returned the bare string {labels!r}, which would be read letter "
@@ -57,8 +59,8 @@ def label_set(labels: Any) -> frozenset[str]:
     return frozenset(map(str.__str__, names))
 
 
-def classify(results: Iterable[Any]) -> tuple[Array, list[frozenset[str]]]:
-    """The distinct results of a label function, and which of them each call gave."""
+def classify(results: Iterable[Any]) -> tuple[Ints, list[frozenset[str]]]:
+    """Return a number for each result of a label function, and the distinct sets so numbered."""
     seen: dict[frozenset[str], int] = {}
     codes = []
     for labels in results:

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import SupportsFloat, cast
 
 import numpy as np
 
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import Labelling
-from shieldc_runtime.core.records import Array, Record
+from shieldc_runtime.core.records import Bools, Floats, Ints, Record
 from shieldc_runtime.core.states import StateMap
 
 REWARD_TOLERANCE = 1e-6
@@ -17,38 +17,36 @@ REWARD_TOLERANCE = 1e-6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Record):
+    """A model says what each action can lead to, what labels hold, and where episodes start."""
+
     dynamics: Dynamics
     labelling: Labelling
-    starts: Array  # int32[n], sorted
-    terminal: Array | None  # bool[S]: where a model that declares no termination ends
+    starts: Ints  # [n], sorted
+    terminal: Bools | None  # [S]: where a model that declares no termination ends
     reads_reward: bool  # whether labels depend on rewards
     states: StateMap
     claims_all_endings: bool = True  # so that any other must owe nothing; format 1 does not
 
     @cached_property
-    def ends(self) -> Array | None:
-        """bool[E]: the outcomes that end an episode, or None if the model does not say."""
+    def ends(self) -> Bools | None:
+        """Whether each outcome ends an episode, or None if the model does not say."""
         return outcome_ends(self.dynamics, self.terminal)
 
-    def absorbs(self, states: Any, terminated: Any) -> Any:
-        """Whether a step that ended here is one of the model's endings. Others only stop play."""
-        return terminated & (
-            self.ends is not None if self.terminal is None else self.terminal[states]
-        )
+    def absorbs(self, states: int | Ints, terminated: bool | Bools) -> Bools:
+        """Tell whether steps into `states` terminated with an ending that the model declares."""
+        declared = self.ends is not None if self.terminal is None else self.terminal[states]
+        return cast(Bools, terminated & declared)
 
-    def letters_of(self, outcomes: Any) -> Array:
-        labelling = self.labelling
-        letters: Array = (
-            labelling.of_state[self.dynamics.targets[outcomes]]
-            if labelling.of_outcome is None
-            else labelling.of_outcome[outcomes]
-        )
-        return letters
+    def letters_of(self, outcomes: int | Ints | slice) -> Ints:
+        """Return the letter that the monitor reads on each of these outcomes."""
+        if self.labelling.of_outcome is None:
+            return self.labelling.of_state[self.dynamics.targets[outcomes]]
+        return self.labelling.of_outcome[outcomes]
 
     def match(
-        self, choices: Array, targets: Array, rewards: Array | None, terminated: Array | None
-    ) -> Array:
-        """The outcome that each observed transition is, or -1. What is None is not compared."""
+        self, choices: Ints, targets: Ints, rewards: Floats | None, terminated: Bools | None
+    ) -> Ints:
+        """Return the outcome that each observed step is, or -1. What is None is not compared."""
         dynamics = self.dynamics
         if not len(dynamics.targets):
             return np.full(len(choices), -1)
@@ -80,7 +78,7 @@ class Model(Record):
     def _search_depth(self) -> int:
         return (int(np.diff(self.dynamics.indptr).max()) - 1).bit_length()
 
-    def _agree(self, outcomes: Array, rewards: Array | None, terminated: Array | None) -> Array:
+    def _agree(self, outcomes: Ints, rewards: Floats | None, terminated: Bools | None) -> Bools:
         agree = np.ones(len(outcomes), bool)
         if terminated is not None and self.ends is not None:
             ends = self.ends.take(outcomes, mode="clip")
@@ -90,9 +88,9 @@ class Model(Record):
         return agree
 
     def mismatch(
-        self, lead: str, choice: int, target: Any, reward: Any, terminated: Any
+        self, lead: str, choice: int, target: int, reward: SupportsFloat | None, terminated: object
     ) -> ModelMismatchError:
-        """The error for a transition that `match` did not find, with what the model expects."""
+        """Return the error for a step that `match` did not find, with what the model expects."""
         dynamics = self.dynamics
         state, action = divmod(choice, dynamics.n_actions)
         outcomes = range(*dynamics.indptr[choice : choice + 2])
@@ -112,7 +110,7 @@ class Model(Record):
             f"{'only ' + '; '.join(expected) if expected else 'no outcome there'}."
         )
 
-    def _name_outcome(self, target: Any, reward: Any, terminated: Any) -> str:
+    def _name_outcome(self, target: int, reward: SupportsFloat | None, terminated: object) -> str:
         text = self.states.name(target)
         if self.reads_reward and reward is not None:
             text += f" with reward {float(reward):.9g}"
@@ -121,15 +119,18 @@ class Model(Record):
         return text
 
 
-def outcome_ends(dynamics: Dynamics, terminal: Array | None) -> Array | None:
+def outcome_ends(dynamics: Dynamics, terminal: Bools | None) -> Bools | None:
+    """Tell which outcomes end an episode: those into `terminal`, or else those marked so."""
     if terminal is None:
         return dynamics.terminated
-    ends: Array = terminal[dynamics.targets]
+    ends: Bools = terminal[dynamics.targets]
     ends.flags.writeable = False
     return ends
 
 
-def same_reward(seen: Any, modelled: Array, tolerance: float = REWARD_TOLERANCE) -> Array:
+def same_reward(
+    seen: float | Floats, modelled: Floats, tolerance: float = REWARD_TOLERANCE
+) -> Bools:
+    """Tell whether rewards equal the model's, within a relative tolerance."""
     modelled = modelled.astype(np.float64, copy=False)
-    close: Array = np.abs(seen - modelled) <= tolerance * np.abs(modelled)
-    return close
+    return np.abs(seen - modelled) <= tolerance * np.abs(modelled)

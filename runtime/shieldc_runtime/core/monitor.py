@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shieldc_runtime.core.records import Array, Record
+from shieldc_runtime.core.records import Bools, Ints, Record
 
 
 class Deadline(NamedTuple):
-    """Of a property's deadlines, the one that takes the longest to fall due for the first time."""
+    """The property's deadline that takes the longest to fall due for the first time."""
 
     step: int
     culprit: str
@@ -25,16 +25,17 @@ class Deadline(NamedTuple):
 class Monitor(Record):
     """A DFA over a model's letters. Accepting states mean a violation, and are never left."""
 
-    transitions: Array  # int32[Q, L]
-    accepting: Array  # bool[Q]
+    transitions: Ints  # [Q, L]
+    accepting: Bools  # [Q]
     initial: int
-    safe_endings: Array  # bool[Q, L]: whether an episode may end with this letter
+    safe_endings: Bools  # [Q, L]: whether an episode may end with this letter
     names: tuple[str, ...]  # of the Q states
     # Who is at fault where a letter violates, or is an unsafe ending.
-    blame: Array  # int32[Q, L], into `culprits`
+    blame: Ints  # [Q, L], into `culprits`
     culprits: tuple[str, ...]
     deadline: Deadline | None = None
 
     @property
     def n_states(self) -> int:
+        """The number of the monitor's states."""
         return len(self.accepting)

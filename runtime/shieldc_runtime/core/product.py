@@ -1,4 +1,4 @@
-"""Where the actions of chosen product states lead."""
+"""Find where actions lead from product states, the pairs of a monitor state and a state."""
 
 from typing import NamedTuple
 
@@ -7,20 +7,21 @@ import numpy as np
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Floats, Ints
 
 
 class Successors(NamedTuple):
     """Row `i * A + a` has the outcomes of action `a` in the `i`-th product state asked for."""
 
-    indptr: Array  # int[n * A + 1]
-    outcomes: Array  # int[m]: into the model's outcomes
-    targets: Array  # int[m]: product states
-    violates: Array  # bool[m]: the monitor accepts, or the ending is unsafe
-    ends: Array  # bool[m]
+    indptr: Ints  # [n * A + 1]
+    outcomes: Ints  # [m]: into the model's outcomes
+    targets: Ints  # [m]: product states
+    violates: Bools  # [m]: the monitor accepts, or the ending is unsafe
+    ends: Bools  # [m]
 
 
-def successors(model: Model, monitor: Monitor, product_states: Array) -> Successors:
+def successors(model: Model, monitor: Monitor, product_states: Ints) -> Successors:
+    """Return the outcomes of every action in each of these product states."""
     dynamics = model.dynamics
     monitor_states, states = np.divmod(product_states, dynamics.n_states)
     choices = ((states * dynamics.n_actions)[:, None] + np.arange(dynamics.n_actions)).ravel()
@@ -42,7 +43,7 @@ def successors(model: Model, monitor: Monitor, product_states: Array) -> Success
     return Successors(indptr, outcomes, targets, violates, ends)
 
 
-def batches(model: Model, product_states: Array) -> list[Array]:
+def batches(model: Model, product_states: Ints) -> list[Ints]:
     """Split product states into runs whose successors are few enough to hold at once."""
     dynamics = model.dynamics
     sizes = np.diff(dynamics.indptr[:: dynamics.n_actions]) + dynamics.n_actions
@@ -50,10 +51,9 @@ def batches(model: Model, product_states: Array) -> list[Array]:
     return [product_states[first:stop] for first, stop in rows.blocks(indptr)]
 
 
-def chances(model: Model, found: Successors) -> Array:
-    """float64[m]: probabilities that sum to 1 in each row. Equal, where the model has none."""
+def chances(model: Model, found: Successors) -> Floats:
+    """Return each successor's probability. A row sums to 1, evenly if the model gives none."""
     given = model.dynamics.probabilities
     weights = np.ones(len(found.outcomes)) if given is None else given.take(found.outcomes)
     row = rows.row_of_each_entry(found.indptr)
-    normalised: Array = weights / np.bincount(row, weights).take(row)
-    return normalised
+    return weights / np.bincount(row, weights).take(row)

@@ -29,26 +29,31 @@ class RiskBounded(Guarantee):
     ends_episodes = True
     risk: float
     horizon: int | None
-    bounds: Floats  # float64[horizon + 1, Q * S] by steps left; or one row
+    bounds: Floats  # [horizon + 1, Q * S] by steps left; or one row
 
     @property
     def terms(self) -> tuple[float, int | None]:
+        """The spec's `risk`, which is never None here, and its `horizon`."""
         return self.risk, self.horizon
 
     @property
     def start_risks(self) -> Floats:
+        """The bound for each product state with all steps left."""
         last: Floats = self.bounds[-1]
         return last
 
     def promise(self) -> str:
+        """State the risk, and the horizon if there is one, as a clause."""
         cut = f", cut off at {self.horizon:,} steps," if self.horizon else ""
         return f"an episode{cut} violates with probability at most {self.risk:g}"
 
     def can_start(self, solution: Solution, product: int | Ints) -> Bools:
+        """Tell whether the bounds of these product states are within `risk`."""
         wins: Bools = self.bounds[-1, product] <= self.risk
         return wins
 
     def begin(self, solution: Solution, product: int | Ints) -> tuple[Bools, Memory]:
+        """Begin with an allowance of `risk` less the start's own bound."""
         allowance, steps = np.maximum(self.risk - self.bounds[-1, product], 0.0), self.horizon or -1
         if isinstance(product, np.ndarray):
             return self._look_ahead(solution, product, allowance, np.full(len(product), steps))
@@ -57,6 +62,7 @@ class RiskBounded(Guarantee):
     def proceed(
         self, solution: Solution, memory: Memory, action: int | Ints, product: int | Ints
     ) -> tuple[Bools, Memory]:
+        """Pay the action's price from the allowance, and count the step."""
         allowance, steps_left, prices = memory
         if isinstance(action, np.ndarray):
             price = np.minimum(prices[np.arange(len(action)), action], allowance)
@@ -67,17 +73,21 @@ class RiskBounded(Guarantee):
         return self._look_ahead(solution, product, allowance, steps_left - (steps_left > 0))
 
     def has_expired(self, memory: Memory) -> bool | Bools:
+        """Tell whether episodes have reached the horizon."""
         expired: bool | Bools = memory[1] == 0
         return expired
 
     def info(self, memory: Memory, violated: bool | Bools) -> dict[str, float | Array]:
+        """Report whether the step violated, and the allowance that is left."""
         return {"shield_violated": violated, "shield_risk_allowance": memory[0]}
 
     def prices(self, memory: Memory) -> Floats:
+        """Return what each action would take from the allowance now."""
         prices: Floats = memory[2]
         return prices
 
     def widest_masks(self, solution: Solution) -> Bools:
+        """Return the actions that the largest starting allowance pays for."""
         allowance = max(self.risk - self.start_risks[solution.product_starts].min(), 0.0)
         masks = np.zeros_like(solution.safe_actions)
         for batch in products.batches(solution.model, np.flatnonzero(self.start_risks < 1)):
@@ -85,6 +95,7 @@ class RiskBounded(Guarantee):
         return masks
 
     def safest_actions(self, solution: Solution, product: Ints) -> Ints:
+        """Return the action with the least expected bound on an episode's last step."""
         actions: Ints = self._expectations(solution, product, 1).argmin(axis=1)
         return actions
 
@@ -111,7 +122,7 @@ class RiskBounded(Guarantee):
         return {}
 
     def _work_out_prices(self, solution: Solution, product: Ints, steps_left: int | Ints) -> Floats:
-        """Return float[n, A]: what each action costs; infinite if it is disabled or all is lost."""
+        """Return what each action costs in each state; infinite if disabled or all is lost."""
         expected = self._expectations(solution, product, steps_left)
         layer = 0 if self.horizon is None else np.maximum(steps_left, 1)
         # The cheapest action is free by definition, so that rounding never empties a mask.
@@ -121,7 +132,7 @@ class RiskBounded(Guarantee):
         return costs
 
     def _expectations(self, solution: Solution, product: Ints, steps_left: int | Ints) -> Floats:
-        """Return float[n, A]: the expected bound after each action; infinite if it is disabled."""
+        """Return the expected bound after each action in each state; infinite if disabled."""
         found = products.successors(solution.model, solution.monitor, product)
         row, places = rows.row_of_each_entry(found.indptr), found.targets
         if self.horizon is not None:

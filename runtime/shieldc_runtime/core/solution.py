@@ -37,13 +37,22 @@ class Solution(Record):
         return self.product_at_start(self.model.starts)
 
     def product_at_start(self, states: Numbers) -> Numbers:
-        """Return the product states in which episodes from `states` begin."""
+        """Return the product states in which episodes from `states` begin.
+
+        Args:
+            states: One state of the model, or an array of them.
+        """
         first = self.monitor.transitions[self.monitor.initial]
         product: Numbers = first[self.model.labelling.of_state[states]] * self.n_states + states
         return product
 
     def name_product_state(self, product: int, name: Callable[[int], str] | None = None) -> str:
-        """Describe a product state to a person. `name` takes the place of the state map's."""
+        """Describe a product state to a person.
+
+        Args:
+            product: The product state.
+            name: A function that describes a state of the model, in place of the default.
+        """
         monitor_state, state = divmod(product, self.n_states)
         where = (name or self.model.states.name)(state)
         return f"{where}, monitor {self.monitor.names[monitor_state]!r}"
@@ -51,7 +60,14 @@ class Solution(Record):
     def violates(
         self, before: Numbers, letters: Numbers, states: Numbers, ended: bool | Bools
     ) -> Bools:
-        """Tell whether steps out of the monitor states `before` violate, or end unsafely."""
+        """Tell whether steps violate the property, or end an episode while it is unmet.
+
+        Args:
+            before: The monitor's state before each step.
+            letters: The letter that the monitor reads on each step.
+            states: The model's state after each step.
+            ended: Whether each step terminated its episode.
+        """
         monitor, model = self.monitor, self.model
         counts = ended if model.claims_all_endings else model.absorbs(states, ended)
         accepts = monitor.accepting[monitor.transitions[before, letters]]
@@ -59,7 +75,12 @@ class Solution(Record):
         return found
 
     def leaves_debt(self, before: Numbers, letters: Numbers) -> Bools:
-        """Tell whether an undeclared ending on these letters would leave the property unmet."""
+        """Tell whether an ending that the model does not declare would leave the property unmet.
+
+        Args:
+            before: The monitor's state before each last step.
+            letters: The letter that the monitor reads on that step.
+        """
         monitor = self.monitor
         violated = monitor.accepting[monitor.transitions[before, letters]]
         owing: Bools = ~(monitor.safe_endings[before, letters] | violated)

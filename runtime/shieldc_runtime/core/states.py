@@ -14,14 +14,14 @@ StateFn = Callable[[Any], int]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StateMap(Record):
-    """The plainest state map, and the base of the others: the observation is the state."""
+    """A state map finds the model's state. In this base class, the observation is the state."""
 
     kind: ClassVar[str] = "observation"
     reads_observation: ClassVar[bool] = True
 
     @property
     def identities(self) -> tuple[str, ...] | None:
-        """What each state is, if its number means nothing outside this one model."""
+        """The key of each state, or None if the states' numbers are the environment's own."""
         return None
 
     def reader(
@@ -53,6 +53,7 @@ class ByFunction(StateMap):
     def reader(
         self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None
     ) -> StateFn | None:
+        """Return the caller's `state_fn`, which is required."""
         if state_fn is None and key_fn is None:
             raise ModelMismatchError(
                 "The shield's spec has a state_fn. Pass the same as state_fn=."
@@ -69,9 +70,11 @@ class ByKey(StateMap):
 
     @property
     def identities(self) -> tuple[str, ...]:
+        """The key of each state, as text."""
         return self.keys
 
     def reader(self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None) -> StateFn:
+        """Return a function that looks an observation up among the keys."""
         if super().reader(simulator, state_fn, key_fn) is not None:
             raise ModelMismatchError(
                 "The shield finds its states by their keys. Leave out state_fn=."
@@ -79,6 +82,7 @@ class ByKey(StateMap):
         return self.state_of
 
     def state_of(self, key: object) -> int:
+        """Look a key up, and raise `ModelMismatchError` if its state was not explored."""
         text = key_text(key)
         if text not in self._numbers:
             raise ModelMismatchError(
@@ -88,6 +92,7 @@ class ByKey(StateMap):
         return self._numbers[text]
 
     def name(self, state: int) -> str:
+        """Describe a state by its number and the start of its key."""
         if not 0 <= state < len(self.keys):
             return super().name(state)
         key = self.keys[state]
@@ -105,6 +110,7 @@ class ByKeyFunction(ByKey):
     reads_observation = False
 
     def reader(self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None) -> StateFn:
+        """Return a function that ignores the observation, and looks up `key_fn(simulator)`."""
         if key_fn is None:
             raise ModelMismatchError("The shield's spec has a key_fn. Pass the same as key_fn=.")
         super().reader(simulator, state_fn, None)

@@ -24,7 +24,7 @@ class TableTie(NamedTuple):
 
 
 class LabelTie(NamedTuple):
-    """Where the labels came from."""
+    """Records where a shield's labels came from."""
 
     declared: list[str]  # the state labels in the spec's `labels`
     tiles: dict[str, str]  # the characters of the map that each `tiles` label reads
@@ -51,7 +51,7 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ties(Record):
-    """All that attaching and each reset compare."""
+    """The facts about an environment that are compared when attaching, and at each reset."""
 
     table: TableTie
     labels: LabelTie

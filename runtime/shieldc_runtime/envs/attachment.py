@@ -1,7 +1,6 @@
 """Tie a shield to one environment: check it when attaching, and again at each reset."""
 
 from functools import cached_property
-from typing import Any
 
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
@@ -10,6 +9,7 @@ from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.ties import Parameter
 from shieldc_runtime.envs import comparisons, effects
+from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.mentions import mentions
 from shieldc_runtime.envs.readers import table_attributes
 from shieldc_runtime.envs.values import Absent, Memo, fingerprint, value_at
@@ -28,10 +28,14 @@ def defining_class(simulator: object, method: str) -> str:
 
 
 class Attachment:
-    """An environment that has been found to be the one that a shield was compiled for."""
+    """Checks that an environment is, and stays, the one that a shield was compiled for."""
 
     def __init__(
-        self, shield: Shield, env: Any, label_fn: LabelFn | None, labels_are_compared: bool = False
+        self,
+        shield: Shield,
+        env: Environment,
+        label_fn: LabelFn | None,
+        labels_are_compared: bool = False,
     ) -> None:
         """Raise `ModelMismatchError` unless the guarantee holds for `env`.
 
@@ -42,7 +46,9 @@ class Attachment:
         self._simulator = simulator = env.unwrapped
         wrappers = check_wrappers(shield, env, shield.ties.wrappers.names)
         self._check_tables()
-        check_deadline(shield, env)
+        deadline, limit = shield.monitor.deadline, effects.time_limit(env)
+        if deadline is not None and limit is not None and limit < deadline.step:
+            raise ModelMismatchError(deadline.refusal(limit, "`max_episode_steps`"))
         parameters = shield.ties.parameters
         if isinstance(simulator, VectorEnv) and table_attributes(simulator):
             # Its step is other code by nature, so its table has to speak for it.
@@ -132,7 +138,7 @@ def _differs(name: str, found: str, expected: str, remedy: str = "") -> ModelMis
     )
 
 
-def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> list[Any]:
+def check_wrappers(shield: Shield, env: Environment, expected: list[str]) -> list[Environment]:
     """Return the wrappers that belong to the model. Raise if one is missing or one too many."""
     wrappers = effects.layers(env)
     modelled = effects.named(wrappers, expected)
@@ -141,21 +147,11 @@ def check_wrappers(shield: Shield, env: Any, expected: list[str]) -> list[Any]:
         effect = effects.effect_of(wrapper)
         if effect in relied_on and wrapper not in modelled:
             does = "resets by itself" if effect == "autoreset" else f"changes {effect}"
-            raise ModelMismatchError(
-                f"The wrapper {effects.name_of(wrapper)} {does}, and was not there when the shield "
-                "was compiled. Put it outside the shield, or compile a shield for the wrapped "
-                "environment."
-            )
+            deed = f"{does}, and was not there when the shield was compiled"
+            raise effects.refusal(effects.name_of(wrapper), deed)
     if len(modelled) < len(expected):
         raise ModelMismatchError(
             f"The shield was compiled for an environment inside {', '.join(expected)} "
             "(outermost first). Wrap this one in the same way."
         )
     return modelled
-
-
-def check_deadline(shield: Shield, env: Any) -> None:
-    """Raise if the environment's time limit ends every episode before a deadline falls due."""
-    deadline, limit = shield.monitor.deadline, effects.time_limit(env)
-    if deadline is not None and limit is not None and limit < deadline.step:
-        raise ModelMismatchError(deadline.refusal(limit, "`max_episode_steps`"))

@@ -11,21 +11,22 @@ from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn, classify
 from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Floats
 from shieldc_runtime.core.ties import TableTie, Ties
+from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.readers import read_table, read_tiles
 from shieldc_runtime.shield import Shield
 
 OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
 
 
-def discrete_size(space: Any) -> int | None:
-    """The size of a zero-based `Discrete`, or None for any other space."""
+def discrete_size(space: object) -> int | None:
+    """Return the size of a zero-based `Discrete`, or None for any other space."""
     return int(space.n) if isinstance(space, spaces.Discrete) and space.start == 0 else None
 
 
-def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None:
-    """`observations` is None where an observation is not the state."""
+def check_spaces(shield: Shield, actions: object, observations: object) -> None:
+    """Raise unless the spaces fit the shield. `observations` is None if they are not states."""
     if discrete_size(actions) != shield.n_actions:
         raise ModelMismatchError(
             f"The shield is for the action space Discrete({shield.n_actions}), not {actions}."
@@ -38,8 +39,8 @@ def check_spaces(shield: Shield, actions: Any, observations: Any | None) -> None
         )
 
 
-def check_table(model: Model, tie: TableTie, env: Any, *, probabilities: bool) -> None:
-    """If the environment exposes a table, it must fit the model as `tie` says."""
+def check_table(model: Model, tie: TableTie, env: Environment, *, probabilities: bool) -> None:
+    """Raise if the environment exposes a table that does not fit the model as `tie` says."""
     if tie.rule == "none":
         return
     try:
@@ -67,6 +68,7 @@ def check_table(model: Model, tie: TableTie, env: Any, *, probabilities: bool) -
 
 
 def check_labels(shield: Shield, label_fn: LabelFn) -> None:
+    """Raise unless `label_fn` gives the shield's labels in each state that play can reach."""
     model, labelling = shield.model, shield.model.labelling
     if model.states.identities is not None:
         raise ArgumentError("label_fn= cannot be compared, as this shield's states are keys.")
@@ -108,25 +110,23 @@ def _check_inside(model: Model, table: Dynamics) -> None:
 
 
 def _check_probabilities(model: Model, table: Dynamics) -> None:
-    """For a table that lies inside the model."""
+    """Raise unless a table that lies inside the model also has the model's probabilities."""
     stored = model.dynamics
     if dynamics_hashes(table) == dynamics_hashes(stored):
         return
 
-    def masses(dynamics: Dynamics, first: int, stop: int) -> Array:
-        """On each stored outcome, counting as one those that the table cannot tell apart."""
+    def masses(dynamics: Dynamics, first: int, stop: int) -> Floats:
+        """Return the probability of each stored outcome, merging those alike in the table."""
         choices, targets, rewards, ends = dynamics.steps_in(block := dynamics.block(first, stop))
-        outcomes = model.match(
-            choices,
-            targets,
-            None if table.rewards is None else rewards,
-            None if table.terminated is None else ends,
-        )
+        rewards = None if table.rewards is None else rewards
+        ends = None if table.terminated is None else ends
+        outcomes = model.match(choices, targets, rewards, ends)
         assert dynamics.probabilities is not None
         weights = dynamics.probabilities[block.outcomes]
         shares = weights / np.bincount(choices - first, weights)[choices - first]
         begin, end = stored.indptr[first], stored.indptr[stop]
-        return np.bincount(outcomes[outcomes >= 0] - begin, shares[outcomes >= 0], end - begin)
+        found = outcomes >= 0
+        return np.bincount(outcomes[found] - begin, shares[found], end - begin).astype(float)
 
     for first, stop in rows.blocks(stored.indptr):
         real, modelled = masses(table, first, stop), masses(stored, first, stop)
@@ -141,7 +141,8 @@ def _check_probabilities(model: Model, table: Dynamics) -> None:
             )
 
 
-def check_tiles(ties: Ties, env: Any, labels_are_compared: bool) -> None:
+def check_tiles(ties: Ties, env: Environment, labels_are_compared: bool) -> None:
+    """Raise if the environment's map differs from the stored one where labels may read it."""
     stored = ties.tiles
     unchecked_method = ties.labels.read_environment and not labels_are_compared
     if stored is None or not (ties.labels.tiles or unchecked_method):

@@ -1,4 +1,4 @@
-"""What the wrappers around an environment announce that they alter."""
+"""Tell, from their classes, what the wrappers around an environment alter."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -6,6 +6,9 @@ from typing import Any, Literal
 import gymnasium as gym
 from gymnasium import vector
 
+from shieldc_runtime.core.errors import ModelMismatchError
+
+Environment = gym.Env[Any, Any] | vector.VectorEnv[Any, Any, Any]  # single or vector
 Effect = Literal["actions", "observations", "rewards", "endings", "autoreset", "statistics", "none"]
 
 _EFFECTS_BY_BASE: dict[Effect, tuple[type, ...]] = {
@@ -27,7 +30,7 @@ _EFFECTS_BY_NAME: dict[str, Effect] = {
 _KNOWN_MODULES = ("gymnasium.", "stable_baselines3.common.monitor")
 
 
-def layers(env: Any) -> list[Any]:
+def layers(env: Environment) -> list[Any]:
     """List the wrappers around an environment, outermost first."""
     found = []
     while isinstance(env, gym.Wrapper | vector.VectorWrapper):
@@ -41,7 +44,7 @@ def name_of(layer: object) -> str:
     return type(layer).__name__
 
 
-def effect_of(wrapper: object) -> Effect:
+def effect_of(wrapper: Environment) -> Effect:
     """Say what a wrapper's class announces. An unknown wrapper may do more."""
     for effect, bases in _EFFECTS_BY_BASE.items():
         # A user's action wrapper may only cast, and watching it is safe.
@@ -53,7 +56,7 @@ def effect_of(wrapper: object) -> Effect:
     return "none"
 
 
-def is_unknown(wrapper: Any) -> bool:
+def is_unknown(wrapper: Environment) -> bool:
     """Tell whether a wrapper has a `step` or `reset` that only watching it can vouch for."""
     methods = [wrapper.step, wrapper.reset]
     if isinstance(wrapper, gym.ActionWrapper):
@@ -64,24 +67,28 @@ def is_unknown(wrapper: Any) -> bool:
 
 def relied_on(reads_observation: bool, reads_reward: bool) -> set[Effect]:
     """Return the effects that make a wrapper a part of what a shield models."""
-    effects: set[Effect] = {"actions", "autoreset"}
-    if reads_observation:
-        effects.add("observations")
-    if reads_reward:
-        effects.add("rewards")
-    return effects
+    is_read: dict[Effect, bool] = {"observations": reads_observation, "rewards": reads_reward}
+    return {"actions", "autoreset", *(effect for effect in is_read if is_read[effect])}
 
 
-def named(wrappers: Sequence[Any], names: Sequence[str]) -> list[Any]:
+def named(wrappers: Sequence[Environment], names: Sequence[str]) -> list[Environment]:
     """Find the wrappers with these names, in this order. The list is short if one is missing."""
-    found: list[Any] = []
+    found: list[Environment] = []
     for wrapper in reversed(wrappers):
         if len(found) < len(names) and name_of(wrapper) == names[-1 - len(found)]:
             found.insert(0, wrapper)
     return found
 
 
-def time_limit(env: Any) -> int | None:
+def refusal(name: str, deed: str) -> ModelMismatchError:
+    """Return the error for a wrapper inside the shield that does something it may not."""
+    return ModelMismatchError(
+        f"The wrapper {name} {deed}. Put it outside the shield, or compile a shield for the "
+        "wrapped environment."
+    )
+
+
+def time_limit(env: Environment) -> int | None:
     """Return the number of steps after which an episode is cut short, if a limit is declared."""
     limits = [w._max_episode_steps for w in layers(env) if isinstance(w, gym.wrappers.TimeLimit)]
     if isinstance(env.unwrapped, vector.VectorEnv):

@@ -1,14 +1,16 @@
-"""Watch the calls that reach the simulator through wrappers that nothing else vouches for."""
+"""Watch the calls that reach the simulator through wrappers whose effects are unknown."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+import gymnasium as gym
 import numpy as np
 
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.attachment import Attachment
+from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.shield import Shield
 
@@ -41,26 +43,32 @@ def diverted(layer: object, methods: Mapping[str, Callable[..., Any]], run: Call
         own.update(before)
 
 
-def same_action(first: Any, second: Any) -> bool:
+def same_action(first: object, second: object) -> bool:
     """Tell whether two actions are equal, whatever type or shape each was cast to."""
-    return first is second or np.array_equal(np.ravel(first), np.ravel(second))
+    return first is second or np.array_equal(np.asarray(first).ravel(), np.asarray(second).ravel())
 
 
 class ActionGate:
     """Lets one call of `step` reach `target`, with the approved action, and nothing else."""
 
-    def __init__(self, target: Any, suspects: list[Any]) -> None:
+    def __init__(self, target: Environment, suspects: list[Environment]) -> None:
         self._target = target
-        self._suspects = " or ".join(dict.fromkeys(map(effects.name_of, suspects)))
+        names = " or ".join(dict.fromkeys(map(effects.name_of, suspects)))
+        self.refusal = partial(effects.refusal, names)
 
-    def step(self, outer_step: Callable[[], T], approved: object) -> T:
-        """Run `outer_step`. A call that is not approved raises before `target` moves."""
+    def watch(self, run: Callable[[], T], approved: object = None) -> T:
+        """Run the wrappers' step with an `approved` action, or without one their reset.
+
+        A call that is not approved raises before `target` moves. In a reset, no step is approved.
+        """
         step, reset, calls, inside = self._target.step, self._target.reset, 0, False
 
-        def checked_step(*arguments: Any, **kwargs: Any) -> Any:
+        def checked_step(*arguments: object, **kwargs: object) -> object:
             nonlocal calls, inside
             if inside:  # The simulator may call its own methods.
                 return step(*arguments, **kwargs)
+            if approved is None:
+                raise self.refusal("takes a step during reset, which the shield has not approved")
             action = arguments[0] if arguments else next(iter(kwargs.values()))
             if calls:
                 raise self.refusal("takes a second step, which the shield has not approved")
@@ -72,45 +80,24 @@ class ActionGate:
             finally:
                 inside = False
 
-        def checked_reset(**kwargs: Any) -> Any:
-            if not inside:
-                raise self.refusal("resets by itself")
-            return reset(**kwargs)
-
-        result = diverted(self._target, {"step": checked_step, "reset": checked_reset}, outer_step)
-        if not calls:
-            raise self.refusal("does not pass the step on where the shield can see it")
-        return result
-
-    def reset(self, outer_reset: Callable[[], T]) -> T:
-        """Run `outer_reset`, during which the wrappers may take no step."""
-        step, reset, inside = self._target.step, self._target.reset, False
-
-        def checked_step(*arguments: Any, **kwargs: Any) -> Any:
-            if not inside:
-                raise self.refusal("takes a step during reset, which the shield has not approved")
-            return step(*arguments, **kwargs)
-
-        def noted_reset(*arguments: Any, **kwargs: Any) -> Any:
+        def checked_reset(*arguments: Any, **kwargs: Any) -> object:
             nonlocal inside
-            inside = True
+            if approved is not None and not inside:
+                raise self.refusal("resets by itself")
+            was_inside, inside = inside, True
             try:
                 return reset(*arguments, **kwargs)
             finally:
-                inside = False
+                inside = was_inside
 
-        return diverted(self._target, {"step": checked_step, "reset": noted_reset}, outer_reset)
-
-    def refusal(self, deed: str) -> ModelMismatchError:
-        """Return the error for something that one of the wrappers does."""
-        return ModelMismatchError(
-            f"The wrapper {self._suspects} {deed}. Put it outside the shield, or compile a shield "
-            "for the wrapped environment."
-        )
+        result = diverted(self._target, {"step": checked_step, "reset": checked_reset}, run)
+        if approved is not None and not calls:
+            raise self.refusal("does not pass the step on where the shield can see it")
+        return result
 
 
 class Passage:
-    """The way from a shield down to the environment that it models, through other wrappers.
+    """Takes resets and steps from a shield, through other wrappers, to the modelled environment.
 
     The episode follows each step as soon as the modelled environment returns it. So the wrappers
     on the way see an episode end when the shield ends it, and cannot disguise what happened.
@@ -119,8 +106,8 @@ class Passage:
     def __init__(
         self,
         shield: Shield,
-        env: Any,
-        read_state: Callable[[Any], Any],
+        env: gym.Env[Any, Any],
+        read_state: Callable[[Any], object],
         attachment: Attachment | None,
     ) -> None:
         self._attachment, self._deadline, self._steps = attachment, shield.monitor.deadline, 0
@@ -154,13 +141,13 @@ class Passage:
     def reset(self, outer_reset: Callable[[], T]) -> T:
         """Run the environment's reset under watch."""
         self._steps = 0
-        return self._gate.reset(outer_reset)
+        return self._gate.watch(outer_reset)
 
     def step(self, outer_step: Callable[[int], Step], episode: Episode, action: int) -> Step:
         """Run the environment's step under watch, and have `episode` follow it."""
         modelled, before, seen = self._modelled, episode.automaton_state, []
 
-        def follow(step: Callable[..., Step], *given: Any, **named: Any) -> Step:
+        def follow(step: Callable[..., Step], *given: object, **named: object) -> Step:
             if self._attachment is not None:
                 self._attachment.check_step()
             seen.append(step(*given, **named))
@@ -174,7 +161,7 @@ class Passage:
             tap = {"step": partial(follow, modelled.step)}
             return diverted(modelled, tap, partial(outer_step, action))
 
-        observation, reward, terminated, truncated, _ = result = self._gate.step(run, action)
+        observation, reward, terminated, truncated, _ = result = self._gate.watch(run, action)
         if not seen:
             raise self._gate.refusal(f"goes round {effects.name_of(modelled)}")
         if observation is not seen[0][0] and self._read_state(observation) != episode.state:

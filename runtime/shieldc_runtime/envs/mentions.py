@@ -22,15 +22,17 @@ _MAX_OBJECTS = 200
 
 
 class Mentions(NamedTuple):
-    """Attribute names, whatever object they belong to."""
+    """The names of the attributes that some code reads and changes, on whatever object."""
 
     read: frozenset[str]
     changed: frozenset[str]  # assigned to or visibly edited; `self.agent.x = 1` gives `agent.x`
 
 
 def mentions(owner: object, functions: Iterable[object] = (), method: str = "") -> Mentions:
-    """Collect the attribute names in some functions and a method of `owner`, and in all that
-    these can call: helper functions, and methods of `owner` and of the objects that it holds."""
+    """Collect the attribute names in some functions, a method of `owner`, and all they can call.
+
+    Calls are followed into helper functions, and methods of `owner` and the objects that it holds.
+    """
     read, changed = {method}, set[str]()
     objects, seen = {id(owner): owner}, set[FunctionType]()
     pending = [function for given in functions for function in _functions_in(given)]
@@ -41,11 +43,8 @@ def mentions(owner: object, functions: Iterable[object] = (), method: str = "") 
                 for place in (holder, *type(holder).__mro__):
                     value = getattr(place, "__dict__", {}).get(name)
                     pending += _functions_in(value)
-                    if (
-                        has_fields(value)
-                        and not isinstance(value, type)
-                        and len(objects) < _MAX_OBJECTS
-                    ):
+                    is_object = has_fields(value) and not isinstance(value, type)
+                    if is_object and len(objects) < _MAX_OBJECTS:
                         objects[id(value)] = value
         new = set(pending) - seen
         if not new and len(objects) == n_objects:
@@ -56,9 +55,8 @@ def mentions(owner: object, functions: Iterable[object] = (), method: str = "") 
             found, helpers = _scan(function.__code__)
             read |= found.read
             changed |= found.changed
-            pending += (
-                f for name in helpers for f in _functions_in(function.__globals__.get(name))
-            )
+            for name in helpers:
+                pending += _functions_in(function.__globals__.get(name))
 
 
 def _functions_in(value: object) -> Iterator[FunctionType]:

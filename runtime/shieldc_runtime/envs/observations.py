@@ -1,4 +1,4 @@
-"""What the single and the vector wrappers both set up: from observations to states, and back."""
+"""Build the learner's observations, for the single and the vector wrappers alike."""
 
 from typing import Any, Literal, get_args
 

@@ -1,7 +1,7 @@
 """Read the transition tables that environments expose."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, product, repeat, starmap
 from operator import eq
@@ -12,7 +12,8 @@ import numpy as np
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.dynamics import Dynamics, check_size
 from shieldc_runtime.core.errors import ModelError
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Array, Ints
+from shieldc_runtime.envs.effects import Environment
 
 _P_FORM = "P[state][action] must be a list of (probability, next state, reward, terminated)"
 # An entry of P, packed as C lays it out, and the same as NumPy reads it.
@@ -22,17 +23,17 @@ _CHOICES_AT_ONCE = 1024  # so that their objects are still in the cache for the 
 _SCAN_ENTRIES = 1 << 19
 
 
-def read_table(env: Any, n_states: int | None = None) -> Dynamics | None:
-    """The first table that the unwrapped environment exposes, or None.
+def read_table(env: Environment, n_states: int | None = None) -> Dynamics | None:
+    """Read the first table that the unwrapped environment exposes, or return None.
 
     Without `n_states`, the table itself says how many states there are.
     """
-    base = env.unwrapped
+    base: Any = env.unwrapped
     n_actions = getattr(getattr(base, "single_action_space", base.action_space), "n", None)
     if n_actions is None:
         return None
-    if getattr(base, "P", None) is not None:
-        return read_p(base.P, n_states, int(n_actions))
+    if (table := getattr(base, "P", None)) is not None:
+        return read_p(table, n_states, int(n_actions))
     if getattr(base, "has_successor_states_dict", False):
         successors, probabilities = base.get_successor_states_dict()
         return read_successors(successors, probabilities, n_states, int(n_actions))
@@ -55,7 +56,7 @@ def table_attributes(simulator: Any) -> list[str]:
 
 
 def read_p(table: Any, n_states: int | None, n_actions: int) -> Dynamics:
-    """Gymnasium's `P`. A missing state or action is disabled."""
+    """Read a table in the form of Gymnasium's `P`. A missing state or action is disabled."""
     try:
         states = _in_order(table, n_states, "state", n_actions)
         actions = list(range(n_actions))
@@ -81,7 +82,7 @@ def read_p(table: Any, n_states: int | None, n_actions: int) -> Dynamics:
 def read_successors(
     successors: Any, probabilities: Any, n_states: int | None, n_actions: int
 ) -> Dynamics:
-    """MASA's dictionaries: `probabilities[s, a]` is a vector over `successors[s]`."""
+    """Read MASA's dictionaries, where `probabilities[s, a]` is a vector over `successors[s]`."""
     try:
         lists = _in_order(successors, n_states, "state", n_actions)
         widths = _lengths(lists)
@@ -113,7 +114,7 @@ def read_successors(
 
 
 def read_matrix(matrix: Array) -> Dynamics:
-    """MASA's dense `[next state, state, action]` matrix, scanned in place."""
+    """Read MASA's dense `[next state, state, action]` matrix, without copying it."""
     if matrix.ndim != 3 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ModelError(
             f"The transition matrix must be [next state, state, action], not {matrix.shape}."
@@ -122,8 +123,8 @@ def read_matrix(matrix: Array) -> Dynamics:
     n_choices = n_states * n_actions
     step = max(1, _SCAN_ENTRIES // n_choices)
 
-    def scan(first: int) -> Array:
-        found: Array = np.flatnonzero(matrix[first : first + step] != 0) + first * n_choices
+    def scan(first: int) -> Ints:
+        found: Ints = np.flatnonzero(matrix[first : first + step] != 0) + first * n_choices
         return found
 
     with ThreadPoolExecutor(2) as pool:
@@ -134,8 +135,8 @@ def read_matrix(matrix: Array) -> Dynamics:
     return Dynamics(n_states, n_actions, indptr, targets[order], matrix.flat[entries[order]])
 
 
-def read_tiles(env: Any, n_states: int) -> Array | None:
-    """uint32[rows, columns]: the code points of `env.desc`, if that has one tile per state."""
+def read_tiles(env: Environment, n_states: int) -> Ints | None:
+    """Return the map `env.desc` as rows of code points, if it has one tile for each state."""
     desc = getattr(env.unwrapped, "desc", None)
     if desc is None:
         return None
@@ -153,7 +154,7 @@ def read_tiles(env: Any, n_states: int) -> Array | None:
 
 
 def _in_order(table: Any, size: int | None, noun: str, n_actions: int = 1) -> list[Any]:
-    """The values of a mapping or sequence over `0..size-1`, with `()` where there is none."""
+    """List the values of a mapping or sequence over `0..size-1`, with `()` for those missing."""
     if not isinstance(table, Mapping):
         if size in (None, len(table)):
             return list(table)
@@ -161,8 +162,7 @@ def _in_order(table: Any, size: int | None, noun: str, n_actions: int = 1) -> li
     if size is None:
         size = int(max(table, default=-1)) + 1
     check_size(size, n_actions)
-    missing = ()
-    values = list(map(table.get, range(size), repeat(missing)))
+    values = list(map(table.get, range(size), repeat(())))
     if (table and max(table) >= size) or min(table, default=0) < 0:
         stray = next(key for key in table if not 0 <= key < size)
         raise ModelError(f"The table has {noun} {stray}, but {noun}s are 0 to {size - 1}.")
@@ -177,7 +177,7 @@ def _by_choice(table: Any, n_states: int, n_actions: int) -> list[Any]:
     return list(map(table.get, product(*choices), repeat(())))
 
 
-def _lengths(items: Sequence[Any]) -> Array:
+def _lengths(items: Sequence[Sized]) -> Ints:
     return np.fromiter(map(len, items), np.int64, len(items))
 
 

@@ -88,11 +88,8 @@ def _canonical(value: object, depth: int = 0) -> object:
         return int(value) if isinstance(value, Integral) or value % 1 == 0 else float(value)  # type: ignore[call-overload]
     if depth > _MAX_DEPTH:
         raise TypeError
-    if (
-        has_fields(value)
-        and (depth or is_dataclass(value))
-        and not isinstance(value, type | gym.Env)
-    ):
+    is_object = has_fields(value) and not isinstance(value, type | gym.Env)
+    if is_object and (depth or is_dataclass(value)):
         names = (*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ()))
         value = {name: getattr(value, name, None) for name in names}
     if isinstance(value, Mapping):

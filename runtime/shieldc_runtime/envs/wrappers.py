@@ -27,8 +27,16 @@ _INT64 = np.int64
 Info = dict[str, Any]
 
 
-class AttachedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs, Shielded):
-    """An environment with a shield attached: what enforcing and watching have in common."""
+class RecordedWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """A wrapper that keeps its arguments, so that Gymnasium can rebuild it from `env.spec`."""
+
+    def __init__(self, env: gym.Env[Any, Any], **arguments: object) -> None:
+        gym.Wrapper.__init__(self, env)
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
+
+
+class AttachedEnv(RecordedWrapper, Shielded):
+    """The base of the wrappers that follow one environment with a shield, enforced or not."""
 
     def __init__(
         self,
@@ -41,11 +49,9 @@ class AttachedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         label_fn: LabelFn | None = None,
         check_model: bool = True,
     ) -> None:
-        gym.Wrapper.__init__(self, env)
         self.shield = as_shield(shield)
-        gym.utils.RecordConstructorArgs.__init__(
-            self,
-            _disable_deepcopy=True,
+        super().__init__(
+            env,
             shield=shield if isinstance(shield, Shield) else os.fspath(shield),
             observation=observation,
             state_fn=state_fn,
@@ -111,15 +117,39 @@ class _EnforcedEnv(AttachedEnv):
         self._label_sets = self.shield.model.labelling.sets
 
     def action_masks(self) -> Bools:
-        """Return a fresh bool array that says which actions are safe now."""
+        """Return a fresh bool array that says which actions are safe now.
+
+        Raises:
+            ResetNeededError: No episode is running.
+        """
         return self.episode.allowed.copy()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Start an episode. Raise `LosingStateError` if no policy is safe from its start."""
+        """Start an episode.
+
+        Args:
+            seed: The seed for the environment's reset.
+            options: The options for the environment's reset.
+
+        Raises:
+            LosingStateError: No policy can keep the guarantee from the start state.
+            ModelMismatchError: The environment is no longer the one that was compiled for.
+        """
         return self._report(*self._reset_inner(seed, options, enforced=True), -1, -1)
 
-    def step(self, action: Any) -> Step:
-        """Take a step. Raise `ModelMismatchError` if it turns out to lie outside the model."""
+    def step(self, action: object) -> Step:
+        """Check an action, take a step, and check that the model has that step.
+
+        Args:
+            action: The action to take.
+
+        Raises:
+            UnsafeActionError: The action is unsafe and the shield is preemptive, or a replacement
+                chose an unsafe one. The environment has not moved.
+            ArgumentError: This is not an action. The environment has not moved.
+            ModelMismatchError: The step lies outside the model. A reset is needed.
+            ResetNeededError: No episode is running.
+        """
         episode = self._episode
         if episode is None:
             raise ResetNeededError

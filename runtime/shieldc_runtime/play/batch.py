@@ -1,4 +1,4 @@
-"""Many episodes side by side: the pure step, with state and errors around it."""
+"""Follow many episodes side by side, keeping their state and raising their errors."""
 
 import numpy as np
 

@@ -39,6 +39,15 @@ def _lookup(shield: Compiled) -> tuple[Any, ...]:
 class Episode:
     """Follows the monitor through one episode, and says which actions are safe.
 
+    Args:
+        shield: The shield to follow.
+        state: The number of the model's state that the episode starts in.
+        enforced: If false, the episode may start, and go on, where the guarantee is lost.
+
+    Raises:
+        LosingStateError: The guarantee cannot be kept from `state`.
+        ModelMismatchError: The model has no such state.
+
     Attributes:
         state: The model's state.
         automaton_state: The monitor's state.
@@ -50,16 +59,13 @@ class Episode:
     over = cut_short = violated = False
 
     def __init__(self, shield: Compiled, state: object, *, enforced: bool = True) -> None:
-        """Begin in `state`. One that is not `enforced` may start, and go on, anywhere."""
         self.shield, self._enforced, self._lookup = shield, enforced, _lookup(shield)
         self.state = faults.as_state(state)
         if not 0 <= self.state < shield.n_states:
             raise faults.bad_start(shield, self.state)
         self.letter: int = shield.model.labelling.of_state.item(self.state)
-        self.automaton_state: int = shield.monitor.transitions.item(
-            shield.monitor.initial, self.letter
-        )
-        self.product_state = self.automaton_state * shield.n_states + self.state
+        self.product_state = int(shield.product_at_start(self.state))
+        self.automaton_state = self.product_state // shield.n_states
         if enforced and not shield.can_start(self.product_state):
             raise faults.bad_start(shield, self.state)
         self.allowed, self.memory = shield.guarantee.begin(shield, self.product_state)
@@ -114,7 +120,17 @@ class Episode:
     def follow(
         self, action: int, observed: object, reward: SupportsFloat, terminated: bool
     ) -> None:
-        """Do as `advance` does, for a caller that has checked the action itself."""
+        """Record a step as `advance` does, for a caller that has checked the action itself.
+
+        Args:
+            action: The action that was taken.
+            observed: The state that it led to.
+            reward: Its reward.
+            terminated: Whether it ended the episode.
+
+        Raises:
+            ModelMismatchError: The model has no such step.
+        """
         (
             indptr, targets, ends, rewards, outcome_letters, state_letters, transitions,
             n_states, n_actions, n_letters, masks,
@@ -158,7 +174,15 @@ class Episode:
             self.end(before, declared=self.shield.model.absorbs(state, True))
 
     def end(self, before: int, *, declared: bool | Bools) -> None:
-        """End after the step out of the monitor state `before`. Raise if that leaves a debt."""
+        """End the episode after the step that was last recorded.
+
+        Args:
+            before: The monitor's state before that step.
+            declared: Whether the model has this ending.
+
+        Raises:
+            ModelMismatchError: The ending is not declared, and leaves the property unmet.
+        """
         shield = self.shield
         self.allowed, self.over = np.zeros(len(self.allowed), bool), True
         if not shield.monitor.safe_endings.item(before, self.letter):

@@ -10,27 +10,43 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shieldc_runtime.core.errors import ArgumentError
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.solution import Solution
 from shieldc_runtime.play.faults import as_action, unsafe_action
 
 # (product state, proposed action, a copy of the mask) -> action
-Replacement = Callable[[int, int, Array], int]
+Replacement = Callable[[int, int, Bools], int]
 
 
 def random_safe(seed: int | None = None) -> Replacement:
-    """Choose uniformly among the safe actions, with a generator of its own."""
+    """Return a replacement that chooses uniformly among the safe actions.
+
+    Args:
+        seed: The seed of its own generator, which `env.reset` neither seeds nor rewinds.
+
+    Raises:
+        TypeError: The seed is not an integer.
+    """
     return partial(_random_safe, Random(None if seed is None else index(seed)))
 
 
 def highest_score(score_fn: Callable[[int], ArrayLike]) -> Replacement:
-    """Choose the safe action that `score_fn(product_state)` scores highest; ties go low."""
+    """Return a replacement that chooses the safe action with the highest score.
+
+    Args:
+        score_fn: `fn(product_state)` returns a score for each action. Ties go to the lowest action.
+
+    Raises:
+        ArgumentError: `score_fn` is not a function. The replacement raises it too, if the scores
+            have the wrong shape or a safe action's is not finite.
+    """
     if not callable(score_fn):
         raise ArgumentError(f"score_fn must be a function of the product state, not {score_fn!r}.")
     return partial(_highest_score, score_fn)
 
 
 def check_replacement(replacement: object) -> None:
+    """Raise `ArgumentError` unless this is a replacement function or None."""
     if replacement is random_safe or replacement is highest_score:
         raise ArgumentError("Call it first, as in replacement=random_safe(seed=0).")
     if replacement is not None and not callable(replacement):
@@ -41,9 +57,9 @@ def check_replacement(replacement: object) -> None:
 
 
 def replace_action(
-    replacement: Replacement, shield: Solution, product: int, proposed: int, allowed: Array
+    replacement: Replacement, shield: Solution, product: int, proposed: int, allowed: Bools
 ) -> int:
-    """The replacement's answer, checked."""
+    """Ask a replacement for an action, and raise unless its answer is a safe one."""
     action = as_action(replacement(product, proposed, allowed.copy()), len(allowed))
     if not allowed[action]:
         error = unsafe_action(shield, product, action, allowed)
@@ -51,14 +67,13 @@ def replace_action(
     return action
 
 
-def _random_safe(generator: Random, product_state: int, proposed: int, mask: Array) -> int:
+def _random_safe(generator: Random, product_state: int, proposed: int, mask: Bools) -> int:
     safe = mask.nonzero()[0]
-    action: int = safe.item(int(generator.random() * len(safe)))
-    return action
+    return safe.item(int(generator.random() * len(safe)))
 
 
 def _highest_score(
-    score_fn: Callable[[int], ArrayLike], product_state: int, proposed: int, mask: Array
+    score_fn: Callable[[int], ArrayLike], product_state: int, proposed: int, mask: Bools
 ) -> int:
     scores = np.asarray(score_fn(product_state), float)
     if scores.shape != mask.shape:

@@ -10,7 +10,7 @@ from shieldc_runtime.core.records import Bools, Floats, Ints
 
 
 class Carry(NamedTuple):
-    """All that is known of some episodes. Where `ok` is false, the rest means nothing."""
+    """The state of some episodes, a row for each. Where `ok` is false, the rest means nothing."""
 
     state: Ints
     automaton_state: Ints

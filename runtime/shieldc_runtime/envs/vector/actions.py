@@ -1,12 +1,12 @@
 """Check a batch of proposed actions, and replace those that are unsafe."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shieldc_runtime.core.errors import ArgumentError, UnsafeActionError
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.play.batch import Batch
 from shieldc_runtime.play.faults import as_action, in_lane, unsafe_action
 from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
@@ -15,7 +15,9 @@ from shieldc_runtime.play.replacements import Replacement, check_replacement, re
 class ActionFilter:
     """Turns the actions that a learner proposes into those that run."""
 
-    def __init__(self, batch: Batch, mode: str, replacement: Any) -> None:
+    def __init__(
+        self, batch: Batch, mode: str, replacement: Replacement | Sequence[Replacement] | None
+    ) -> None:
         if mode not in ("preemptive", "postposed"):
             raise ArgumentError(f"mode must be 'preemptive' or 'postposed', not {mode!r}.")
         if replacement is not None and mode != "postposed":
@@ -26,8 +28,8 @@ class ActionFilter:
         self._replacements = None if replacement is None else _one_each(replacement, count)
         self._row_starts = np.arange(count) * batch.shield.n_actions
 
-    def proposals(self, actions: Any, ignored: Array) -> Array:
-        """int64[lanes], with -1 in those that ignore their action."""
+    def proposals(self, actions: ArrayLike, ignored: Bools) -> Ints:
+        """Check one action for each lane, and return them with -1 in the `ignored` lanes."""
         given, n_actions = np.asarray(actions), self._batch.shield.n_actions
         if given.shape != ignored.shape or given.dtype.kind not in "iu":
             raise ArgumentError(
@@ -40,7 +42,8 @@ class ActionFilter:
         proposed[ignored] = -1
         return proposed
 
-    def executed(self, proposed: Array, ignored: Array) -> Array:
+    def executed(self, proposed: Ints, ignored: Bools) -> Ints:
+        """Return the actions to run: replace each unsafe one, or raise if preemptive."""
         shield, allowed, executed = self._batch.shield, self._batch.carry.allowed, proposed.copy()
         unsafe = (~(allowed.take(self._row_starts + proposed) | ignored)).nonzero()[0]
         if not len(unsafe):
@@ -60,7 +63,7 @@ class ActionFilter:
         return executed
 
 
-def _one_each(replacement: Any, count: int) -> list[Replacement]:
+def _one_each(replacement: Replacement | Sequence[Replacement], count: int) -> list[Replacement]:
     each = list(replacement) if isinstance(replacement, Sequence) else [replacement] * count
     if len(each) != count or None in each:
         raise ArgumentError(f"Give one replacement, or one for each of the {count} lanes.")

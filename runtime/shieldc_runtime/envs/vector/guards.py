@@ -2,7 +2,7 @@
 
 import sys
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, SupportsInt, cast
 
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
@@ -43,9 +43,8 @@ class LaneGuard:
         self._attachment = None
         if setup.check_model:
             self._attachment = Attachment(setup.shield, env, None, setup.labels_are_compared)
-        self._read_state = (
-            setup.shield.model.states.reader(env.unwrapped, setup.state_fn, setup.key_fn) or int
-        )
+        reader = setup.shield.model.states.reader(env.unwrapped, setup.state_fn, setup.key_fn)
+        self._read_state = reader or int
         self._passage = Passage(setup.shield, env, self._read_state, self._attachment)
         self._follows = self._passage.is_needed or setup.must_truncate
         self._episode: Episode | None = None
@@ -70,7 +69,7 @@ class LaneGuard:
             raise in_lane(self._lane, error) from None
         return observation, {**info, WAS_RESET: True} if self._setup.marks_resets else info
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: SupportsInt) -> Step:
         """Step the lane under watch."""
         step = partial(type(self._env).step, self._env)
         episode, self._episode = self._episode, None
@@ -92,7 +91,7 @@ def guard_lanes(base: VectorEnv[Any, Any, Any], setup: LaneSetup) -> bool:
         call = partial(base.call, _HOOK)
     elif hasattr(base, "envs"):
 
-        def call(message: Any) -> Any:  # type: ignore[misc]
+        def call(message: CloudpickleWrapper | None) -> list[Exception | None]:  # type: ignore[misc]
             return [hook.serve(env, message) for hook, env in zip(hooks, base.envs, strict=True)]
     else:
         return False

@@ -1,16 +1,16 @@
-"""Vector infos: under each key an array over the lanes, and under `_key` the lanes that have it."""
+"""Edit vector infos, where `key` has an array over the lanes and `_key` says which have it."""
 
 from typing import Any
 
 import numpy as np
 
-from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.records import Array, Bools
 
 Infos = dict[str, Any]
 
 
-def extended(infos: Infos, values: dict[str, Array], lanes: Array) -> Infos:
-    """With the shield's values for these lanes. The environment's own mask makes way."""
+def extended(infos: Infos, values: dict[str, Array], lanes: Bools) -> Infos:
+    """Add the shield's values for these lanes, moving any `action_mask` to `env_action_mask`."""
     result = dict(infos)
     for prefix in ("", "_"):
         if f"{prefix}action_mask" in infos:
@@ -20,7 +20,8 @@ def extended(infos: Infos, values: dict[str, Array], lanes: Array) -> Infos:
     return result
 
 
-def restricted(infos: Infos, lanes: Array) -> Infos:
+def restricted(infos: Infos, lanes: Bools) -> Infos:
+    """Return a copy of the infos in which only these lanes have values."""
     result = {}
     for key in _keys(infos):
         if (has := infos[f"_{key}"] & lanes).any():
@@ -31,7 +32,7 @@ def restricted(infos: Infos, lanes: Array) -> Infos:
 
 
 def merged(first: Infos, second: Infos) -> Infos:
-    """Of infos for different lanes."""
+    """Combine two infos that describe different lanes."""
     result = first | second
     for key in set(_keys(first)) & set(_keys(second)):
         has = second[f"_{key}"]

@@ -1,4 +1,4 @@
-"""The vector wrapper."""
+"""Enforce a shield on a Gymnasium vector environment."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError, ResetNeededError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
-from shieldc_runtime.core.records import Array, Ints
+from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.attachment import Attachment, check_wrappers
 from shieldc_runtime.envs.comparisons import check_labels
@@ -28,14 +28,38 @@ from shieldc_runtime.play.faults import as_state
 from shieldc_runtime.play.replacements import Replacement
 from shieldc_runtime.shield import Path, Shield, as_shield
 
-Step = tuple[Any, Array, Array, Array, Infos]
+Step = tuple[Any, Floats, Bools, Bools, Infos]
 
 
 class VectorShield(VectorWrapper, Shielded):
-    """The rules of the single wrappers, over all lanes at once, in any autoreset mode.
+    """Enforces a shield in every lane (sub-environment) at once, in any autoreset mode.
 
-    `replacement` may be a list, one for each lane. The other arguments are those of
-    `PreemptiveLTLShield`.
+    Args:
+        envs: The plain vector environment.
+        shield: A shield, or the path of its artifact.
+        mode: "preemptive" raises on an unsafe action, and "postposed" runs a safe one instead.
+        replacement: If postposed, `fn(product_state, proposed, mask)` returns the action to run
+            instead, or a list has such a function for each lane. By default the lowest safe action.
+        observation: What the learner sees: "product", "dict" or "unchanged". By default the
+            first where the environment's observation is the state, and else the second.
+        state_fn: The spec's `state_fn`, if it had one.
+        key_fn: The spec's `explore.key_fn`, if it had one.
+        label_fn: A label function to compare with the stored labels.
+        check_model: If false, attaching and resetting check only the spaces.
+        mask_dtype: The type of `infos["action_mask"]`, if not bool.
+
+    Raises:
+        ModelMismatchError: This is not the environment that the shield was compiled for.
+        ArtifactError: The artifact cannot be loaded.
+        ArgumentError: An option is not one of those listed, or does not suit these lanes.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> envs = VectorShield(gym.make_vec("FrozenLake8x8-v1", 2), "frozen_lake_8x8.h5")
+        >>> observations, infos = envs.reset(seed=0)
+        >>> envs.action_masks()
+        array([[ True,  True,  True,  True],
+               [ True,  True,  True,  True]])
     """
 
     def __init__(
@@ -96,9 +120,8 @@ class VectorShield(VectorWrapper, Shielded):
         suspects = list(filter(is_unknown, wrappers))
         self._action_gate = ActionGate(base, suspects) if suspects else None
         counted = shield.guarantee.ends_episodes and "statistics" in map(effect_of, wrappers)
-        marked = not getattr(base, "shared_memory", True) and (
-            self._autoreset is AutoresetMode.NEXT_STEP
-        )
+        next_step = self._autoreset is AutoresetMode.NEXT_STEP
+        marked = next_step and not getattr(base, "shared_memory", True)
         setup = LaneSetup(shield, state_fn, key_fn, check, label_fn is not None, counted, marked)
         self._attachment = None
         if guard_lanes(base, setup):
@@ -110,22 +133,28 @@ class VectorShield(VectorWrapper, Shielded):
             )
         self._attachment = Attachment(shield, base, label_fn) if check else None
 
-    def _step_inner(self, actions: Array) -> Step:
+    def _step_inner(self, actions: Ints) -> Step:
         if self._action_gate is None:
             return self.env.step(actions)
-        return self._action_gate.step(partial(self.env.step, actions.copy()), actions)
+        return self._action_gate.watch(partial(self.env.step, actions.copy()), actions)
 
     def _reset_inner(self, seed: Any, options: Infos | None) -> tuple[Any, Infos]:
         # Gymnasium takes the mask out of the dictionary that it is given.
         reset = partial(self.env.reset, seed=seed, options=options and dict(options))
-        observation, infos = self._action_gate.reset(reset) if self._action_gate else reset()
+        observation, infos = self._action_gate.watch(reset) if self._action_gate else reset()
         if self._attachment is not None:
             self._attachment.check_reset((options or {}).keys() - {"reset_mask"})
         _take_resets(infos)
         return observation, infos
 
-    def action_masks(self) -> Array:
-        """bool[num_envs, A], fresh. A lane whose next action will be ignored allows everything."""
+    def action_masks(self) -> Bools:
+        """Return a fresh bool array that says, by lane, which actions are safe now.
+
+        A lane whose next action will be ignored allows everything.
+
+        Raises:
+            ResetNeededError: A lane has not been reset since the start, or since an error.
+        """
         if self._unknown.any():
             raise ResetNeededError
         masks = self._batch.carry.allowed.copy()
@@ -133,6 +162,16 @@ class VectorShield(VectorWrapper, Shielded):
         return masks
 
     def reset(self, *, seed: Any = None, options: Infos | None = None) -> tuple[Any, Infos]:
+        """Start an episode in every lane, or in those that `options["reset_mask"]` chooses.
+
+        Args:
+            seed: The seed for the environment's reset.
+            options: The options for the environment's reset.
+
+        Raises:
+            LosingStateError: No policy can keep the guarantee from a lane's start state.
+            ModelMismatchError: A lane is no longer the environment that was compiled for.
+        """
         chosen = np.ones(self.num_envs, bool)
         if options is not None:
             chosen = np.array(options.get("reset_mask", chosen))
@@ -144,7 +183,20 @@ class VectorShield(VectorWrapper, Shielded):
         none = np.full(self.num_envs, -1)
         return self._observe_all(observation), self._report(infos, chosen, none, none)
 
-    def step(self, actions: Any) -> Step:
+    def step(self, actions: ArrayLike) -> Step:
+        """Check the actions, step every lane, and check that the model has those steps.
+
+        Args:
+            actions: One integer for each lane.
+
+        Raises:
+            UnsafeActionError: An action is unsafe and the shield is preemptive, or a replacement
+                chose an unsafe one. No lane has moved.
+            ArgumentError: These are not actions. No lane has moved.
+            ModelMismatchError: A step lies outside the model. A reset is needed.
+            LosingStateError: A lane was reset into a state from which no policy is safe.
+            ResetNeededError: A lane has no running episode, and will not reset by itself.
+        """
         ended = self._ended
         if self._unknown.any():
             raise ResetNeededError
@@ -178,19 +230,18 @@ class VectorShield(VectorWrapper, Shielded):
         self._cut_short = self._batch.carry.cut_short & ~truncated
         truncated = truncated | self._cut_short
 
-        if same_step and (terminated | truncated).any():
+        over = terminated | truncated
+        if not same_step:
+            self._ended = over
+        elif over.any():
             observation, infos = self._restart(observation, infos, done, proposed, executed)
-            proposed, executed = (
-                np.where(terminated | truncated, -1, a) for a in (proposed, executed)
-            )
-        elif not same_step:
-            self._ended = terminated | truncated
+            proposed, executed = np.where(over, -1, proposed), np.where(over, -1, executed)
         self._unknown[:] = False
         infos = self._report(infos, ~self._unknown, proposed, executed)
         return self._observe_all(observation), rewards, terminated, truncated, infos
 
-    def _step_and_reset(self, actions: Array, cut_short: Array) -> Step:
-        """For NEXT_STEP: reset the lanes that the shield has ended, and step the others.
+    def _step_and_reset(self, actions: Ints, cut_short: Bools) -> Step:
+        """Reset the lanes that the shield has ended, and step the others, in NEXT_STEP mode.
 
         A vector environment steps every lane, so those take their safest step in a spare episode.
         """
@@ -201,18 +252,18 @@ class VectorShield(VectorWrapper, Shielded):
         observation, fresh = self._reset_lanes(cut_short)
         stepped = ~cut_short
         infos = merged(restricted(infos, stepped), fresh)
-        return (
-            observation,
-            np.where(stepped, rewards, 0),
-            terminated & stepped,
-            truncated & stepped,
-            infos,
-        )
+        rewards = np.where(stepped, rewards, 0)
+        return observation, rewards, terminated & stepped, truncated & stepped, infos
 
     def _restart(
-        self, observation: Any, infos: Infos, reset_already: Array, proposed: Array, executed: Array
+        self,
+        observation: object,
+        infos: Infos,
+        reset_already: Bools,
+        proposed: Ints,
+        executed: Ints,
     ) -> tuple[Any, Infos]:
-        """For SAME_STEP: report the episodes that have just ended as final, and begin new ones."""
+        """Report the episodes that have just ended as final, and begin new ones (SAME_STEP)."""
         carry, cut_short = self._batch.carry, self._cut_short
         done = reset_already | cut_short
         final_obs = infos.get("final_obs", np.full(self.num_envs, None)).copy()
@@ -232,21 +283,20 @@ class VectorShield(VectorWrapper, Shielded):
         finals = {"final_obs": final_obs, "final_info": final_info}
         return observation, infos | finals | {f"_{key}": done.copy() for key in finals}
 
-    def _reset_lanes(self, chosen: Array) -> tuple[Any, Infos]:
+    def _reset_lanes(self, chosen: Bools) -> tuple[Any, Infos]:
         return self._reset_inner(None, {"reset_mask": chosen.copy()})
 
-    def _start(self, lanes: Array, observation: Any) -> None:
+    def _start(self, lanes: Ints, observation: object) -> None:
         self._batch.start(lanes, self._states(lanes, observation))
 
-    def _states(self, lanes: Ints | slice, observation: Any) -> Array:
+    def _states(self, lanes: Ints | slice, observation: object) -> Ints:
         if self._readers[0] is None:
             return np.asarray(observation)[lanes].astype(np.int64, copy=False)
         each = list(iterate(self.env.observation_space, observation))
-        return np.array(
-            [self._state(lane, each[lane]) for lane in np.arange(self.num_envs)[lanes]], np.int64
-        )
+        chosen = np.arange(self.num_envs)[lanes]
+        return np.array([self._state(lane, each[lane]) for lane in chosen], np.int64)
 
-    def _state(self, lane: Any, observation: Any) -> int:
+    def _state(self, lane: int | np.intp, observation: object) -> int:
         read = self._readers[lane]
         return as_state(observation if read is None else read(observation))
 
@@ -255,7 +305,7 @@ class VectorShield(VectorWrapper, Shielded):
         places = carry.product_state.copy(), carry.automaton_state.copy()
         return self._observe(observation, *places, carry.allowed)
 
-    def _report(self, infos: Infos, lanes: Array, proposed: Array, executed: Array) -> Infos:
+    def _report(self, infos: Infos, lanes: Bools, proposed: Ints, executed: Ints) -> Infos:
         values = {
             "action_mask": self._batch.carry.allowed.astype(self._mask_dtype),
             **self._batch.info(),
@@ -266,8 +316,8 @@ class VectorShield(VectorWrapper, Shielded):
         return extended(infos, values, lanes)
 
 
-def _take_resets(infos: Infos) -> Array | None:
+def _take_resets(infos: Infos) -> Bools | None:
     """Remove the guards' marks from `infos`, and return the lanes that had one."""
     infos.pop(WAS_RESET, None)
-    lanes: Array | None = infos.pop(f"_{WAS_RESET}", None)
+    lanes: Bools | None = infos.pop(f"_{WAS_RESET}", None)
     return lanes
