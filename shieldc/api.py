@@ -34,6 +34,7 @@ def synthesize(
     env_kwargs: Mapping[str, object] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    warn: bool = True,
 ) -> Shield:
     """Compile a shield.
 
@@ -45,6 +46,7 @@ def synthesize(
         env_kwargs: Arguments for the entry point, on top of the spec's.
         jobs: How many processes explore, for a spec with `explore`.
         scheduler: The address of a Dask scheduler to explore on instead.
+        warn: Whether to look for signs that the shield is not the one that was meant.
 
     Raises:
         SpecError: The spec, the model or the code that they name is wrong.
@@ -54,24 +56,6 @@ def synthesize(
     Warns:
         ShieldWarning: The shield may not be the one that was meant.
     """
-    shield = compile_shield(
-        spec, env, allow_losing_starts, probe_steps, env_kwargs, jobs, scheduler
-    )
-    for message in warnings_about(shield):
-        warnings.warn(message, ShieldWarning, stacklevel=2)
-    return shield
-
-
-def compile_shield(
-    spec: SpecSource,
-    env: EnvSource = None,
-    allow_losing_starts: bool = False,
-    probe_steps: int = limits.PROBE_STEPS,
-    env_kwargs: Mapping[str, object] | None = None,
-    jobs: int = 1,
-    scheduler: str | None = None,
-) -> Shield:
-    """Do as `synthesize` does, and leave the warnings to the caller."""
     if probe_steps < 0:
         raise SpecError(f"probe_steps must not be negative, but is {probe_steps}.")
     if jobs < 1 or (jobs > 1 and scheduler is not None):
@@ -97,6 +81,8 @@ def compile_shield(
     check_endings(shield, document, problem.probed)
     if not allow_losing_starts and not shield.can_start(shield.product_starts).all():
         raise LosingStateError(f"{document.problems.source}: a start loses.\n{explain(shield)}")
+    for message in warnings_about(shield) if warn else ():
+        warnings.warn(message, ShieldWarning, stacklevel=2)
     return shield
 
 

@@ -55,7 +55,7 @@ def test_each_recipe_compiles_and_blocks_something(recipe, folder):
 def test_specs_have_no_mistakes(page):
     for text in blocks(page, "yaml"):
         labels = "" if "env" in yaml.safe_load(text) else "labels: {hole: {tiles: H}}\n"
-        assert not parse_spec(labels + text).problems
+        parse_spec(labels + text).problems.raise_any()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

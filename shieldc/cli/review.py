@@ -64,10 +64,10 @@ def explain(
     shield: Shield | Path = source
     with terminal.reporting_errors(as_json), terminal.working():
         if source.suffix != ".h5" and not is_hdf5(source):
-            from shieldc.api import compile_shield
-
             kwargs = options.env_kwargs(env_arg)
-            shield = compile_shield(source, env, allow_losing_starts=True, env_kwargs=kwargs)
+            shield = shieldc.synthesize(
+                source, env, allow_losing_starts=True, env_kwargs=kwargs, warn=False
+            )
         elif env or env_arg:
             raise ArgumentError("--env and --env-arg go with a spec. An artifact has its model.")
         report = shieldc.explain(shield, state, monitor, action)

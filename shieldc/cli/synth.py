@@ -36,8 +36,6 @@ def synth(
     as_json: options.Json = False,
 ) -> None:
     """Compile each spec to a shield."""
-    from shieldc.api import compile_shield  # Other commands need no compiler.
-
     with terminal.reporting_errors(as_json):
         artifacts = _artifact_paths(specs, output)
         env_kwargs = options.env_kwargs(env_arg)
@@ -45,7 +43,7 @@ def synth(
     for spec, artifact in zip(specs, artifacts, strict=True):
         try:
             with terminal.working():
-                shield = compile_shield(
+                shield = shieldc.synthesize(
                     spec,
                     env,
                     allow_losing_starts=allow_losing_starts,
@@ -53,6 +51,7 @@ def synth(
                     env_kwargs=env_kwargs,
                     jobs=jobs,
                     scheduler=scheduler,
+                    warn=False,  # The summary has them.
                 )
                 summary = shieldc.summarize(shield)
                 shield.save(artifact)

@@ -45,7 +45,7 @@ def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | No
             holds = _outcomes_where(spec, ("labels", name), label, dynamics, ends)
             outcomes = united(outcomes or unlabelled(len(holds)), where(name, holds))
     labelling = _letters(dynamics, states, outcomes)
-    _check_uses(spec, labelling)
+    _check_uses(spec, functions, labelling)
     _check_distinguishable(spec, dynamics, labelling)
     reads_reward = spec.reads_reward and dynamics.rewards is not None
     return Model(dynamics, labelling, np.zeros(0, np.int32), terminal, reads_reward, draft.states)
@@ -123,15 +123,13 @@ def _outcomes_where(
         targets = _mask_of(spec, (*place, "to_states"), label.to_states, n_states, "state")
         holds &= targets[dynamics.targets]
     if label.terminated is not None and ends is None:
-        spec.problems.add(
-            (*place, "terminated"), "the model declares no termination. Use a state label."
-        )
+        message = "the model declares no termination. Use a state label."
+        spec.problems.add((*place, "terminated"), message)
     elif label.terminated is not None and ends is not None:
         holds &= np.where(ends, True in label.terminated, False in label.terminated)
     if label.reward is not None and dynamics.rewards is None:
-        spec.problems.add(
-            (*place, "reward"), "the model declares no rewards. Label states or actions instead."
-        )
+        message = "the model declares no rewards. Label states or actions instead."
+        spec.problems.add((*place, "reward"), message)
     elif label.reward is not None and dynamics.rewards is not None:
         for first in range(0, len(holds), rows.BLOCK_ENTRIES):
             block = slice(first, first + rows.BLOCK_ENTRIES)
@@ -214,16 +212,13 @@ def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | 
     )
 
 
-def _check_uses(spec: Spec, labelling: Labelling) -> None:
+def _check_uses(spec: Spec, functions: Functions, labelling: Labelling) -> None:
     occurring = frozenset().union(*labelling.sets)
     of_transitions = {label for letter in labelling.letters for label in letter.transition}
-    explore = spec.fields.explore
-    hint = " explore.label_fn is given the simulator." if explore and explore.label_fn else ""
-    has_function = hint or spec.fields.label_fn or spec.fields.transition_label_fn
-    spec.require_known_labels(
-        occurring | set(spec.labels),
-        f" No function gave it anywhere.{hint}" if has_function else "",
-    )
+    hint = " explore.label_fn is given the simulator." if functions.simulator_label_fn else ""
+    if hint or functions.label_fn or functions.transition_label_fn:
+        hint = f" No function gave it anywhere.{hint}"
+    spec.require_known_labels(occurring | set(spec.labels), hint)
     for place, label in spec.label_uses():
         if label in spec.labels and label not in occurring:
             spec.problems.add(

@@ -63,8 +63,3 @@ class Guarantee(Record):
     def widest_masks(self, solution: Solution) -> Bools:
         """Return, for each product state, every action that some episode could be allowed."""
         return solution.safe_actions
-
-    def safest_actions(self, solution: Solution, product: Ints) -> Ints:
-        """Return the action that is least likely to violate at once, for each product state."""
-        actions: Ints = solution.safe_actions[product].argmax(axis=1)
-        return actions

@@ -94,11 +94,6 @@ class RiskBounded(Guarantee):
             masks[batch] = self._work_out_prices(solution, batch, self.horizon or -1) <= allowance
         return masks
 
-    def safest_actions(self, solution: Solution, product: Ints) -> Ints:
-        """Return the action with the least expected bound on an episode's last step."""
-        actions: Ints = self._expectations(solution, product, 1).argmin(axis=1)
-        return actions
-
     def _look_ahead(
         self,
         solution: Solution,

@@ -170,10 +170,9 @@ class Passage:
             raise self._gate.refusal("changes rewards, which labels read")
         if terminated and not seen[0][2]:
             episode.end(before, declared=False)
-        self._steps += 1
-        due = self._deadline
-        is_early = truncated and not episode.over and due is not None and self._steps < due.step
-        if is_early and due and episode.shield.leaves_debt(before, episode.letter):
+        self._steps, due, letter = self._steps + 1, self._deadline, episode.letter
+        is_cut = truncated and not episode.over and episode.shield.leaves_debt(before, letter)
+        if is_cut and due is not None and self._steps < due.step:
             raise ModelMismatchError(due.refusal(self._steps, "a time limit inside the shield"))
         return result
 

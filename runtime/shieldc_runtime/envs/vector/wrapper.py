@@ -246,8 +246,8 @@ class VectorShield(VectorWrapper, Shielded):
         A vector environment steps every lane, so those take their safest step in a spare episode.
         """
         self._start(np.flatnonzero(cut_short), self._reset_lanes(cut_short)[0])
-        product = self._batch.carry.product_state[cut_short]
-        actions[cut_short] = self.shield.guarantee.safest_actions(self.shield, product)
+        prices = np.asarray(self.shield.guarantee.prices(self._batch.carry.memory))
+        actions[cut_short] = prices[cut_short].argmin(axis=1)
         _, rewards, terminated, truncated, infos = self._step_inner(actions)
         observation, fresh = self._reset_lanes(cut_short)
         stepped = ~cut_short
