@@ -20,3 +20,7 @@ HORIZON = 1_000_000
 TABLE_ENTRIES = 2_000_000_000  # monitor states x states x actions
 SIMULATED_EPISODES = 100_000  # by default, for each policy
 SIMULATED_STEPS = 5_000_000  # by default, for each policy
+TRACED_RUNS = 200_000  # ways in which the draws of one step, or of reset, can fall
+LOOP_STATES = 96  # different states in which one run may pass the head of a loop that draws
+HIDDEN_VARIANTS = 50_000  # beyond ten for each state
+SIGNAL_BITS = 18  # so that codes differ by more than the tolerance on rewards

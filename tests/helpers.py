@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 from typer.testing import CliRunner
 
 from benchmarks.specs import SPECS
@@ -76,3 +77,18 @@ def python(*arguments, env=None, **options):
 
 def prices(shield, product_state):
     return shield.guarantee.prices(shield.guarantee.begin(shield, product_state)[1])
+
+
+def assert_same_model(explored, table):
+    """An explored model has the table's probabilities and masks in each state that it expanded."""
+
+    def dense(dynamics):
+        chances = np.zeros((dynamics.n_states * dynamics.n_actions, dynamics.n_states))
+        choices = np.repeat(np.arange(len(chances)), np.diff(dynamics.indptr))
+        np.add.at(chances, (choices, dynamics.targets), dynamics.probabilities)
+        return chances.reshape(dynamics.n_states, -1)
+
+    live = np.flatnonzero(~explored.model.dynamics.dead_ends())
+    assert len(live) > table.n_states / 3
+    assert np.abs(dense(explored.model.dynamics) - dense(table.model.dynamics))[live].max() < 1e-12
+    assert np.array_equal(explored.safe_actions[live], table.safe_actions[live])

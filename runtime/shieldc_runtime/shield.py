@@ -48,7 +48,8 @@ class Shield(Compiled):
         """Find the number of a state of an explored model.
 
         Args:
-            key: What the spec's `key_fn` gives in that state, or else its observation.
+            key: The values of the spec's `state` variables, as a dictionary. Without those, what
+                its `key_fn` gives in that state, or else the observation.
 
         Raises:
             ModelMismatchError: No such state was explored.

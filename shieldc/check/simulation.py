@@ -17,6 +17,7 @@ from shieldc.sources import user_code
 from shieldc.sources.choice import source_for
 from shieldc.sources.environment import EnvSource, open_environment
 from shieldc.sources.source import Source
+from shieldc.sources.table import WrittenTable
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import (
     ArgumentError,
@@ -128,7 +129,9 @@ def simulate(
     count = episodes or max(_USUAL_EPISODES, needed * affordable)
     budget = limits.SIMULATED_STEPS if episodes is None and count > _USUAL_EPISODES else None
     with open_environment(document, env, env_kwargs) as environment:
-        player = _Player(shield, source_for(document, environment), seed, max_steps)
+        player = _Player(
+            shield, source_for(document, environment, shield.format_version), seed, max_steps
+        )
         policies = _policies(shield, document, policy, Random(f"proposals {seed}"))
         with user_code.blamed_on(document, "env", doing="playing the environment"):
             plays = {n: player.play(p, count, budget, shielded=True) for n, p in policies.items()}
@@ -201,7 +204,9 @@ class _Player:
             self._shield,
             state_fn=environment.functions.state_fn,
             key_fn=environment.functions.key_fn,
-            label_fn=None if self._source.spec.fields.explore else environment.functions.label_fn,
+            label_fn=environment.functions.label_fn
+            if isinstance(self._source, WrittenTable)
+            else None,
         )
         episodes = violations = interventions = steps = refused = 0
         total_reward = 0.0

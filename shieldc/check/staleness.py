@@ -27,7 +27,7 @@ def changed_parts(
     with open_environment(spec, env, env_kwargs) as environment:
         # The same probe as at synthesis shows the same starts.
         steps = shield.origin.get("probe_steps", limits.PROBE_STEPS)
-        problem = pose(source_for(spec, environment), steps, Workers())
+        problem = pose(source_for(spec, environment, shield.format_version), steps, Workers())
 
     def differing(model: Model, monitor: Monitor) -> set[str]:
         terms = spec.fields.risk, spec.fields.horizon

@@ -1,10 +1,11 @@
 """Define the commands that examine a compiled shield."""
 
+import ast
 import re
 from dataclasses import asdict
 from pathlib import Path
 from tarfile import is_tarfile
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -49,7 +50,11 @@ def inspect(artifact: options.Artifact, as_json: options.Json = False) -> None:
 def explain(
     source: Annotated[Path, typer.Argument(metavar="SPEC_OR_ARTIFACT")],
     state: Annotated[
-        int | None, typer.Option(help="Default: the first start that loses, or the first start.")
+        str | None,
+        typer.Option(
+            metavar="NUMBER|NAME=VALUE,...",
+            help="Default: the first start that loses, or the first start.",
+        ),
     ] = None,
     monitor: Annotated[
         str | None, typer.Option(help="A monitor state's name or position. Default: as at reset.")
@@ -70,7 +75,7 @@ def explain(
             )
         elif env or env_arg:
             raise ArgumentError("--env and --env-arg go with a spec. An artifact has its model.")
-        report = shieldc.explain(shield, state, monitor, action)
+        report = shieldc.explain(shield, _state_in(state), monitor, action)
     _print(report, as_json)
 
 
@@ -147,6 +152,21 @@ def export(
         options.protect(output, ".umb", is_tarfile)
         shieldc.export(artifact, output, format)
     terminal.say(f"Wrote {output}")
+
+
+def _state_in(text: str | None) -> int | dict[str, object] | None:
+    """Read a state's number, or its variables as reports print them."""
+    if text is None:
+        return None
+    try:
+        if "=" not in text:
+            return int(text)
+        call = cast(ast.Call, ast.parse(f"state({text})", mode="eval").body)
+        return {str(named.arg): ast.literal_eval(named.value) for named in call.keywords}
+    except (AttributeError, SyntaxError, ValueError):
+        raise ArgumentError(
+            f'--state takes a number, or variables as in "day=2, stock=3", not {text!r}.'
+        ) from None
 
 
 def _print(report: "DataclassInstance", as_json: bool) -> None:

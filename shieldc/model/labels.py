@@ -19,8 +19,9 @@ from shieldc.text import listed
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.labelling import Labelling, Letter, classify
-from shieldc_runtime.core.model import REWARD_TOLERANCE, Model, outcome_ends, same_reward
+from shieldc_runtime.core.model import Model, outcome_ends, same_reward
 from shieldc_runtime.core.records import Bools, Ints
+from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.readers import read_tiles
@@ -42,13 +43,16 @@ def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | No
     outcomes = _call_transition_label_fn(spec, functions, draft, ends)
     for name, label in spec.labels.items():
         if not is_state_label(label):
-            holds = _outcomes_where(spec, ("labels", name), label, dynamics, ends)
+            holds = _outcomes_where(spec, ("labels", name), label, draft, ends)
             outcomes = united(outcomes or unlabelled(len(holds)), where(name, holds))
     labelling = _letters(dynamics, states, outcomes)
     _check_uses(spec, functions, labelling)
     _check_distinguishable(spec, dynamics, labelling)
     reads_reward = spec.reads_reward and dynamics.rewards is not None
-    return Model(dynamics, labelling, np.zeros(0, np.int32), terminal, reads_reward, draft.states)
+    starts = np.zeros(0, np.int32)
+    return Model(
+        dynamics, labelling, starts, terminal, reads_reward, draft.states, signals=draft.signals
+    )
 
 
 def map_checker(spec: Spec, simulator: Environment, tiles: Ints | None) -> Callable[[], None]:
@@ -66,7 +70,10 @@ def map_checker(spec: Spec, simulator: Environment, tiles: Ints | None) -> Calla
 
 
 def _refuse_numbered_states(spec: Spec) -> None:
-    reason = "here the search numbers the states, in an order of its own. Use explore.label_fn."
+    reason = (
+        "here the search numbers the states, in an order of its own. Compare a variable of "
+        "`state`, or use explore.label_fn."
+    )
     for name, label in spec.labels.items():
         for key in sorted(label.model_fields_set & {"tiles", "states", "from_states", "to_states"}):
             spec.problems.add(("labels", name, key), f"{key} cannot be used: {reason}")
@@ -109,8 +116,9 @@ def _states_where(
 
 
 def _outcomes_where(
-    spec: Spec, place: Place, label: schema.Label, dynamics: Dynamics, ends: Bools | None
+    spec: Spec, place: Place, label: schema.Label, draft: Draft, ends: Bools | None
 ) -> Bools:
+    dynamics, signals = draft.dynamics, draft.signals
     n_states, n_actions = dynamics.n_states, dynamics.n_actions
     choices = np.ones((n_states, n_actions), bool)
     if label.actions is not None:
@@ -127,7 +135,12 @@ def _outcomes_where(
         spec.problems.add((*place, "terminated"), message)
     elif label.terminated is not None and ends is not None:
         holds &= np.where(ends, True in label.terminated, False in label.terminated)
-    if label.reward is not None and dynamics.rewards is None:
+    if signals is not None and (codes := dynamics.rewards) is not None:
+        if label.info is not None:
+            holds &= np.any([signals.has_info(codes, key) for key in label.info], axis=0)
+        if label.reward is not None:
+            holds &= np.any([signals.has_reward(codes, value) for value in label.reward], axis=0)
+    elif label.reward is not None and dynamics.rewards is None:
         message = "the model declares no rewards. Label states or actions instead."
         spec.problems.add((*place, "reward"), message)
     elif label.reward is not None and dynamics.rewards is not None:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc import progress
+from shieldc.model.exact import ExactCheck
 from shieldc.model.steering import Roadmap, Route
+from shieldc.sources.live import LiveTracer
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
 from shieldc_runtime import ModelMismatchError
@@ -32,18 +34,24 @@ class Probed(NamedTuple):
     outcomes: Ints  # by step
     terminated: Bools  # by step
     coverage: float  # the share of the choices in reach that were tried
+    exact: float  # the share of them whose exact outcomes were compared
     time_limit: int | None  # the step at which every long episode was truncated
 
 
 _NONE = np.zeros(0, np.int64)
-UNPROBED = Probed(_NONE, _NONE, _NONE, _NONE > 0, 0.0, None)
+UNPROBED = Probed(_NONE, _NONE, _NONE, _NONE > 0, 0.0, 0.0, None)
 
 
 class Probe:
     """Plays the simulator, and raises `ModelMismatchError` at a step that the model lacks."""
 
     def __init__(
-        self, model: Model, source: Source, observer: Observer, after_reset: Callable[[], None]
+        self,
+        model: Model,
+        source: Source,
+        observer: Observer,
+        after_reset: Callable[[], None],
+        steps: int,
     ) -> None:
         self._model, self._source, self._after_reset = model, source, after_reset
         self._reset, self._step, self._read_state = observer.reset, observer.step, source.read_state
@@ -53,12 +61,17 @@ class Probe:
         self._unchecked: list[tuple[int, int, float, bool]] = []
         self._checked = [np.zeros((3, 0), np.int64)]
         self._longest, self._truncated_at = 0, set[int]()
-
-    def run(self, steps: int) -> Probed:
-        """Play at random to find the starts, then steer while there is something left to try."""
-        self._episodes = zip(cycle(self._source.seeds(steps)), cycle(_EPISODE_LIMITS))
         self._steps_left = steps
-        with progress.stage("Probing the simulator", steps) as self._advance:
+        self._episodes = zip(cycle(source.seeds(steps)), cycle(_EPISODE_LIMITS))
+        spec, runs = source.spec, steps * source.is_worth_tracing
+        self._tracer = LiveTracer(source.environment, source.read_outcome, spec.reads_reward, runs)
+        has_risk = spec.fields.risk is not None
+        self._exact = ExactCheck(model, self._tracer, source.remedy, probabilities=has_risk)
+
+    def run(self) -> Probed:
+        """Play at random to find the starts, then steer while there is something left to try."""
+        steps = self._steps_left
+        with progress.stage("Probing the simulator", steps) as self._advance, self._tracer:
             try:
                 self._play_for(steps // 4 + 1)
                 reach = min(self._truncated_at, default=steps)
@@ -68,10 +81,14 @@ class Probe:
                 self._play_for(self._steps_left)
             finally:
                 self._check()  # After an error too: a step outside the model would be its cause.
+        if self._exact.mismatch is not None:  # A real step is plainer evidence, so it goes first.
+            raise self._exact.mismatch
         choices, outcomes, terminated = np.concatenate(self._checked, axis=1)
         limit = self._longest if self._truncated_at == {self._longest} else None
         starts = np.array(self._starts, np.int64)
-        return Probed(starts, choices, outcomes, terminated > 0, self._coverage(choices), limit)
+        exact = np.array(sorted(self._exact.choices), np.int64)
+        shares = self._coverage(np.append(choices, exact)), self._coverage(exact)
+        return Probed(starts, choices, outcomes, terminated > 0, *shares, limit)
 
     def _routes(self) -> Iterator[tuple[Route, float]]:
         """Yield routes to what is untried, each with the share of the remaining steps for it."""
@@ -114,6 +131,7 @@ class Probe:
             untried = self._untried.get(state)
             if untried is None:
                 untried = self._untried[state] = actions.copy()
+                self._exact.visit(state, actions)
             position = -1 if route is None else self._roadmap.position[state]
             distance = -1 if route is None else route.distances[position]
             tries_new = tries_new or distance <= 0
@@ -126,9 +144,9 @@ class Probe:
             if action in untried:
                 untried.remove(action)
                 limit = max(limit, length + extra_steps)
-            observation, reward, terminated, truncated, _ = self._step(action)
+            observation, reward, terminated, truncated, info = self._step(action)
             choice, state = state * n_actions + action, self._read_state(observation)
-            counted = float(reward) if self._model.reads_reward else 0.0
+            counted = self._model.signal(reward, info)
             self._unchecked.append((choice, state, counted, bool(terminated)))
             length += 1
             if truncated:

@@ -41,7 +41,7 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
         ModelMismatchError: The simulator left its model.
     """
     spec, env = source.spec, source.environment.env
-    observer = Observer(source.environment, spec.reads_reward)
+    observer = Observer(source.environment, spec)
     draft = source.draft(observer, workers)
     tiles = None if draft.states.identities else read_tiles(env, draft.dynamics.n_states)
     with observer.watching("build"):
@@ -77,6 +77,7 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     notes = {
         "probe_steps": probe_steps,
         "probe_coverage": probed.coverage,
+        "probe_exact": probed.exact,
         "starts_known": may_be_all and len(starts) == len(np.unique(known)),
         "not_plain_data": not_plain,
     }
@@ -91,8 +92,9 @@ def _probe_and_tie(
     has_risk = spec.fields.risk is not None
     if steps:
         check_map = labels.map_checker(spec, env.unwrapped, tiles)
+        probe = Probe(model, source, observer, check_map, steps)
         with blamed_on(spec, "env", doing="playing the environment"), observer.watching("step"):
-            probed = Probe(model, source, observer, check_map).run(steps)
+            probed = probe.run()
         ties.check_wrappers(source, observer)
     found, not_plain = ties.tie(source, observer, model.states, tiles)
     spec.problems.raise_any()

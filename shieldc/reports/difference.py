@@ -147,6 +147,7 @@ def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Ints, Ints
     if before.labelling.of_outcome is not None or after.labelling.of_outcome is not None:
         dynamics, renumbered = before.dynamics, np.full(old.n_states, -1)
         renumbered[states[0]] = np.arange(new.n_states)[states[1]]
+        rewards = dynamics.rewards if before.signals == after.signals else None
         for block, choices in dynamics.blocks():
             sources, actions = np.divmod(choices, old.n_actions)
             shared = renumbered[sources] >= 0
@@ -154,7 +155,7 @@ def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Ints, Ints
             matching = after.match(
                 (renumbered[sources] * old.n_actions + actions)[shared],
                 renumbered[dynamics.targets[outcomes]],
-                None if dynamics.rewards is None else dynamics.rewards[outcomes],
+                None if rewards is None else rewards[outcomes],
                 None if before.ends is None else before.ends[outcomes],
             )
             found = matching >= 0

@@ -1,6 +1,6 @@
 """Explain why a state or an action loses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -69,7 +69,7 @@ class Explanation:
 
 def explain(
     shield: Shield | Path,
-    state: int | None = None,
+    state: int | Mapping[str, object] | None = None,
     monitor: str | int | None = None,
     action: int | None = None,
 ) -> Explanation:
@@ -77,7 +77,8 @@ def explain(
 
     Args:
         shield: A shield, or the path of its artifact.
-        state: A state of the model. By default the first start that loses, or else the first start.
+        state: A state's number, or the values of its variables by name. By default the first
+            start that loses, or else the first start.
         monitor: A monitor state's name or position. By default, where an episode that starts in
             `state` would put the monitor.
         action: Explain this action alone.
@@ -90,6 +91,8 @@ def explain(
     explainer, starts = _Explainer(shield), shield.model.starts
     if state is None:
         state = int(starts[shield.can_start(shield.product_starts).argmin()])
+    elif isinstance(state, Mapping):
+        state = shield.state_of(state)
     if not 0 <= state < shield.n_states:
         raise ArgumentError(f"There is no state {state}. States are 0 to {shield.n_states - 1}.")
     if monitor is None:

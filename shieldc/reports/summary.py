@@ -24,6 +24,7 @@ class Summary:
     losing_starts: int
     starts_known: bool | None  # or only sampled; None if the shield does not say
     probe_coverage: float | None  # the share of the choices in reach that the probe tried
+    probe_exact: float | None  # the share whose exact outcomes it compared
     risk: float | None
     horizon: int | None
     least_risk: float | None  # a bound, for the worst start
@@ -53,7 +54,8 @@ class Summary:
         lines.append(f"starts   {winning}{known[self.starts_known]}")
         if self.probe_coverage is not None:
             percent = int(self.probe_coverage * 1000) / 10  # 100% must mean all
-            lines.append(f"probe    tried {percent:g}% of the choices in reach")
+            exact = f", {int(self.probe_exact * 1000) / 10:g}% exactly" if self.probe_exact else ""
+            lines.append(f"probe    tried {percent:g}% of the choices in reach{exact}")
         lines.append(f"digest   {self.digest}")
         return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
 
@@ -84,6 +86,7 @@ def summarize(shield: Shield) -> Summary:
         losing_starts=int(np.count_nonzero(~shield.can_start(starts))),
         starts_known=shield.origin.get("starts_known"),
         probe_coverage=shield.origin.get("probe_coverage"),
+        probe_exact=shield.origin.get("probe_exact"),
         risk=shield.risk,
         horizon=shield.horizon,
         least_risk=None if shield.risk_bound is None else float(shield.risk_bound[starts].max()),

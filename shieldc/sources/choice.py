@@ -3,13 +3,23 @@
 from shieldc.sources.environment import Environment
 from shieldc.sources.source import Source
 from shieldc.sources.table import OwnTable, WrittenTable
-from shieldc.spec.document import Spec
+from shieldc.sources.user_code import blamed_on
+from shieldc.spec.document import Spec, check_explorable
+from shieldc_runtime.core.compiled import FORMAT_VERSION
+from shieldc_runtime.envs.readers import has_table
 
 
-def source_for(spec: Spec, environment: Environment) -> Source:
-    """Return the source of the spec's model."""
-    if spec.fields.explore is not None:
-        from shieldc.sources.explore.exploration import Explored  # It is slow to import.
+def source_for(
+    spec: Spec, environment: Environment, format_version: int = FORMAT_VERSION
+) -> Source:
+    """Return the source of the spec's model, as a shield of this format has it."""
+    if not spec.asks_to_explore:
+        if spec.fields.model is not None:
+            return WrittenTable(spec, environment)
+        with blamed_on(spec, "env", doing="reading the model"):
+            if has_table(environment.env):
+                return OwnTable(spec, environment)
+        check_explorable(spec)
+    from shieldc.sources.explore.exploration import Explored  # It is slow to import.
 
-        return Explored(spec, environment)
-    return (OwnTable if spec.fields.model is None else WrittenTable)(spec, environment)
+    return Explored(spec, environment, format_version)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from shieldc.sources.attributes import AttributeWatch, Phase
 from shieldc.sources.environment import Environment
 from shieldc.sources.wrappers import WrapperWatch
+from shieldc.spec.document import Spec
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.gate import Step
 
@@ -15,10 +16,10 @@ _EPISODES_LOOKED_AT, _THEN_EVERY = 60, 20
 class Observer:
     """Stands between the compiler and the environment, and notes what the user's code does."""
 
-    def __init__(self, environment: Environment, reads_reward: bool) -> None:
+    def __init__(self, environment: Environment, spec: Spec) -> None:
         self._env, functions = environment.env, environment.functions
-        relied_on = effects.relied_on(functions.key_fn is None, reads_reward)
-        self.wrappers = WrapperWatch(self._env, relied_on | {"endings"})
+        relied_on = effects.relied_on(spec.reads_observation, spec.reads_reward)
+        self.wrappers = WrapperWatch(self._env, relied_on | {"endings", "info"}, spec.info_keys)
         self.simulator = AttributeWatch(self._env.unwrapped, functions.given_simulator)
         self.watches = [*(AttributeWatch(w, []) for w in self.wrappers.candidates), self.simulator]
         self._episodes = 0

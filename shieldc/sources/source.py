@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shieldc.sources.classes import LabelClasses
 from shieldc.sources.environment import Environment
@@ -14,8 +14,10 @@ from shieldc.spec.document import Spec
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.core.ties import TableTie
+from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import read_table
 
 
@@ -33,12 +35,22 @@ class Draft(NamedTuple):
     states: StateMap
     labels: LabelClasses  # of states, as functions gave them
     notes: dict[str, object]  # for the shield's origin
+    signals: Signals | None = None  # if the dynamics have their codes in place of rewards
+
+
+class Outcome(NamedTuple):
+    """One way in which a step can end, in the model's terms."""
+
+    state: int
+    signal: float
+    terminated: bool
 
 
 class Source(ABC):
     """One way to get a model of an environment. Call `draft` before `read_state` or `starts`."""
 
     remedy = "Give a `model` that has every outcome, or correct the table."  # if the probe fails
+    is_worth_tracing = True  # whether exact outcomes would tell the probe anything new
     describes_wrappers = True  # whether the model is of the wrapped environment
 
     def __init__(self, spec: Spec, environment: Environment) -> None:
@@ -55,6 +67,10 @@ class Source(ABC):
     @abstractmethod
     def read_state(self, observation: object) -> int:
         """Tell the probe which state the environment is in. Raise if its labels have changed."""
+
+    @abstractmethod
+    def read_outcome(self, root: list[Any], step: Step) -> Outcome:
+        """Tell the probe where the step of a traced copy has led."""
 
     @abstractmethod
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:

@@ -1,13 +1,14 @@
 """Read a model from a table: the environment's own, or one that the user has written."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from shieldc import progress
 from shieldc.sources.classes import Classes, unlabelled
 from shieldc.sources.observer import Observer
-from shieldc.sources.source import Draft, Source, Workers
+from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.sources.user_code import blamed_on
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import classify, label_set
@@ -15,6 +16,7 @@ from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByFunction, StateMap
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.comparisons import discrete_size
+from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import read_p, read_table
 from shieldc_runtime.play.faults import as_state
 
@@ -39,8 +41,8 @@ class WrittenTable(Source):
                 raise self.spec.problems.fatal(
                     ("env",),
                     f"the observation space is a {type(space).__name__}, not a zero-based "
-                    "Discrete. Add `state_fn` to turn an observation into a state, or use "
-                    "`explore`.",
+                    "Discrete. Add `state_fn` to turn an observation into a state, or name "
+                    "variables with `state`.",
                 )
         place = "model" if functions.model else "env"
         with (
@@ -81,6 +83,12 @@ class WrittenTable(Source):
                     f"{sorted(now)}. {FIXED_LABELS}"
                 )
         return state
+
+    def read_outcome(self, root: list[Any], step: Step) -> Outcome:
+        """Read a copy's observation, through its own `state_fn` if there is one."""
+        (observation, reward, terminated, _, _), state_fn = step, root[4]
+        state = as_state(observation if state_fn is None else state_fn(observation))
+        return Outcome(state, float(reward) if self.spec.reads_reward else 0.0, bool(terminated))
 
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
         """Return the spec's `initial`, or else the starts that the environment declares."""
@@ -124,9 +132,5 @@ class OwnTable(WrittenTable):
 
     def _read(self, observer: Observer, n_states: int | None) -> Dynamics:
         table = read_table(self.environment.env, n_states)
-        if table is None:
-            raise ModelError(
-                "the environment exposes no transition table. Give one with `model`, or search "
-                "a deterministic simulator with `explore`."
-            )
+        assert table is not None
         return table

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -18,7 +18,10 @@ T = TypeVar("T")
 class WrapperWatch:
     """Compares what goes into and out of each wrapper with what the layer inside it saw."""
 
-    def __init__(self, env: gym.Env[Any, Any], relied_on: set[Effect]) -> None:
+    def __init__(
+        self, env: gym.Env[Any, Any], relied_on: set[Effect], info_keys: tuple[str, ...]
+    ) -> None:
+        self._info_keys = info_keys
         self._relied_on = relied_on
         self._layers = [*effects.layers(env), env.unwrapped]
         self.candidates = [
@@ -38,7 +41,7 @@ class WrapperWatch:
         result = call()
         for wrapper, outer, inner in zip(self._layers, steps, steps[1:], strict=False):
             if id(wrapper) in self._seen:
-                self._seen[id(wrapper)] |= _differences(outer, inner)
+                self._seen[id(wrapper)] |= _differences(outer, inner, self._info_keys)
         return result
 
     def assume_the_worst(self) -> None:
@@ -71,12 +74,15 @@ class WrapperWatch:
 def _logged(
     step: Callable[..., T], log: list[tuple[Any, Any]], *given: object, **named: object
 ) -> T:
-    result = step(*given, **named)
-    log.append((given[0] if given else next(iter(named.values())), result))
-    return result
+    result: Any = step(*given, **named)
+    # A wrapper may edit `info` in place.
+    log.append((given[0] if given else next(iter(named.values())), (*result[:4], dict(result[4]))))
+    return cast(T, result)
 
 
-def _differences(outer: list[tuple[Any, Any]], inner: list[tuple[Any, Any]]) -> set[Effect]:
+def _differences(
+    outer: list[tuple[Any, Any]], inner: list[tuple[Any, Any]], info_keys: tuple[str, ...]
+) -> set[Effect]:
     if len(outer) != len(inner):
         return {"actions"}
     found: set[Effect] = set()
@@ -89,6 +95,8 @@ def _differences(outer: list[tuple[Any, Any]], inner: list[tuple[Any, Any]]) -> 
             found.add("observations")
         if not np.array_equal(result[1], inner_result[1]):
             found.add("rewards")
+        if any(bool(result[4].get(k)) != bool(inner_result[4].get(k)) for k in info_keys):
+            found.add("info")
     return found
 
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,16 @@ from shieldc import limits
 from shieldc.errors import Place, Problems, SpecError
 from shieldc.spec import schema
 from shieldc.spec.automata import Property
-from shieldc.spec.formula import Formula, FormulaError, parse_guard
+from shieldc.spec.formula import Comparison, Formula, FormulaError, parse_guard
 from shieldc.spec.properties import compile_monitor, read_properties
 from shieldc.spec.validation import validate
+from shieldc.spec.variables import read_variables
 from shieldc.spec.yaml_reader import read_yaml
 from shieldc.text import unknown
 from shieldc_runtime.core.labelling import Labelling
 from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.variables import Variable
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -34,6 +38,7 @@ class Spec:
     fields: schema.SpecFile
     properties: list[Property]
     terminal: Formula | None
+    variables: tuple[Variable, ...]
     text: str
     folder: Path  # where its files are
     problems: Problems
@@ -50,16 +55,58 @@ class Spec:
             label.reward is not None for label in self.labels.values()
         )
 
+    @property
+    def reads_observation(self) -> bool:
+        """Tell whether the state or its labels may depend on the observation."""
+        fields, has_key_fn = self.fields, bool(self.fields.explore and self.fields.explore.key_fn)
+        in_key = any(v.in_observation for v in self.variables) if self.variables else not has_key_fn
+        return in_key or fields.label_fn is not None
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        """Return the entries of a step's `info` that labels read."""
+        return tuple(sorted({key for label in self.labels.values() for key in label.info or ()}))
+
+    @property
+    def signals(self) -> Signals | None:
+        """Return what labels read of rewards and `info`, unless a function may read any reward."""
+        rewards = sorted({value for label in self.labels.values() for value in label.reward or ()})
+        is_coded = (rewards or self.info_keys) and self.fields.transition_label_fn is None
+        return Signals(tuple(map(float, rewards)), self.info_keys) if is_coded else None
+
+    @property
+    def asks_to_explore(self) -> bool:
+        """Tell whether the simulator is to be explored even if it has a table."""
+        return bool(self.fields.explore is not None or self.variables or self.info_keys)
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        """Return the labels that test variables. A variable alone tests that it is not zero."""
+        names = {variable.name for variable in self.variables}
+        return {
+            node.label: node.comparison or Comparison(node.label, "!=", 0)
+            for _, node in self.label_nodes()
+            if node.comparison or node.label in names
+        }
+
+    def label_nodes(self) -> list[tuple[Place, Formula]]:
+        """List each label and comparison in a guard or formula, with its place."""
+        formulas = [formula for p in self.properties for formula in p.formulas]
+        if self.terminal is not None:
+            formulas.append((("terminal",), self.terminal))
+        nodes = ((place, node) for place, formula in formulas for node in formula.walk())
+        return [(place, node) for place, node in nodes if node.operator == "label"]
+
     def monitor(self, labelling: Labelling) -> Monitor:
         """Compile all the properties to one monitor over a model's letters."""
         return compile_monitor(self.properties, labelling, self.fields.on_termination == "absorb")
 
     def label_uses(self) -> list[tuple[Place, str]]:
-        """List each label that a guard or formula uses, with the place of the use."""
-        formulas = [formula for p in self.properties for formula in p.formulas]
-        if self.terminal is not None:
-            formulas.append((("terminal",), self.terminal))
-        return [(place, label) for place, formula in formulas for label in formula.labels()]
+        """List each use of a label, other than a comparison, with its place."""
+        return sorted(
+            {(at, n.label) for at, n in self.label_nodes() if n.label not in self.comparisons},
+            key=str,
+        )
 
     def require_known_labels(self, known: Collection[str], hint: str = "") -> None:
         """Note a mistake for each use of a label that is not among `known`."""
@@ -91,18 +138,27 @@ def _checked(data: object, text: str, folder: Path, problems: Problems) -> Spec:
         raise problems.fatal((), f"the spec {found}. It needs keys such as env, labels and dfa.")
     fields, dropped = validate(data, problems)
     properties = read_properties(fields, problems, whole=not dropped)
-    spec = Spec(fields, properties, _terminal(fields, problems), text, folder, problems)
+    variables = read_variables(fields.state or {}, problems)
+    spec = Spec(fields, properties, _terminal(fields, problems), variables, text, folder, problems)
     for name, label in spec.labels.items():
         _check_label(name, label, problems)
 
     unread = {place[0] for place in dropped if len(place) == 1}
     if fields.horizon is not None and fields.risk is None and "risk" not in unread:
         problems.add(("horizon",), "horizon bounds a promise of `risk`. Add one; it may be 0.")
-    if fields.explore is not None:
-        _check_explore(fields, problems)
+    if spec.asks_to_explore:
+        check_explorable(spec)
+    if "state" not in unread:
+        _check_comparisons(spec)
     explored_labels = fields.explore is not None and fields.explore.label_fn
     has_functions = fields.label_fn or fields.transition_label_fn or explored_labels
-    if not has_functions and not unread & {"labels", "label_fn", "transition_label_fn", "explore"}:
+    if not has_functions and not unread & {
+        "labels",
+        "label_fn",
+        "transition_label_fn",
+        "explore",
+        "state",
+    }:
         named = {str(place[1]) for place in dropped if place[0] == "labels"}
         spec.require_known_labels(named | set(spec.labels))
     if dropped or not properties:
@@ -160,16 +216,38 @@ def _terminal(fields: schema.SpecFile, problems: Problems) -> Formula | None:
         return None
 
 
-def _check_explore(fields: schema.SpecFile, problems: Problems) -> None:
+def check_explorable(spec: Spec) -> None:
+    """Note the keys that do not go with exploring."""
+    fields, problems = spec.fields, spec.problems
     replaced_by = {
         "model": "the search builds the model",
-        "state_fn": "explore.key_fn identifies states",
+        "state_fn": "`state` or explore.key_fn identifies states",
         "initial": "the resets give the starts",
         "terminal": "the simulator says where episodes end",
     }
     for key, reason in replaced_by.items():
         if getattr(fields, key) is not None:
-            problems.add((key,), f"{key} does not go with explore: {reason}. Remove one of them.")
+            problems.add((key,), f"{key} does not go with exploring: {reason}. Remove it.")
+    if spec.variables and fields.explore and fields.explore.key_fn:
+        problems.add(("explore", "key_fn"), "key_fn and `state` do the same. Remove one of them.")
+    if spec.info_keys and fields.transition_label_fn:
+        message = (
+            "transition_label_fn does not go with `info` labels. Write its labels under `labels`."
+        )
+        problems.add(("transition_label_fn",), message)
+    if len(spec.info_keys) + len((spec.signals or [()])[0]).bit_length() > limits.SIGNAL_BITS:
+        problems.add(("labels",), f"labels may read up to {limits.SIGNAL_BITS} entries of `info`.")
+
+
+def _check_comparisons(spec: Spec) -> None:
+    names = [variable.name for variable in spec.variables]
+    for name in sorted(spec.labels.keys() & set(names)):
+        spec.problems.add(("labels", name), f"{name!r} is a variable too. Rename one of them.")
+    for place, node in spec.label_nodes():
+        for side in node.comparison[::2] if node.comparison else ():
+            if isinstance(side, str) and side not in names:
+                hint = "" if names else " Name variables under `state`."
+                spec.problems.add(place, unknown("variable", side, names) + hint)
 
 
 def _check_label(name: str, label: schema.Label, problems: Problems) -> None:

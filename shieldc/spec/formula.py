@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
@@ -21,9 +21,12 @@ _GRAMMAR = r"""
 ?binary: unary | unary BINARY binary -> infix
 ?unary: (NOT | UNARY | BOUNDED) unary -> prefix
       | (NAME | QUOTED) -> label
+      | (NAME | QUOTED | NUMBER) COMPARE (NAME | QUOTED | NUMBER | CONSTANT) -> comparison
       | CONSTANT -> constant
       | "(" implication ")"
 
+COMPARE.2: /==|!=|<=|>=|<(?!->)|>/
+NUMBER.2: /(-|(?=\.)|(?=[0-9.]+[eE]\+))([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
 IMPLIES: "->"
 IFF: "<->"
 _OR: /\|\|?/
@@ -51,6 +54,14 @@ class FormulaError(ValueError):
     """A guard or formula that cannot be used. The caller adds where it stands."""
 
 
+class Comparison(NamedTuple):
+    """A test of state variables. A side that is text names a variable."""
+
+    left: str | float
+    operator: str
+    right: str | float
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
     """A node in the syntax tree of a guard or an LTL formula."""
@@ -59,6 +70,7 @@ class Formula:
     operands: tuple["Formula", ...] = ()
     label: str = ""
     bounds: tuple[int, int] | None = None
+    comparison: Comparison | None = None  # for a label that is one
     depth: int = field(init=False)
     is_temporal: bool = field(init=False)
 
@@ -137,7 +149,7 @@ def _parse(text: str, temporal: bool) -> Formula:
         cause = f"unexpected {error.token.value!r} at character {(error.token.start_pos or 0) + 1}"
         if error.token.type == "$END":
             cause = "it ends too soon, or a parenthesis is not closed"
-    operators = "! & | -> <->" + (" G X X[n] W R F[a:b] G[a:b]" if temporal else "")
+    operators = "! & | -> <-> == != < <= > >=" + (" G X X[n] W R F[a:b] G[a:b]" if temporal else "")
     raise FormulaError(
         f"cannot read {shortened(text)!r}: {cause}. Operators: {operators}. A label that has "
         "spaces, or an operator's name, goes in double quotes."
@@ -166,6 +178,13 @@ class _Builder(Transformer[Token, Formula]):
     def label(self, children: list[Token]) -> Formula:
         return Formula("label", label=children[0].value.strip('"'))
 
+    def comparison(self, children: list[Token]) -> Formula:
+        left, operator, right = children
+        test = Comparison(_side(left), operator.value, _side(right))
+        if not any(isinstance(side, str) for side in test[::2]):
+            raise FormulaError(f"{' '.join(children)} compares no variable.")
+        return Formula("label", label=" ".join(map(str, test)), comparison=test)
+
     def constant(self, children: list[Token]) -> Formula:
         return Formula(children[0].value)
 
@@ -188,6 +207,17 @@ class _Builder(Transformer[Token, Formula]):
         for letter in reversed(token.value):  # Operators may be chained, as in GX.
             formula = _bounded("X[1]", formula) if letter == "X" else Formula(letter, (formula,))
         return formula
+
+
+def _side(token: Token) -> str | float:
+    if token.type == "CONSTANT":
+        return int(token.value == "true")
+    if token.type == "QUOTED" or not re.fullmatch(r"-?[0-9.]+([eE][-+]?[0-9]+)?", token):
+        return str(token.value.strip('"'))
+    try:
+        return int(token.value) if token.value.lstrip("-").isdecimal() else float(token.value)
+    except ValueError:
+        raise FormulaError(f"{token.value!r} is not a number.") from None
 
 
 def _bounded(operator: str, operand: Formula) -> Formula:

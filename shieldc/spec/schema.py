@@ -103,6 +103,7 @@ class Label(Section):
     tiles: Many[Name] | None = _key("States whose tile in env.desc is one of these.")
     states: Many[Index] | None = _key("These states.")
     reward: Many[FiniteFloat] | None = _key("Transitions with one of these rewards.")
+    info: Many[Name] | None = _key("Transitions whose info has one of these, not zero or false.")
     actions: Many[Index] | None = _key("Transitions by one of these actions.")
     terminated: Many[bool] | None = _key("Transitions that end the episode, or do not.")
     from_states: Many[Index] | None = _key("Transitions out of these states.")
@@ -137,9 +138,12 @@ class Frequency(Section):
 class Explore(Section):
     """Says how to search the simulator for its states."""
 
-    resets: int = _key(
-        "Search from resets with the seeds 0 to resets - 1.", 1, ge=1, le=limits.RESETS
+    resets: int | None = _key(
+        "Start from the seeds 0 to resets - 1. Default: follow the draws of reset.",
+        ge=1,
+        le=limits.RESETS,
     )
+    ignore: Many[Name] | None = _key("Attributes that make no difference beyond the key.")
     key_fn: Function | None = _key(
         "fn(env) returns the state's identity. Default: the observation."
     )
@@ -160,6 +164,9 @@ class SpecFile(Property):
 
     properties: dict[Name, Property] | None = _key("Named properties, all enforced together.")
     env: Env | None = _key("The environment. Optional when given as --env.")
+    state: dict[Name, str] | None = _key(
+        "Variables, each a path such as env.level or observation[0]."
+    )
     labels: dict[Name, Label] | None = _key("Labels of states or of transitions, by name.")
     label_fn: Function | None = _key("fn(state) returns label names. env.NAME names a method.")
     transition_label_fn: Function | None = _key(
@@ -172,7 +179,7 @@ class SpecFile(Property):
     )
     model: Function | None = _key("fn(env) returns a P-style table or a Dynamics.")
     state_fn: Function | None = _key("fn(observation) returns the model's state.")
-    explore: Explore | None = _key("Build the model by searching a deterministic simulator.")
+    explore: Explore | None = _key("Options for exploring the simulator.")
     may_vary: Many[Name] | None = _key(
         "Attributes of the environment that may differ from their values at synthesis."
     )

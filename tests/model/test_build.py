@@ -5,7 +5,7 @@ import pytest
 from benchmarks.specs import avoiding, lake_spec, never, solved
 from shieldc import SpecError, synthesize
 from shieldc_runtime import Dynamics, LosingStateError, ModelMismatchError, PreemptiveLTLShield
-from tests.helpers import SimulatorEnv, TableEnv, moves
+from tests.helpers import TableEnv, moves
 
 LINE = moves([[0], [1]], [[1], [2]], [[2], [2]])
 
@@ -130,8 +130,7 @@ def test_outcomes_that_the_runtime_cannot_tell_apart_are_refused():
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        (SimulatorEnv(LINE), "no transition table"),
-        ("CartPole-v1", "Add `state_fn`"),
+        (gym.wrappers.FlattenObservation(TableEnv(LINE)), "Add `state_fn`"),
         ("Pendulum-v1", "action space must be"),
         ("FrozenLak-v1", "Did you mean"),
         ("builtins:dict", "not a gymnasium.Env"),

@@ -7,10 +7,9 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from benchmarks.specs import lake_spec, never, solved
 from shieldc import SpecError, diff, limits, summarize, synthesize, verify
-from shieldc.sources.explore.chance import Chance, variations
-from shieldc_runtime import LosingStateError, ModelMismatchError, PreemptiveLTLShield, VectorShield
+from shieldc_runtime import LosingStateError, ModelMismatchError, PreemptiveLTLShield
 from shieldc_runtime.core.keys import key_text
-from tests.helpers import cli
+from tests.helpers import assert_same_model, cli, python
 from tests.model import torus
 from tests.runtime.trajectories import assert_same_trajectories
 
@@ -68,47 +67,29 @@ def test_labels_may_read_rewards(cliff):
     )
 
 
-def test_the_slippery_lake_is_refused_with_the_evidence():
-    with pytest.raises(
-        SpecError, match=r"is random: from key 0, action \d leads to key \d+, or to"
-    ):
-        solved(lake_spec() | {"explore": {}})
-
-
 @pytest.mark.parametrize(
-    "slips",
+    ("name", "kwargs"),
     [
-        lambda env: env.np_random.random() < 1e-6,
-        lambda env: env.np_random.random() > 1 - 1e-6,
-        lambda env: env.np_random.integers(10_000) == 0,
-        lambda env: env.legacy.random() < 1e-6,
-        lambda env: env.python.random() < 1e-6,
-        lambda env: random.random() < 1e-6,
-        lambda env: np.random.random() < 1e-6,  # noqa: NPY002
-        lambda env: env.action_space.sample() == 0,
+        ("FrozenLake-v1", {}),
+        ("FrozenLake8x8-v1", {"success_rate": 0.8}),
+        ("CliffWalkingSlippery-v1", {}),
+        ("Taxi-v4", {"is_rainy": True}),
     ],
 )
-def test_a_random_step_is_refused_however_rare_and_wherever_it_draws(slips):
-    with pytest.raises(SpecError, match="is random"):
-        solved(corridor_spec(), Corridor(slips))
-
-
-def test_the_first_two_variations_are_extreme():
-    chance = Chance([])
-    for variation, extreme in zip(variations(), (0, 1), strict=False):
-        for generator in chance.generators:
-            with chance.varying() as vary:
-                vary(variation)
-            assert 0 < abs(generator.random() - extreme) < 1e-7
+def test_exploring_gives_the_tables_own_probabilities_and_masks(name, kwargs):
+    label = {"tiles": "H"} if "Lake" in name else {"reward": [-10, -100]}
+    spec = {"env": {"entry_point": name, "kwargs": kwargs}, "labels": {"x": label}, "ltl": "G !x"}
+    assert_same_model(solved(spec | {"explore": {}}), solved(spec))
+    PreemptiveLTLShield(gym.make(name, **kwargs), solved(spec | {"explore": {}, "risk": 0.1}))
 
 
 def test_a_key_that_hides_state_is_refused():
-    with pytest.raises(SpecError, match=r"key \d hides state: action 2 led"):
-        solved(corridor_spec(), Corridor(lambda env: env.waited == 2))
-    with pytest.raises(SpecError, match=r"hides state: it has had the labels \[\], and .*'pit'"):
+    with pytest.raises(
+        SpecError, match=r"hides state in `waited` \(\d or 4\): from key 0, action 2"
+    ):
+        solved(corridor_spec(), Corridor(lambda env: env.waited == 5))
+    with pytest.raises(SpecError, match=r"`cell`.*has had the labels \[\], and .*'pit'.*key_fn"):
         solved(corridor_spec(key_fn=lambda env: min(env.cell, 3)), Corridor())
-    with pytest.raises(ModelMismatchError, match="key hides state"):
-        synthesize(corridor_spec(), Corridor(lambda env: env.waited == 5))
     whole = corridor_spec(key_fn=lambda env: (env.cell, min(env.waited, 5)))
     assert synthesize(whole, Corridor(lambda env: env.waited == 5)).n_states > 20
 
@@ -137,10 +118,8 @@ def test_vector_lanes_with_a_key_fn():
 
     mode = gym.vector.AutoresetMode.NEXT_STEP
     assert_same_trajectories(make, shield, SyncVectorEnv, mode, "postposed", key_fn=Corridor.key)
-    envs = AsyncVectorEnv([make])
-    with pytest.raises(ValueError, match="inside each lane"):
-        VectorShield(envs, shield, key_fn=Corridor.key)
-    envs.close()
+    mode = gym.vector.AutoresetMode.SAME_STEP
+    assert_same_trajectories(make, shield, AsyncVectorEnv, mode, "postposed", key_fn=Corridor.key)
 
 
 def test_an_observation_that_is_not_a_number_is_its_own_key():
@@ -158,6 +137,7 @@ def test_an_observation_that_is_not_a_number_is_its_own_key():
 def test_keys_are_plain():
     assert key_text((np.int8(1), [True, "é"], b"x", np.array(2))) == "(1, (1, '\\xe9'), b'x', 2)"
     assert key_text(np.zeros(2)) != key_text(np.zeros((2, 1)))
+    assert key_text(np.float32([[1, 0.1]])) == key_text([(True, 0.1)]) == "((1, 0.1),)"
 
 
 @pytest.mark.parametrize(
@@ -168,7 +148,7 @@ def test_keys_are_plain():
         (corridor_spec(key_fn=lambda env: env.nothing), "AttributeError"),
         (corridor_spec(label_fn=lambda env: "pit"), "bare string"),
         (corridor_spec(key_fn="env.key") | {"labels": {"x": {"states": 1}}}, "order of its own"),
-        (corridor_spec() | {"initial": 0}, "does not go with explore"),
+        (corridor_spec() | {"initial": 0}, "does not go with explor"),
         (corridor_spec(reset=3), "Did you mean 'resets'"),
     ],
 )
@@ -198,8 +178,8 @@ def test_a_layout_that_the_key_hides_is_caught_on_seeds_that_were_not_searched()
     def hazard(env):
         return ["pit"] * (env.cell == 4 - env.layout)
 
-    with pytest.raises(ModelMismatchError, match="hides state"):
-        synthesize(corridor_spec(label_fn=hazard), Corridor(starts=2))
+    with pytest.raises(SpecError, match="hides state in `layout`"):
+        synthesize(corridor_spec(label_fn=hazard, resets=1), Corridor(starts=2))
 
 
 def test_attach_compares_the_map_that_labels_were_read_from():
@@ -223,6 +203,28 @@ def test_a_transition_label_function_cannot_misread_the_searchs_numbers():
 
 def test_a_continuous_simulator_is_given_up_early(monkeypatch, folder):
     monkeypatch.setattr(limits, "EXPLORED_FLOAT_STATES", 100)
-    (folder / "pole.yaml").write_text("explore:\nltl: G true")
+    with pytest.raises(SpecError, match=r"`reset` cannot be followed: .*continuous.*resets: 1000"):
+        solved({"ltl": "G true"}, "CartPole-v1")
+    (folder / "pole.yaml").write_text("explore: {resets: 1}\nltl: G true")
     with pytest.raises(SpecError, match="more than 100 states"):
         solved("pole.yaml", "CartPole-v1")
+
+
+KILLED = """
+import multiprocessing, os, contextlib, shieldc
+from shieldc import progress
+
+def advance(done):
+    if children := multiprocessing.active_children():
+        print(*(child.pid for child in children), flush=True)
+        os.kill(os.getpid(), 9)
+
+with progress.shown_by(lambda *_: contextlib.nullcontext(advance)):
+    shieldc.synthesize("torus.yaml", jobs=2)
+"""
+
+
+def test_workers_end_when_their_parent_is_killed(folder):
+    torus.write(folder)
+    workers = python("-c", KILLED).stdout.split()  # It returns once they have closed their output.
+    assert len(workers) == 2

@@ -4,15 +4,17 @@ from contextlib import nullcontext
 from importlib import import_module
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import yaml
 from distributed import Client, LocalCluster
 from minigrid import wrappers
 
-from benchmarks.specs import SPECS
+from benchmarks.peers import masa_peer
+from benchmarks.specs import SPECS, solved
 from shieldc import SpecError, progress, summarize, synthesize, verify
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, load, minigrid, random_safe
-from tests.helpers import ROOT
+from tests.helpers import ROOT, assert_same_model
 from tests.model import torus
 
 pytestmark = pytest.mark.peers
@@ -50,9 +52,78 @@ def test_a_shield_for_one_layout_refuses_another():
         env.reset(seed=1)
 
 
-def test_moving_obstacles_are_refused_as_random():
-    with pytest.raises(SpecError, match="is random"):
+def test_moving_obstacles_are_refused_at_the_loop_that_counts_its_tries():
+    with pytest.raises(SpecError, match=r"at minigrid_env\.py:\d+: .*counts its tries"):
         synthesize(minigrid_spec(), "MiniGrid-Dynamic-Obstacles-5x5-v0")
+
+
+def test_a_label_may_read_a_reward_that_depends_on_the_step_count():
+    spec = minigrid_spec(20) | {"labels": {"dead": {"reward": 0, "terminated": True}}}
+    name = "MiniGrid-LavaGapS5-v0"
+    by_cell, shield = (
+        synthesize(spec | {"ltl": f"G !{label}"}, name, probe_steps=2000)
+        for label in ("lava", "dead")
+    )
+    alive = ~shield.model.dynamics.dead_ends()
+    assert np.array_equal(*(s.safe_actions[: s.n_states][alive] for s in (shield, by_cell)))
+    env, rewards = PostposedLTLShield(gym.make(name), shield, key_fn=minigrid.key), set()
+    env.action_space.seed(0)
+    for seed in range(100):
+        env.reset(seed=seed % 20)
+        while not any((step := env.step(env.action_space.sample()))[2:4]):
+            pass
+        rewards |= {step[1]} if step[2] else set()
+    assert len(rewards) > 1 and 0 not in rewards
+
+
+def test_a_missions_progress_is_hidden_state():
+    with pytest.raises(SpecError, match=r"hides state in .*`[ab]_done`"):
+        synthesize(minigrid_spec() | {"ltl": "G !door"}, "BabyAI-OpenRedBlueDoors-v0")
+
+
+@pytest.mark.parametrize("name", [name for name in masa_peer.ENVIRONMENTS if "Pacman" not in name])
+def test_masas_tables_are_found_by_exploring(name):
+    env, label_fn, label = masa_peer.environment(name)
+    spec = {"label_fn": label_fn, "ltl": f"G !{label}"}
+    assert_same_model(solved(spec | {"explore": {}}, env), solved(spec, env))
+
+
+def test_blackjack():
+    shield = synthesize(SPECS / "blackjack.yaml", jobs=2)
+    live = ~shield.model.dynamics.dead_ends()
+    assert (live.sum(), shield.safe_actions[: shield.n_states, 1].sum()) == (280, 180)
+
+
+@pytest.mark.filterwarnings("ignore:.*reward returned")
+def test_resource_gathering_which_has_a_vector_of_rewards():
+    state = {"row": "observation[0]", "rest": "observation"}
+    spec = {"state": state, "labels": {"over": {"terminated": True}}, "ltl": "G(over -> row == 4)"}
+    name = "mo_gymnasium:resource-gathering-v0"
+    env = PostposedLTLShield(gym.make(name), synthesize(spec, name))
+    env.action_space.seed(0)
+    env.reset(seed=0)
+    steps = [
+        step
+        for _ in range(3000)
+        if any((step := env.step(env.action_space.sample()))[2:4]) and env.reset()
+    ]
+    assert steps and all(reward[0] == 0 for _, reward, *_ in steps)
+
+
+def test_a_cluster_with_no_workers_or_one_that_closes(tmp_path, monkeypatch):
+    monkeypatch.setattr("shieldc.sources.explore.workers._PATIENCE", 2)
+    torus.write(tmp_path)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        address = cluster.scheduler_address
+        with pytest.raises(SpecError, match=r"has no workers.$"):
+            synthesize(tmp_path / "torus.yaml", scheduler=address)
+        cluster.scale(1)
+        cluster.wait_for_workers(1)
+        closing = progress.shown_by(
+            lambda stage, _: nullcontext(lambda _: "Exploring" in stage and cluster.close())
+        )
+        with closing, pytest.raises(SpecError, match=r"closed during the search\.$"):
+            synthesize(tmp_path / "torus.yaml", scheduler=address)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ DATASETS = {
     "labels/letters": Dataset("labels", "S"),
     "labels/of_state": Dataset("labels", "u1 u2 u4"),
     "labels/of_outcome": Dataset("labels", "u1 u2 u4"),
+    "labels/signals": Dataset("labels", "S"),
     "labels/reads_reward": Dataset("labels", "b1"),
     "monitor/transitions": Dataset("monitor", "i4"),
     "monitor/accepting": Dataset("monitor", "b1"),
@@ -84,13 +85,13 @@ class Reader:
         require(tiles is None or (tiles.ndim == 2 and tiles.size == n_states), "environment/tiles")
         return tiles
 
-    def state_map(self, kind: str, n_states: int) -> StateMap:
+    def state_map(self, kind: str, n_states: int, *, by_value: bool) -> StateMap:
         """Return the state map of this kind."""
         if "model/keys" not in self.datasets:
             return {each.kind: each for each in (StateMap, ByFunction)}[kind]()
         keys = tuple(self.datasets["model/keys"].tobytes().decode().split("\n"))
         require(len(keys) == n_states, "model/keys")
-        return {each.kind: each for each in (ByKey, ByKeyFunction)}[kind](keys)
+        return {each.kind: each for each in (ByKey, ByKeyFunction)}[kind](keys, by_value)
 
 
 DYNAMICS_ARRAYS = ("indptr", "targets", "probabilities", "rewards", "terminated")

@@ -33,6 +33,6 @@ def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monit
     keys = "declared_labels", "tile_labels", "env_label_fn", "label_method"
     labels = LabelTie(*(binding[key] for key in keys))
     wrappers = WrapperTie(binding["wrappers"], binding["wrappers"])
-    states = reader.state_map(binding["state_source"], model.dynamics.n_states)
+    states = reader.state_map(binding["state_source"], model.dynamics.n_states, by_value=False)
     ties = Ties(table, labels, reader.tiles(model.dynamics.n_states), wrappers, {}, ())
     return replace(model, states=states, claims_all_endings=False), monitor, ties

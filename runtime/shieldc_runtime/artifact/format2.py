@@ -7,12 +7,14 @@ import numpy as np
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Deadline, Monitor
+from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.ties import LabelTie, Parameter, TableTie, Ties, WrapperTie
+from shieldc_runtime.core.variables import ByVariables, Variable
 
 
 def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:
     """Return this format's own datasets. `names` is what every format has in `about/names`."""
-    stored = {
+    stored: dict[str, object] = {
         "states": model.states.kind,
         "table": {"rule": ties.table.rule, "hashes": ties.table.hashes},
         "labels": ties.labels._asdict(),
@@ -20,9 +22,15 @@ def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object])
         "methods": ties.methods,
         "parameters": ties.parameters,
     }
+    if isinstance(model.states, ByVariables):
+        stored["variables"] = [[v.name, v.in_observation, v.path] for v in model.states.variables]
     due = monitor.deadline
     names = names | {"deadline": due and due.culprit}
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
+    if model.signals is not None:
+        datasets["labels/signals"] = as_json(
+            {"rewards": model.signals.rewards, "info": model.signals.info}
+        )
     return datasets | ({} if due is None else {"monitor/deadline": np.array(due.step, np.int64)})
 
 
@@ -42,4 +50,26 @@ def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monit
     if (due := reader.optional("monitor/deadline")) is not None:
         culprit = str(reader.json("about/names")["deadline"])
         monitor = replace(monitor, deadline=Deadline(int(due), culprit))
-    return replace(model, states=reader.state_map(stored["states"], n_states)), monitor, ties
+    if "labels/signals" in reader.datasets:
+        signals = reader.json("labels/signals")
+        require(model.dynamics.rewards is not None, "labels/signals")
+        model = replace(
+            model,
+            signals=Signals(
+                tuple(map(float, signals["rewards"])), tuple(map(str, signals["info"]))
+            ),
+        )
+    if "variables" not in stored:
+        return (
+            replace(model, states=reader.state_map(stored["states"], n_states, by_value=True)),
+            monitor,
+            ties,
+        )
+    variables = tuple(
+        Variable(str(name), bool(in_observation), tuple((bool(kind), key) for kind, key in path))
+        for name, in_observation, path in stored["variables"]
+    )
+    steps = (step for variable in variables for step in variable.path)
+    require(not any(kind and str(key).startswith("__") for kind, key in steps), "environment/ties")
+    keys = reader.state_map("key", n_states, by_value=True).identities or ()
+    return replace(model, states=ByVariables(keys, True, variables)), monitor, ties

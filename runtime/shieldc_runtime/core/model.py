@@ -1,5 +1,6 @@
 """The labelled model, and how to find what happened in it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import SupportsFloat, cast
@@ -10,9 +11,8 @@ from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import Labelling
 from shieldc_runtime.core.records import Bools, Floats, Ints, Record
+from shieldc_runtime.core.signals import REWARD_TOLERANCE, Signals
 from shieldc_runtime.core.states import StateMap
-
-REWARD_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +26,18 @@ class Model(Record):
     reads_reward: bool  # whether labels depend on rewards
     states: StateMap
     claims_all_endings: bool = True  # so that any other must owe nothing; format 1 does not
+    signals: Signals | None = None  # if the dynamics have their codes in place of rewards
+
+    @property
+    def compares_signal(self) -> bool:
+        """Whether a step is matched by its reward, or by the code that stands for that."""
+        return self.reads_reward or self.signals is not None
+
+    def signal(self, reward: SupportsFloat, info: Mapping[str, object]) -> float:
+        """Return what `match` takes as the reward of a step."""
+        if self.signals is not None:
+            return self.signals.code(reward, info)
+        return float(reward) if self.reads_reward else 0.0
 
     @cached_property
     def ends(self) -> Bools | None:
@@ -83,7 +95,7 @@ class Model(Record):
         if terminated is not None and self.ends is not None:
             ends = self.ends.take(outcomes, mode="clip")
             agree &= ends == terminated if self.terminal is None else ends <= terminated
-        if rewards is not None and self.reads_reward and self.dynamics.rewards is not None:
+        if rewards is not None and self.compares_signal and self.dynamics.rewards is not None:
             agree &= same_reward(rewards, self.dynamics.rewards.take(outcomes, mode="clip"))
         return agree
 
@@ -112,7 +124,9 @@ class Model(Record):
 
     def _name_outcome(self, target: int, reward: SupportsFloat | None, terminated: object) -> str:
         text = self.states.name(target)
-        if self.reads_reward and reward is not None:
+        if self.signals is not None and reward is not None:
+            text += f" with {self.signals.describe(float(reward))}"
+        elif self.reads_reward and reward is not None:
             text += f" with reward {float(reward):.9g}"
         if self.ends is not None and terminated is not None:
             text += ", ending" if terminated else ", going on"

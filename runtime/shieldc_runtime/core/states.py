@@ -11,13 +11,24 @@ from shieldc_runtime.core.records import Record
 
 StateFn = Callable[[Any], int]
 
+_SHOWN = 80  # characters of a key
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StateMap(Record):
     """A state map finds the model's state. In this base class, the observation is the state."""
 
     kind: ClassVar[str] = "observation"
-    reads_observation: ClassVar[bool] = True
+
+    @property
+    def reads_observation(self) -> bool:
+        """Whether the state depends on the observation."""
+        return True
+
+    @property
+    def reads_simulator(self) -> bool:
+        """Whether the state must be read from the simulator itself."""
+        return False
 
     @property
     def identities(self) -> tuple[str, ...] | None:
@@ -67,6 +78,7 @@ class ByKey(StateMap):
 
     kind = "key"
     keys: tuple[str, ...]
+    by_value: bool  # whether keys are written as values; see `plain_key`
 
     @property
     def identities(self) -> tuple[str, ...]:
@@ -83,20 +95,24 @@ class ByKey(StateMap):
 
     def state_of(self, key: object) -> int:
         """Look a key up, and raise `ModelMismatchError` if its state was not explored."""
-        text = key_text(key)
-        if text not in self._numbers:
-            raise ModelMismatchError(
-                f"The state with the key {text[:200]} was not explored. If a reset gave it, raise "
-                "`explore.resets`; if a step did, the key hides state or the simulator is another."
-            )
-        return self._numbers[text]
+        return self._number(key_text(key, self.by_value))
 
     def name(self, state: int) -> str:
-        """Describe a state by its number and the start of its key."""
+        """Describe a state by its number and its key."""
         if not 0 <= state < len(self.keys):
             return super().name(state)
-        key = self.keys[state]
-        return f"state {state} (key {key if len(key) <= 40 else key[:37] + '...'})"
+        return f"state {state} ({self._describe(self.keys[state])})"
+
+    def _describe(self, key: str) -> str:
+        return f"key {key if len(key) <= _SHOWN else key[: _SHOWN - 3] + '...'}"
+
+    def _number(self, key: str) -> int:
+        if key not in self._numbers:
+            raise ModelMismatchError(
+                f"The state with {self._describe(key)} was not explored. If a reset gave it, raise "
+                "`explore.resets` if the spec has that. Otherwise the simulator is another."
+            )
+        return self._numbers[key]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -107,7 +123,16 @@ class ByKeyFunction(ByKey):
     """A search numbered the states, and the user's `key_fn` reads the key from the simulator."""
 
     kind = "key_fn"
-    reads_observation = False
+
+    @property
+    def reads_observation(self) -> bool:
+        """Whether the state depends on the observation, which it does not."""
+        return False
+
+    @property
+    def reads_simulator(self) -> bool:
+        """Whether the state must be read from the simulator, which it must."""
+        return True
 
     def reader(self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None) -> StateFn:
         """Return a function that ignores the observation, and looks up `key_fn(simulator)`."""

@@ -93,20 +93,30 @@ def _check_inside(model: Model, table: Dynamics) -> None:
     if (table.n_states, table.n_actions) != (stored.n_states, stored.n_actions):
         raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: it has {table}, not {stored}.")
     compared = ["indptr", "targets", "terminated", *(["rewards"] if model.reads_reward else [])]
-    if all(np.array_equal(getattr(table, name), getattr(stored, name)) for name in compared):
+    if model.signals is None and all(
+        np.array_equal(getattr(table, name), getattr(stored, name)) for name in compared
+    ):
         return
     enabled = stored.enabled().ravel()
     lost = enabled & ~table.enabled().ravel()
     if lost.any():
         choice = stored.name_choice(int(lost.argmax()))
         raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: {choice} is disabled in it.")
-    for seen in map(table.steps_in, table.blocks()):
+    for choices, targets, rewards, ends in map(table.steps_in, table.blocks()):
+        seen = choices, targets, _as_signals(model, rewards), ends
         # The shield never allows a choice that its model disables, whatever that choice does.
         outside = (model.match(*seen) < 0) & enabled[seen[0]]
         if outside.any():
             lead = "The environment's table does not lie inside the shield's model"
             first_outside: list[Any] = [c if c is None else c[outside.argmax()] for c in seen]
             raise model.mismatch(lead, *first_outside)
+
+
+def _as_signals(model: Model, rewards: Floats | None) -> Floats | None:
+    """Return a table's rewards as the model compares them, or None if they cannot be."""
+    if model.signals is None or rewards is None:
+        return rewards
+    return None if model.signals.info else model.signals.codes(rewards, {})
 
 
 def _check_probabilities(model: Model, table: Dynamics) -> None:
@@ -118,7 +128,8 @@ def _check_probabilities(model: Model, table: Dynamics) -> None:
     def masses(dynamics: Dynamics, first: int, stop: int) -> Floats:
         """Return the probability of each stored outcome, merging those alike in the table."""
         choices, targets, rewards, ends = dynamics.steps_in(block := dynamics.block(first, stop))
-        rewards = None if table.rewards is None else rewards
+        coded = _as_signals(model, None if table.rewards is None else rewards)
+        rewards = coded if coded is None or dynamics is table else rewards
         ends = None if table.terminated is None else ends
         outcomes = model.match(choices, targets, rewards, ends)
         assert dynamics.probabilities is not None
@@ -130,7 +141,7 @@ def _check_probabilities(model: Model, table: Dynamics) -> None:
 
     for first, stop in rows.blocks(stored.indptr):
         real, modelled = masses(table, first, stop), masses(stored, first, stop)
-        differs = ~np.isclose(real, modelled, rtol=1e-12, atol=0)
+        differs = ~np.isclose(real, modelled, rtol=1e-12, atol=1e-15 * model.claims_all_endings)
         if differs.any():
             at = int(differs.argmax())
             outcome = at + int(stored.indptr[first])

@@ -9,7 +9,9 @@ from gymnasium import vector
 from shieldc_runtime.core.errors import ModelMismatchError
 
 Environment = gym.Env[Any, Any] | vector.VectorEnv[Any, Any, Any]  # single or vector
-Effect = Literal["actions", "observations", "rewards", "endings", "autoreset", "statistics", "none"]
+Effect = Literal[
+    "actions", "observations", "rewards", "endings", "info", "autoreset", "statistics", "none"
+]
 
 _EFFECTS_BY_BASE: dict[Effect, tuple[type, ...]] = {
     "actions": (gym.ActionWrapper, vector.VectorActionWrapper),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from math import isclose
 from typing import Any, TypeVar
 
 import gymnasium as gym
@@ -112,7 +113,7 @@ class Passage:
     ) -> None:
         self._attachment, self._deadline, self._steps = attachment, shield.monitor.deadline, 0
         self._env, self._read_state = env, read_state
-        self._reads_reward = shield.model.reads_reward
+        self._signal = shield.model.signal
         wrappers, tie = effects.layers(env), shield.ties.wrappers
         modelled = effects.named(wrappers, tie.names)
         acting = [
@@ -150,9 +151,9 @@ class Passage:
         def follow(step: Callable[..., Step], *given: object, **named: object) -> Step:
             if self._attachment is not None:
                 self._attachment.check_step()
-            seen.append(step(*given, **named))
-            observation, reward, terminated, truncated, info = seen[-1]
-            episode.follow(action, self._read_state(observation), reward, terminated)
+            observation, reward, terminated, truncated, info = step(*given, **named)
+            seen.append((observation, self._signal(reward, info), terminated))
+            episode.follow(action, self._read_state(observation), reward, terminated, info)
             return observation, reward, terminated, truncated or episode.cut_short, info
 
         def run() -> Step:
@@ -161,13 +162,13 @@ class Passage:
             tap = {"step": partial(follow, modelled.step)}
             return diverted(modelled, tap, partial(outer_step, action))
 
-        observation, reward, terminated, truncated, _ = result = self._gate.watch(run, action)
+        observation, reward, terminated, truncated, info = result = self._gate.watch(run, action)
         if not seen:
             raise self._gate.refusal(f"goes round {effects.name_of(modelled)}")
         if observation is not seen[0][0] and self._read_state(observation) != episode.state:
             raise self._gate.refusal("changes observations")
-        if self._reads_reward and not np.allclose(reward, seen[0][1], 1e-6, 0):
-            raise self._gate.refusal("changes rewards, which labels read")
+        if not isclose(self._signal(reward, info), seen[0][1], rel_tol=1e-6):
+            raise self._gate.refusal("changes rewards or `info` that labels read")
         if terminated and not seen[0][2]:
             episode.end(before, declared=False)
         self._steps, due, letter = self._steps + 1, self._deadline, episode.letter

@@ -26,6 +26,9 @@ class Mentions(NamedTuple):
 
     read: frozenset[str]
     changed: frozenset[str]  # assigned to or visibly edited; `self.agent.x = 1` gives `agent.x`
+    global_names: frozenset[str]  # assigned to
+    functions: frozenset[FunctionType] = frozenset()  # in which these were found
+    holders: frozenset[type] = frozenset()  # the classes of the objects that those can reach
 
 
 def mentions(owner: object, functions: Iterable[object] = (), method: str = "") -> Mentions:
@@ -33,7 +36,7 @@ def mentions(owner: object, functions: Iterable[object] = (), method: str = "") 
 
     Calls are followed into helper functions, and methods of `owner` and the objects that it holds.
     """
-    read, changed = {method}, set[str]()
+    read, changed, global_names = {method}, set[str](), set[str]()
     objects, seen = {id(owner): owner}, set[FunctionType]()
     pending = [function for given in functions for function in _functions_in(given)]
     while True:
@@ -48,13 +51,15 @@ def mentions(owner: object, functions: Iterable[object] = (), method: str = "") 
                         objects[id(value)] = value
         new = set(pending) - seen
         if not new and len(objects) == n_objects:
-            return Mentions(frozenset(read - INCIDENTAL), frozenset(changed))
+            names = map(frozenset, (read - INCIDENTAL, changed, global_names))
+            return Mentions._make([*names, frozenset(seen), frozenset(map(type, objects.values()))])
         seen |= new
         pending = []
         for function in new:
             found, helpers = _scan(function.__code__)
             read |= found.read
             changed |= found.changed
+            global_names |= found.global_names
             for name in helpers:
                 pending += _functions_in(function.__globals__.get(name))
 
@@ -74,7 +79,7 @@ def _functions_in(value: object) -> Iterator[FunctionType]:
 @cache
 def _scan(code: CodeType) -> tuple[Mentions, frozenset[str]]:
     """Return what one code object mentions, and the global names that it uses."""
-    read, changed, helpers = set[str](), set[str](), set[str]()
+    read, changed, global_names, helpers = set[str](), set[str](), set[str](), set[str]()
     # In `self.pos[0] = 1` and `self.pos.append(1)` the edit begins where `self.pos` does.
     path_at: dict[object, str] = {}
     for instruction in dis.get_instructions(code):
@@ -91,10 +96,14 @@ def _scan(code: CodeType) -> tuple[Mentions, frozenset[str]]:
             # In `self.x += 1`, the name has just been read at this very place.
             path = path_at.get(start, "")
             changed.add(path if f".{path}".endswith(f".{name}") else f"{path}.{name}".lstrip("."))
+        elif operation == "STORE_GLOBAL":
+            global_names.add(name)
         elif operation == "LOAD_GLOBAL":
             helpers.add(name)
         elif isinstance(name, CodeType):
             inner, inner_helpers = _scan(name)
             read, changed = read | inner.read, changed | inner.changed
-            helpers |= inner_helpers
-    return Mentions(frozenset(read), frozenset(changed)), frozenset(helpers)
+            global_names, helpers = global_names | inner.global_names, helpers | inner_helpers
+    return Mentions(frozenset(read), frozenset(changed), frozenset(global_names)), frozenset(
+        helpers
+    )

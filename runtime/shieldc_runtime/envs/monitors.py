@@ -82,7 +82,7 @@ class MonitorSafety(AttachedEnv):
         self._episode = None
         if self._passage is None:
             observation, reward, terminated, truncated, info = self.env.step(action)
-            episode.follow(action, self._state(observation), reward, terminated)
+            episode.follow(action, self._state(observation), reward, terminated, info)
         else:
             result = self._passage.step(self.env.step, episode, action)
             observation, reward, terminated, truncated, info = result

@@ -199,3 +199,11 @@ def _joined(vectors: list[Any], size: int) -> Array:
     if isinstance(next((vector for vector in vectors if len(vector)), None), np.ndarray):
         return np.concatenate(vectors)
     return np.frombuffer(struct.pack(f"{size}d", *chain.from_iterable(vectors)))
+
+
+def has_table(env: Environment) -> bool:
+    """Tell whether the unwrapped environment exposes a table that `read_table` would read."""
+    base = env.unwrapped
+    if getattr(base, "P", None) is not None or getattr(base, "has_successor_states_dict", False):
+        return True
+    return getattr(base, "get_transition_matrix", lambda: None)() is not None

@@ -163,7 +163,11 @@ class _EnforcedEnv(AttachedEnv):
             observation, reward, terminated, truncated, info = self.env.step(executed)
             read = self._read_state
             episode.follow(
-                executed, observation if read is None else read(observation), reward, terminated
+                executed,
+                observation if read is None else read(observation),
+                reward,
+                terminated,
+                info,
             )
         else:
             result = self._passage.step(self.env.step, episode, executed)

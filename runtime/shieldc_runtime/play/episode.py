@@ -1,14 +1,15 @@
 """One episode under a shield. It is `step.advance` for a single row, written for speed."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from typing import Any, SupportsFloat
 
 import numpy as np
 
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
-from shieldc_runtime.core.model import REWARD_TOLERANCE
 from shieldc_runtime.core.records import Bools
+from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.play import faults
 
 
@@ -23,7 +24,7 @@ def _lookup(shield: Compiled) -> tuple[Any, ...]:
             model.dynamics.indptr,
             model.dynamics.targets,
             model.ends,
-            model.dynamics.rewards if model.reads_reward else None,
+            model.dynamics.rewards if model.compares_signal else None,
             labelling.of_outcome,
             labelling.of_state,
             shield.monitor.transitions.reshape(-1),
@@ -31,7 +32,7 @@ def _lookup(shield: Compiled) -> tuple[Any, ...]:
         views = (None if array is None else array.data for array in arrays)
         masks = None if shield.guarantee.ends_episodes else shield.safe_actions
         sizes = shield.n_states, shield.n_actions, len(labelling.letters)
-        vars(shield)["_lookup"] = (*views, *sizes, masks)
+        vars(shield)["_lookup"] = (*views, *sizes, masks, model.signals)
     found: tuple[Any, ...] = vars(shield)["_lookup"]
     return found
 
@@ -91,7 +92,12 @@ class Episode:
         return self.allowed.copy()
 
     def advance(
-        self, action: int, next_state: int, reward: float | None = None, terminated: bool = False
+        self,
+        action: int,
+        next_state: int,
+        reward: float | None = None,
+        terminated: bool = False,
+        info: Mapping[str, object] | None = None,
     ) -> None:
         """Record a step.
 
@@ -100,6 +106,7 @@ class Episode:
             next_state: The state that it led to.
             reward: Its reward, which is required if labels read it.
             terminated: Whether it ended the episode.
+            info: Its `info`, which is required if labels read it.
 
         Raises:
             UnsafeActionError: The mask did not allow the action. Nothing is recorded.
@@ -114,11 +121,19 @@ class Episode:
             raise faults.unsafe_action(self.shield, self.product_state, action, self.allowed)
         if reward is None and self.shield.model.reads_reward:
             raise ArgumentError("This shield's labels read the reward. Pass reward=.")
+        signals = self.shield.model.signals
+        if info is None and signals is not None and signals.info:
+            raise ArgumentError(f"This shield's labels read {list(signals.info)}. Pass info=.")
         self.over = True
-        self.follow(action, next_state, reward or 0.0, terminated)
+        self.follow(action, next_state, 0.0 if reward is None else reward, terminated, info or {})
 
     def follow(
-        self, action: int, observed: object, reward: SupportsFloat, terminated: bool
+        self,
+        action: int,
+        observed: object,
+        reward: SupportsFloat,
+        terminated: bool,
+        info: Mapping[str, object],
     ) -> None:
         """Record a step as `advance` does, for a caller that has checked the action itself.
 
@@ -127,16 +142,19 @@ class Episode:
             observed: The state that it led to.
             reward: Its reward.
             terminated: Whether it ended the episode.
+            info: Its `info`, which is required if labels read it.
 
         Raises:
             ModelMismatchError: The model has no such step.
         """
         (
             indptr, targets, ends, rewards, outcome_letters, state_letters, transitions,
-            n_states, n_actions, n_letters, masks,
+            n_states, n_actions, n_letters, masks, signals,
         ) = self._lookup  # fmt: skip
         state = observed if type(observed) is int else faults.as_state(observed)
         ended = True if terminated else False  # noqa: SIM210 (half the time of bool())
+        if signals is not None:
+            reward = signals.code(reward, info)
         choice = self.state * n_actions + action
         stop = indptr[choice + 1]
         outcome = bisect_left(targets, state, indptr[choice], stop)

@@ -1,1 +1,1 @@
-"""Build a model by searching a deterministic simulator."""
+"""Build an exact model of a simulator by following its step from every state in reach."""

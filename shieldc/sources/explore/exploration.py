@@ -1,7 +1,7 @@
-"""From a spec's `explore` section to dynamics and labels."""
+"""The model source that explores a simulator."""
 
-from collections import UserDict
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -9,167 +9,213 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from shieldc import limits, progress
+from shieldc import limits
 from shieldc.sources import user_code
 from shieldc.sources.classes import Classes
 from shieldc.sources.environment import Environment
-from shieldc.sources.explore.chance import Chance
-from shieldc.sources.explore.search import HIDES_STATE, Search, labels_differ
-from shieldc.sources.explore.simulator import Simulator, shown
-from shieldc.sources.explore.snapshots import Snapshots
-from shieldc.sources.explore.workers import expanding
+from shieldc.sources.explore.expansion import Expander
+from shieldc.sources.explore.hidden import Advisor
+from shieldc.sources.explore.search import Search
+from shieldc.sources.explore.starts import Starts
+from shieldc.sources.explore.workers import Pool, open_pool
 from shieldc.sources.observer import Observer
-from shieldc.sources.source import Draft, Source, Workers
+from shieldc.sources.reading import Reader, idle_wrappers, root_of, with_lazy_view
+from shieldc.sources.source import Draft, Outcome, Source, Workers
+from shieldc.spec import schema
 from shieldc.spec.document import Spec
-from shieldc_runtime import Dynamics, ModelError, ModelMismatchError, minigrid
-from shieldc_runtime.core import rows
+from shieldc.tracing.constants import Constants
+from shieldc.tracing.hiding import Retry, Settings
+from shieldc.tracing.snapshots import Snapshot
+from shieldc.tracing.tracer import CannotFollow, Tracer
+from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import classify
-from shieldc_runtime.core.records import Array, Ints
+from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByKey, ByKeyFunction, StateMap
 from shieldc_runtime.core.ties import TableTie
+from shieldc_runtime.core.variables import ByVariables
 from shieldc_runtime.envs.comparisons import discrete_size
+from shieldc_runtime.envs.gate import Step
+from shieldc_runtime.envs.readers import table_attributes
 
 _FURTHER_RESETS = 100
 _MAX_OBSERVATIONS = 1_000_000  # for states to be numbered by their observation
-_INERT = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing, gym.wrappers.TimeLimit)
+_CHEAP_RESET = 3000  # runs
 
 
 class Explored(Source):
-    """The model that a search of the simulator finds."""
+    """The model that following the simulator's own code gives."""
 
-    remedy = "Either the key hides state, or the simulator is random."
+    remedy = (
+        "The simulator depends on something that a copy of it lacks, such as a global or the time."
+    )
 
-    def __init__(self, spec: Spec, environment: Environment) -> None:
+    def __init__(self, spec: Spec, environment: Environment, format_version: int) -> None:
         super().__init__(spec, environment)
-        self._env, functions = environment.env, environment.functions
-        self._simulator = Simulator(
-            n_actions=environment.n_actions,
-            key_fn=functions.key_fn,
-            env_label_fn=functions.simulator_label_fn,
-            observation_label_fn=functions.label_fn,
-            reads_reward=spec.reads_reward,
-            shared=[],
-            spaces=[self._env.action_space, self._env.unwrapped.action_space],
+        self._options, self._root = spec.fields.explore or schema.Explore(), root_of(environment)
+        is_current = format_version > 1
+        signals = spec.signals if is_current else None
+        self._reader = Reader(
+            spec.variables, spec.comparisons, spec.reads_reward, signals, is_current
         )
+        self._resets = self._options.resets or (None if is_current else 1)
+        self._ignored = frozenset(name.rpartition(".")[2] for name in self._options.ignore or ())
+        self.is_worth_tracing = bool(self._ignored) or (
+            self._resets is not None and spec.fields.risk is not None
+        )
+        self._seeds: Sequence[int] | None = None
 
     def labels_now(self, observation: object, state: int) -> frozenset[str]:
         """Call the label functions on the live simulator and its observation."""
-        return self._simulator.read(self._env, observation).labels
-
-    def starts(self, tie: TableTie) -> tuple[Ints, bool]:
-        """Return the states that the searched resets gave. Other seeds may give more."""
-        return self._states[self._search.starts], False
-
-    def seeds(self, steps: int) -> list[int]:
-        """Return only seeds whose starts were explored."""
-        return self._seeds
-
-    def read_state(self, observation: Any) -> int:
-        """Look the simulator's key up among those that the search found."""
-        arrival = self._simulator.read(self._env, observation)
-        found = self._search.numbers.get(arrival.key)
-        if found is None:
-            raise ModelMismatchError(
-                f"play reached the key {shown(arrival.key)}, which the search did not, so some key "
-                f"hides state. {HIDES_STATE}"
-            )
-        if arrival.labels != self._search.labels[found]:
-            raise ModelMismatchError(labels_differ(arrival, self._search.labels[found]))
-        return int(self._states[found])
+        return self._reader.state(self._root, observation)[1]
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
-        """Search the simulator from its resets, and tabulate what was found."""
-        env, simulator, options = self._env, self._simulator, self.spec.fields.explore
-        assert options is not None
-        self.spec.problems.raise_any()  # before a search that may take minutes
-        max_states, space = options.max_states, env.observation_space
-        is_continuous = isinstance(space, gym.spaces.Box) and np.dtype(space.dtype).kind == "f"
-        if is_continuous and not options.model_fields_set & {"key_fn", "max_states"}:
-            max_states = limits.EXPLORED_FLOAT_STATES  # Such keys may never repeat.
-        search = Search(simulator.n_actions, max_states)
-        with user_code.blamed_on(self.spec, "explore", doing="exploring"):
-            _add_starts(env, simulator, search, options.resets)
-            modules = user_code.local_modules(self.spec.folder, Path.cwd())
-            with expanding(workers, simulator, modules) as expand_all:
-                search.run(expand_all)
-            # The runtime accepts any seed whose start is known, so the probe tries such seeds too.
-            accepted = [
-                seed
-                for seed in range(options.resets, options.resets + _FURTHER_RESETS)
-                if search.numbers.get(simulator.read(env, env.reset(seed=seed)[0]).key)
-                in search.rows
-            ]
-            pairs = zip_longest(range(options.resets), accepted)
-            self._seeds = [seed for pair in pairs for seed in pair if seed is not None]
-
-            size = discrete_size(env.observation_space) if options.key_fn is None else None
-            if size is not None and size <= _MAX_OBSERVATIONS:
-                state_map, states = StateMap(), np.array(search.keys, np.int64)
-                if states.min() < 0 or states.max() >= size:
+        """Search, and begin again each time that the tracer has learnt to do better."""
+        spec, env, settings = self.spec, self.environment.env, Settings()
+        spec.problems.raise_any()  # before a search that may take minutes
+        modules = user_code.local_modules(spec.folder, Path.cwd())
+        with (
+            user_code.blamed_on(spec, "explore", doing="exploring"),
+            open_pool(workers, modules) as pool,
+        ):
+            observation = env.reset(seed=0)[0]  # Gymnasium's checker inspects the first reset.
+            self._check_variables(observation)
+            while True:
+                try:
+                    notes = with_lazy_view(
+                        env, spec.reads_observation, partial(self._search_with, settings, pool)
+                    )
+                    break
+                except Retry as retry:
+                    if retry.settings == settings:
+                        raise ModelError("the simulator cannot be copied faithfully.") from retry
+                    settings = retry.settings
+                except CannotFollow as error:
+                    raise ModelError(
+                        f"{error} Sampling would prove nothing, so give a `model`."
+                    ) from None
+            search, state_map = self._search, self._state_map()
+            size = len(search.keys)
+            self._states: Ints = np.arange(size)
+            if state_map.identities is None:
+                size, self._states = int(env.observation_space.n), np.array(search.keys, np.int64)  # type: ignore[attr-defined]
+                if self._states.min() < 0 or self._states.max() >= size:
                     raise ModelError(f"an observation is outside {env.observation_space}.")
-            else:
-                state_map = (ByKeyFunction if simulator.key_fn else ByKey)(tuple(search.keys))
-                states, size = np.arange(len(search.keys)), len(search.keys)
-            dynamics = _dynamics(search, states, size, simulator.reads_reward)
+            signals = self._reader.signals
+            dynamics = search.dynamics(self._states, size, spec.reads_reward or signals is not None)
         labels = [frozenset[str]()] * size
-        for state, found in zip(states.tolist(), search.labels, strict=True):
+        for state, found in zip(self._states.tolist(), search.labels, strict=True):
             labels[state] = found
-        notes = {
-            "states": len(search.keys),
-            "resets": options.resets,
+        return Draft(dynamics, state_map, Classes(*classify(labels)), {"explored": notes}, signals)
+
+    def read_state(self, observation: object) -> int:
+        """Find the live simulator's state among those that were explored."""
+        return self._state_of(self._root, observation)
+
+    def read_outcome(self, root: list[Any], step: Step) -> Outcome:
+        """Find where a copy's step has led."""
+        observation, reward, terminated, _, info = step
+        try:
+            state = self._state_of(root, observation)
+        except ModelMismatchError:
+            state = -1
+        return Outcome(state, self._reader.signal(reward, info), bool(terminated))
+
+    def starts(self, tie: TableTie) -> tuple[Ints, bool]:
+        """Return the starts that the search began from, which are all unless seeds were tried."""
+        return self._states[list(self._search.starts)], self._resets is None
+
+    def seeds(self, steps: int) -> Sequence[int]:
+        """Return the seeds whose starts were explored."""
+        return self._seeds or range(steps)
+
+    def _check_variables(self, observation: object) -> None:
+        for variable in self.spec.variables:
+            try:
+                variable.read(self.environment.env.unwrapped, observation)
+            except ModelMismatchError as error:
+                self.spec.problems.add(("state", variable.name), str(error))
+        self.spec.problems.raise_any()
+
+    def _search_with(self, settings: Settings, pool: Pool) -> dict[str, int]:
+        spec, env = self.spec, self.environment.env
+        constants = Constants(table_attributes(env.unwrapped))
+        tracer = Tracer(self._root, settings, constants, self._ignored)
+        tracer.camera.skipped = idle_wrappers(env, spec.reads_observation, spec.reads_reward)
+        for name in sorted(tracer.global_names - self._ignored):
+            raise ModelError(
+                f"a step sets the global `{name}`, which copies of the simulator would share. Keep "
+                f"it in an attribute. If it decides nothing, add `explore: {{ignore: [{name}]}}`."
+            )
+        expander = Expander(
+            tracer, self._reader, self.environment.n_actions, spec.reads_observation
+        )
+        named_by = "state" if spec.variables else "key_fn" if self._options.key_fn else ""
+        advisor = Advisor(env.unwrapped, named_by, self._ignored)
+        self._search = search = Search(expander, advisor, self._max_states())
+        starts = Starts(self._root, expander, search, advisor)
+        first = starts.check_carried_over()
+        if self._resets is None:
+            starts.follow(first)
+        else:
+            starts.sample(range(self._resets))
+        constants.is_open = False
+        with pool.expanding(expander, first) as expand_all:
+            search.run(expand_all)
+            notes = self._look_again(starts)
+            search.run(expand_all)
+        return {"states": len(search.keys), **notes}
+
+    def _look_again(self, starts: Starts) -> dict[str, int]:
+        """Look for variants of the starts that the first resets could not show."""
+        search, resets = self._search, self._resets
+        if resets is None:
+            if starts.runs <= _CHEAP_RESET:  # A reset may keep something of the last episode.
+                last: Snapshot = next(reversed(search.first_variants.values())).snapshot
+                starts.follow(last)
+            return {}
+        # The runtime accepts any seed whose start is known, so such seeds are looked at too.
+        accepted = []
+        for seed in range(resets, resets + _FURTHER_RESETS):
+            variant, labels = starts.real(seed)
+            if search.numbers.get(variant.key) in search.first_variants:
+                search.add_variant(variant, labels)
+                accepted.append(seed)
+        self._seeds = [
+            s for pair in zip_longest(range(resets), accepted) for s in pair if s is not None
+        ]
+        unexplored = _FURTHER_RESETS - len(accepted)
+        return {
+            "resets": resets,
             "further_resets": _FURTHER_RESETS,
-            "further_resets_unexplored": _FURTHER_RESETS - len(accepted),
+            "further_resets_unexplored": unexplored,
         }
-        self._search, self._states = search, states
-        return Draft(dynamics, state_map, Classes(*classify(labels)), {"explored": notes})
 
+    def _max_states(self) -> int:
+        space, options = self.environment.env.observation_space, self._options
+        has_floats = isinstance(space, gym.spaces.Box) and np.dtype(space.dtype).kind == "f"
+        is_chosen = self.spec.variables or options.model_fields_set & {"key_fn", "max_states"}
+        # Such keys may never repeat.
+        return limits.EXPLORED_FLOAT_STATES if has_floats and not is_chosen else options.max_states
 
-class _LazyView(UserDict[str, Any]):
-    """A MiniGrid observation that is drawn only if something looks at it."""
+    def _state_map(self) -> StateMap:
+        keys, spells_values = tuple(self._search.keys), self._reader.spells_values
+        if self.spec.variables:
+            return ByVariables(keys, True, self.spec.variables)
+        if self._options.key_fn is not None:
+            return ByKeyFunction(keys, spells_values)
+        size = discrete_size(self.environment.env.observation_space)
+        return StateMap() if size and size <= _MAX_OBSERVATIONS else ByKey(keys, spells_values)
 
-    def __init__(self, simulator: Any) -> None:
-        self._simulator = simulator
-
-    @cached_property
-    def data(self) -> Any:  # type: ignore[override]
-        return type(self._simulator).gen_obs(self._simulator)
-
-
-def _add_starts(env: Any, simulator: Simulator, search: Search, resets: int) -> None:
-    if isinstance(env.unwrapped, gym.utils.EzPickle):
-        raise ModelError("the simulator uses EzPickle, so its copies would forget their state.")
-    snapshots = Snapshots(simulator.shared, Chance([]).generators)
-    core = env
-    while type(core) in _INERT:
-        core = core.env
-    # Nearly all of MiniGrid's step goes on drawing an observation that is seldom read.
-    blind = simulator.key_fn is minigrid.key and simulator.observation_label_fn is None
-    blind = blind and core is env.unwrapped
-    with progress.stage("Resetting", resets) as advance:
-        for seed in range(resets):
-            arrival = simulator.read(env, env.reset(seed=seed)[0])
-            if search.is_new_start(arrival):
-                snapshot = snapshots.take(core, discover=True)
-                if blind:
-                    copy = snapshots.restore(snapshot)
-                    copy.unwrapped.gen_obs = partial(_LazyView, copy.unwrapped)
-                    snapshot = snapshots.take(copy, discover=True)
-                search.add_start(arrival, snapshot)
-            advance(1)
-
-
-def _dynamics(search: Search, states: Array, size: int, reads_reward: bool) -> Dynamics:
-    width = search.n_actions
-    expanded = states[list(search.rows)]
-    entries = (np.argsort(expanded)[:, None] * width + np.arange(width)).ravel()
-    lengths = np.zeros((size, width), np.int8)
-    lengths[expanded] = 1
-    return Dynamics(
-        size,
-        width,
-        rows.indptr_of(lengths.ravel()),
-        states[np.asarray(search.targets)[entries]],
-        np.ones(len(entries), np.float32),
-        np.asarray(search.rewards)[entries] if reads_reward else None,
-        np.asarray(search.terminated)[entries],
-    )
+    def _state_of(self, root: list[Any], observation: object) -> int:
+        key, labels = self._reader.state(root, observation)
+        found, shown = self._search.numbers.get(key), partial(self._reader.describe_key, key)
+        if found is None:
+            raise ModelMismatchError(
+                f"play reached {shown()}, which the search did not. {self.remedy}"
+            )
+        if labels != self._search.labels[found]:
+            raise ModelMismatchError(
+                f"the key hides state: {shown()} has had the labels "
+                f"{sorted(self._search.labels[found])}, and in play {sorted(labels)}. {self.remedy}"
+            )
+        return int(self._states[found])

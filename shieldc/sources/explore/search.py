@@ -1,103 +1,200 @@
 """Breadth-first search. States are numbered in its order, which no worker can change."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
-from shieldc import progress
-from shieldc.sources.explore.simulator import Arrival, Expansion, Visit, shown
-from shieldc.sources.explore.workers import ExpandAll
-from shieldc_runtime import ModelError
+import numpy as np
 
-HIDES_STATE = "Add what is missing to `explore.key_fn`; a random simulator needs a `model`."
+from shieldc import limits, progress
+from shieldc.sources.explore.expansion import Expander, Expansion, Variant
+from shieldc.sources.explore.hidden import Advisor, differences
+from shieldc.sources.reading import Arrival
+from shieldc.tracing.hiding import Retry
+from shieldc.tracing.paths import alike
+from shieldc.tracing.snapshots import Snapshot
+from shieldc_runtime import Dynamics, ModelError
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.records import Ints
+
+ExpandAll = Callable[[list[Snapshot]], Iterator[Expansion]]
+
+_SUSPICIOUS_VARIANTS = 32  # of one state, which suggests a counter with no end
+_SPOT_CHECKS = 30  # of variants that differ only in what the spec ignores
 
 
 class Search:
-    """Holds the states and transitions found so far, and the states still to expand."""
+    """Expands every variant of every state in reach, and requires that those of one state agree."""
 
-    def __init__(self, n_actions: int, max_states: int) -> None:
-        self.n_actions = n_actions
-        self.max_states = max_states
+    def __init__(self, expander: Expander, advisor: Advisor, max_states: int) -> None:
+        self._expander, self._advisor, self._max_states = expander, advisor, max_states
+        self._reader, self._tracer = expander.reader, expander.tracer
         self.numbers: dict[str, int] = {}
         self.keys: list[str] = []
         self.labels: list[frozenset[str]] = []
-        self.starts: list[int] = []
-        # By row. A state that is only ever arrived at by ending has none.
-        self.rows: dict[int, int] = {}
-        self.targets, self.terminated, self.rewards = array("i"), array("b"), array("d")
+        self.starts: dict[int, None] = {}
+        self.first_variants: dict[int, Variant] = {}  # A state that only ends episodes has none.
+        self._sources: list[Snapshot] = []  # from which each state was first reached
+        self._seen: set[tuple[int, Snapshot]] = set()
+        self._n_variants = Counter[int]()
+        self._spot_checked: set[int] = set()
+        self._frontier: list[tuple[int, Snapshot]] = []
         self._label_sets: dict[frozenset[str], frozenset[str]] = {}
-        self._queued: set[int] = set()
-        self._frontier: list[Visit] = []
-        self._unchecked: dict[int, list[tuple[int, Arrival]]] = defaultdict(list)
+        # The outcomes of the expanded states, in the order of `_rows`.
+        self._rows: dict[int, int] = {}
+        self._offsets, self._targets = array("q", [0]), array("i")
+        self._chances, self._signals, self._endings = array("d"), array("d"), array("b")
 
-    def is_new_start(self, arrival: Arrival) -> bool:
-        """Number the state that a reset gave, and tell whether it has yet to be queued."""
-        return self._number(arrival) not in self._queued
+    def add_start(self, variant: Variant, labels: frozenset[str]) -> None:
+        """Note a way in which an episode can start."""
+        self.add_variant(variant, labels)
+        self.starts[self.numbers[variant.key]] = None
 
-    def add_start(self, arrival: Arrival, snapshot: bytes) -> None:
-        """Record a start state, and queue its snapshot for expansion."""
-        self.starts.append(self._number(arrival))
-        self._queue(self.starts[-1], snapshot, None)
+    def add_variant(self, variant: Variant, labels: frozenset[str]) -> None:
+        """Note another way to stand in a known state, which a reset has given."""
+        self._number(variant.key, labels, variant.snapshot)
+        self.add(variant)
+
+    def add(self, variant: Variant) -> None:
+        """Queue a variant of a known state, unless it is known too."""
+        state = self.numbers[variant.key]
+        first = self.first_variants.setdefault(state, variant)
+        if first is not variant:
+            if variant.truncated or variant.snapshot == first.snapshot:
+                return
+            if (state, variant.identity) in self._seen or variant.identity == first.identity:
+                is_due = self._tracer.camera.ignored and state not in self._spot_checked
+                if not is_due or len(self._spot_checked) >= _SPOT_CHECKS:
+                    return
+                self._spot_checked.add(state)
+            else:
+                self._admit(state, first, variant)
+        self._frontier.append((state, variant.snapshot))
+
+    def _admit(self, state: int, first: Variant, variant: Variant) -> None:
+        self._seen.add((state, variant.identity))
+        self._n_variants[state] += 1
+        names, settings = (
+            self.hide_differences(first.identity, variant.identity),
+            self._tracer.settings,
+        )
+        if self._n_variants[state] == _SUSPICIOUS_VARIANTS:
+            for name in sorted(names & settings.exact - settings.capped):
+                match variant.snapshot.attributes().get(name):
+                    case (_, [int(value)]) if value >= _SUSPICIOUS_VARIANTS:
+                        raise Retry(settings.capping(name, value))
+        if len(self._seen) > limits.HIDDEN_VARIANTS + 10 * len(self.keys):
+            evidence = "it takes too many values to show that none of them matters"
+            raise self._advisor.refusal(evidence, names, first.snapshot, variant.snapshot)
+
+    def hide_differences(self, first: Snapshot, second: Snapshot) -> frozenset[str]:
+        """Begin again if two variants differ in something that has yet to be hidden. Name it."""
+        settings, names = self._tracer.settings, differences(first, second)
+        if names - settings.exact - settings.unknown.keys():
+            raise Retry(settings.hiding(names, self._tracer.read))
+        return names
 
     def run(self, expand_all: ExpandAll) -> None:
-        """Expand the queued states, layer by layer, until no new one is found."""
+        """Expand all that is queued, and all that it leads to."""
         with progress.stage("Exploring states") as advance:
             while self._frontier:
                 visits, self._frontier = self._frontier, []
-                for visit, expansion in zip(visits, expand_all(visits), strict=True):
-                    self._record(visit.state, expansion)
+                expansions = expand_all([snapshot for _, snapshot in visits])
+                for (state, snapshot), expansion in zip(visits, expansions, strict=True):
+                    if state in self._rows:
+                        self._compare(state, snapshot, expansion)
+                    else:
+                        self._record(state, snapshot, expansion)
+                    for variant in expansion.successors:
+                        self.add(variant)
                     advance(1)
 
-    def _number(self, arrival: Arrival) -> int:
-        state = self.numbers.setdefault(arrival.key, len(self.keys))
+    def dynamics(self, states: Ints, size: int, with_signals: bool) -> Dynamics:
+        """Return what was found, with the search's state `i` as `states[i]` of `size` states."""
+        width, offsets = self._expander.n_actions, np.asarray(self._offsets)
+        expanded = states[list(self._rows)]
+        choices = (np.argsort(expanded)[:, None] * width + np.arange(width)).ravel()
+        entries = rows.spans(offsets[choices], np.diff(offsets)[choices])
+        lengths = np.zeros((size, width), np.int64)
+        lengths[expanded] = np.diff(offsets).reshape(-1, width)
+        return Dynamics(
+            size,
+            width,
+            rows.indptr_of(lengths.ravel()),
+            states[np.asarray(self._targets)[entries]],
+            np.asarray(self._chances)[entries],
+            np.asarray(self._signals)[entries] if with_signals else None,
+            np.asarray(self._endings)[entries],
+        )
+
+    def _number(self, key: str, labels: frozenset[str], source: Snapshot) -> int:
+        state = self.numbers.setdefault(key, len(self.keys))
         if state == len(self.keys):
-            if state == self.max_states:
+            if state == self._max_states:
                 raise ModelError(
-                    f"there are more than {self.max_states:,} states. Raise `explore.max_states`, "
-                    "or give a `key_fn` that has no counters and no continuous values. "
-                    f"The last key was {shown(arrival.key)}."
+                    f"there are more than {self._max_states:,} states. Raise `explore.max_states`, "
+                    "or name variables with `state` that have no counters and no continuous "
+                    f"values. The last was {self._reader.describe_key(key)}."
                 )
-            self.keys.append(arrival.key)
-            self.labels.append(self._label_sets.setdefault(arrival.labels, arrival.labels))
-        elif self.labels[state] != arrival.labels:
-            raise ModelError(labels_differ(arrival, self.labels[state]))
+            self.keys.append(key)
+            self._sources.append(source)
+            self.labels.append(self._label_sets.setdefault(labels, labels))
+        elif self.labels[state] != labels:
+            self._refuse_labels(state, labels, source)
         return state
 
-    def _queue(self, state: int, snapshot: bytes, action: int | None) -> None:
-        if state not in self._queued:
-            self._queued.add(state)
-            self._frontier.append(Visit(state, self.keys[state], snapshot, action))
+    def _refuse_labels(self, state: int, labels: frozenset[str], source: Snapshot) -> NoReturn:
+        key, find = self.keys[state], self._expander.snapshot_after
+        snapshots = find(self._sources[state], key, self.labels[state]), find(source, key, labels)
+        evidence = (
+            f"{self._reader.describe_key(key)} has had the labels {sorted(self.labels[state])}, "
+            f"and the labels {sorted(labels)}"
+        )
+        raise self._advisor.refusal(
+            evidence, self._that_matter(differences(*snapshots)), *snapshots
+        )
 
-    def _record(self, state: int, expansion: Expansion) -> None:
-        self.rows[state] = len(self.targets)
-        targets = list(map(self._number, expansion.arrivals))
-        self.targets.extend(targets)
-        self.terminated.extend([arrival.terminated for arrival in expansion.arrivals])
-        self.rewards.extend([arrival.reward for arrival in expansion.arrivals])
-        for seen in self._unchecked.pop(state, ()):
-            self._check(state, *seen)
-        for action, (target, onward) in enumerate(zip(targets, expansion.onward, strict=True)):
-            if onward is None:
-                continue
-            if target in self.rows:
-                self._check(target, *onward)
-            else:
-                self._queue(target, expansion.snapshot, action)
-                self._unchecked[target].append(onward)
+    def _record(self, state: int, snapshot: Snapshot, expansion: Expansion) -> None:
+        self._rows[state] = len(self._offsets) - 1
+        for outcomes in expansion.outcomes:
+            for (key, labels, terminated, signal), chance in outcomes.items():
+                self._targets.append(self._number(key, labels, snapshot))
+                self._chances.append(chance)
+                self._signals.append(signal)
+                self._endings.append(terminated)
+            self._offsets.append(len(self._targets))
 
-    def _check(self, state: int, action: int, seen: Arrival) -> None:
-        at = self.rows[state] + action
-        target = self.targets[at]
-        known = self.keys[target], self.labels[target], bool(self.terminated[at]), self.rewards[at]
-        if seen != known:
-            raise ModelError(
-                f"the key {shown(self.keys[state])} hides state: action {action} led from it once "
-                f"to {Arrival(*known)}, and once to {seen}. {HIDES_STATE}"
-            )
+    def _compare(self, state: int, snapshot: Snapshot, expansion: Expansion) -> None:
+        for action, outcomes in enumerate(expansion.outcomes):
+            known = {}
+            row = self._rows[state] + action
+            for at in range(self._offsets[row], self._offsets[row + 1]):
+                target = self._targets[at]
+                arrival = (
+                    self.keys[target],
+                    self.labels[target],
+                    bool(self._endings[at]),
+                    self._signals[at],
+                )
+                known[Arrival(*arrival)] = self._chances[at]
+            if not alike(known, outcomes):
+                first, arrivals = self.first_variants[state].snapshot, [*outcomes, *known]
+                worst = max(
+                    arrivals,
+                    key=lambda a: (
+                        (a in known) != (a in outcomes),
+                        abs(known.get(a, 0) - outcomes.get(a, 0)),
+                    ),
+                )
+                evidence = (
+                    f"from {self._reader.describe_key(self.keys[state])}, action {action} leads to "
+                    f"{self._reader.describe(worst)} with probability {known.get(worst, 0):.6g} or "
+                    f"{outcomes.get(worst, 0):.6g}"
+                )
+                names = self._that_matter(differences(first, snapshot))
+                raise self._advisor.refusal(evidence, names, first, snapshot)
 
-
-def labels_differ(arrival: Arrival, known: frozenset[str]) -> str:
-    """Return the message for a key that has been seen with two sets of labels."""
-    return (
-        f"the key {shown(arrival.key)} hides state: it has had the labels {sorted(known)}, "
-        f"and the labels {sorted(arrival.labels)}. {HIDES_STATE}"
-    )
+    def _that_matter(self, names: frozenset[str]) -> frozenset[str]:
+        """Prefer the attributes that could not be hidden, if any are among these."""
+        return names & self._tracer.settings.exact or names & self._tracer.read or names

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, SupportsInt, cast
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import CloudpickleWrapper
 
@@ -20,6 +21,8 @@ from shieldc_runtime.shield import Shield
 # In a lane's info: it was reset. Without shared memory, Gymnasium's worker forgets to clear its
 # autoreset flag at a reset, and so answers the next step with another reset.
 WAS_RESET = "shield_lane_was_reset"
+# In a lane's info: its state and its signal, where those cannot be told from outside the lane.
+READING = "shield_lane_reading"
 _HOOK = "_shieldc_hook"
 
 
@@ -47,12 +50,14 @@ class LaneGuard:
         self._read_state = reader or int
         self._passage = Passage(setup.shield, env, self._read_state, self._attachment)
         self._follows = self._passage.is_needed or setup.must_truncate
+        self._reports = is_read_in_lanes(setup.shield)
         self._episode: Episode | None = None
+        self._is_stepping = False
 
     def install(self) -> None:
         """Take over from the lane's own methods."""
         vars(self._env)["reset"] = self.reset
-        if self._follows:
+        if self._follows or self._reports:
             vars(self._env)["step"] = self.step
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
@@ -65,6 +70,8 @@ class LaneGuard:
                 self._attachment.check_reset(arguments.get("options"))
             if self._follows:
                 self._episode = self._setup.shield.start(self._read_state(observation))
+            if self._reports:
+                info = {**info, READING: np.array([self._read_state(observation), 0.0])}
         except ShieldError as error:
             raise in_lane(self._lane, error) from None
         return observation, {**info, WAS_RESET: True} if self._setup.marks_resets else info
@@ -72,15 +79,27 @@ class LaneGuard:
     def step(self, action: SupportsInt) -> Step:
         """Step the lane under watch."""
         step = partial(type(self._env).step, self._env)
-        episode, self._episode = self._episode, None
-        if episode is None:  # This call comes from the passage itself.
+        if self._is_stepping:  # This call comes from the passage itself.
             return step(action)
+        episode, self._is_stepping = self._episode, True
         try:
-            result = self._passage.step(step, episode, int(action))
+            result = (
+                step(action) if episode is None else self._passage.step(step, episode, int(action))
+            )
+            if not self._reports:
+                return result
+            observation, reward, terminated, truncated, info = result
+            reading = self._read_state(observation), self._setup.shield.model.signal(reward, info)
         except ShieldError as error:
             raise in_lane(self._lane, error) from None
-        self._episode = episode
-        return result
+        finally:
+            self._is_stepping = False
+        return observation, reward, terminated, truncated, {**info, READING: np.array(reading)}
+
+
+def is_read_in_lanes(shield: Shield) -> bool:
+    """Tell whether a shield needs more of each lane than its observation and reward."""
+    return shield.model.states.reads_simulator or shield.model.signals is not None
 
 
 def guard_lanes(base: VectorEnv[Any, Any, Any], setup: LaneSetup) -> bool:

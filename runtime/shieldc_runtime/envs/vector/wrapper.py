@@ -21,7 +21,13 @@ from shieldc_runtime.envs.effects import effect_of, is_unknown, layers
 from shieldc_runtime.envs.gate import ActionGate
 from shieldc_runtime.envs.observations import ObservationMode, Shielded
 from shieldc_runtime.envs.vector.actions import ActionFilter
-from shieldc_runtime.envs.vector.guards import WAS_RESET, LaneSetup, guard_lanes
+from shieldc_runtime.envs.vector.guards import (
+    READING,
+    WAS_RESET,
+    LaneSetup,
+    guard_lanes,
+    is_read_in_lanes,
+)
 from shieldc_runtime.envs.vector.infos import Infos, extended, merged, restricted
 from shieldc_runtime.play.batch import Batch
 from shieldc_runtime.play.faults import as_state
@@ -86,20 +92,9 @@ class VectorShield(VectorWrapper, Shielded):
         declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._autoreset = AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
         self.metadata = {**envs.metadata, "autoreset_mode": self._autoreset}
-        simulators = getattr(envs.unwrapped, "envs", None)
-        if not self.shield.model.states.reads_observation and (
-            not simulators or self._autoreset is AutoresetMode.SAME_STEP
-        ):
-            raise ArgumentError(
-                "key_fn reads each simulator after its step, which takes a SyncVectorEnv that is "
-                "not in SAME_STEP mode. Otherwise put a single shield inside each lane."
-            )
-        self._readers = [
-            self.shield.model.states.reader(env.unwrapped, state_fn, key_fn)
-            for env in simulators or [envs] * self.num_envs
-        ]
+        self._read_state = self.shield.model.states.reader(envs.unwrapped, state_fn, key_fn)
         spaces = envs.single_action_space, envs.single_observation_space
-        single = self._fit(*spaces, observation, self._readers[0] is None)
+        single = self._fit(*spaces, observation, self._read_state is None)
         self._attach(state_fn, key_fn, label_fn, check_model)
         if self._mode != "unchanged":
             self.single_observation_space = single
@@ -124,8 +119,15 @@ class VectorShield(VectorWrapper, Shielded):
         marked = next_step and not getattr(base, "shared_memory", True)
         setup = LaneSetup(shield, state_fn, key_fn, check, label_fn is not None, counted, marked)
         self._attachment = None
+        self._readings: Floats | None = None  # by lane: the last state and signal that it gave
         if guard_lanes(base, setup):
+            self._readings = np.zeros((self.num_envs, 2)) if is_read_in_lanes(shield) else None
             return
+        if shield.model.states.reads_simulator:
+            raise ArgumentError(
+                "This shield reads each lane's simulator, which a native vector environment lacks. "
+                'In `make_vec`, pass `vectorization_mode="sync"`.'
+            )
         if counted:
             raise ModelMismatchError(
                 "RecordEpisodeStatistics would miss the episodes that the shield ends in this "
@@ -135,8 +137,12 @@ class VectorShield(VectorWrapper, Shielded):
 
     def _step_inner(self, actions: Ints) -> Step:
         if self._action_gate is None:
-            return self.env.step(actions)
-        return self._action_gate.watch(partial(self.env.step, actions.copy()), actions)
+            result = self.env.step(actions)
+        else:
+            result = self._action_gate.watch(partial(self.env.step, actions.copy()), actions)
+        if self._readings is not None:
+            _take_readings(result[4], self._readings)
+        return result
 
     def _reset_inner(self, seed: Any, options: Infos | None) -> tuple[Any, Infos]:
         # Gymnasium takes the mask out of the dictionary that it is given.
@@ -145,6 +151,8 @@ class VectorShield(VectorWrapper, Shielded):
         if self._attachment is not None:
             self._attachment.check_reset((options or {}).keys() - {"reset_mask"})
         _take_resets(infos)
+        if self._readings is not None:
+            _take_readings(infos, self._readings)
         return observation, infos
 
     def action_masks(self) -> Bools:
@@ -218,11 +226,8 @@ class VectorShield(VectorWrapper, Shielded):
 
         same_step = self._autoreset is AutoresetMode.SAME_STEP
         done = terminated | truncated
-        states = self._states(slice(None), observation).copy()
-        if same_step and done.any():
-            finished = np.flatnonzero(done)
-            states[finished] = [self._state(lane, infos["final_obs"][lane]) for lane in finished]
-        self._batch.advance(sent, states, rewards, terminated, idle=ended)
+        states, signals = self._arrivals(observation, rewards, infos, done if same_step else None)
+        self._batch.advance(sent, states, signals, terminated, idle=ended)
         if any_ended:
             self._batch.start(np.flatnonzero(ended), states[ended])
         if self._attachment is not None and (any_ended or (same_step and done.any())):
@@ -239,6 +244,22 @@ class VectorShield(VectorWrapper, Shielded):
         self._unknown[:] = False
         infos = self._report(infos, ~self._unknown, proposed, executed)
         return self._observe_all(observation), rewards, terminated, truncated, infos
+
+    def _arrivals(
+        self, observation: object, rewards: Floats, infos: Infos, reset: Bools | None
+    ) -> tuple[Ints, Floats]:
+        """Return where each lane's step led, and its signal. Some lanes may have `reset` since."""
+        if self._readings is not None:
+            readings = self._readings.copy()
+            _take_readings(infos.get("final_info", {}), readings)
+            return readings[:, 0].astype(np.int64), readings[:, 1]
+        states, signals = self._states(slice(None), observation).copy(), self.shield.model.signals
+        codes = rewards if signals is None else signals.codes(rewards, infos)
+        if reset is not None and reset.any():
+            states[reset] = list(map(self._state, infos["final_obs"][reset]))
+            if signals is not None:
+                codes[reset] = signals.codes(rewards, infos["final_info"])[reset]
+        return states, codes
 
     def _step_and_reset(self, actions: Ints, cut_short: Bools) -> Step:
         """Reset the lanes that the shield has ended, and step the others, in NEXT_STEP mode.
@@ -290,14 +311,16 @@ class VectorShield(VectorWrapper, Shielded):
         self._batch.start(lanes, self._states(lanes, observation))
 
     def _states(self, lanes: Ints | slice, observation: object) -> Ints:
-        if self._readers[0] is None:
+        if self._readings is not None:
+            return self._readings[lanes, 0].astype(np.int64)
+        if self._read_state is None:
             return np.asarray(observation)[lanes].astype(np.int64, copy=False)
         each = list(iterate(self.env.observation_space, observation))
         chosen = np.arange(self.num_envs)[lanes]
-        return np.array([self._state(lane, each[lane]) for lane in chosen], np.int64)
+        return np.array([self._state(each[lane]) for lane in chosen], np.int64)
 
-    def _state(self, lane: int | np.intp, observation: object) -> int:
-        read = self._readers[lane]
+    def _state(self, observation: object) -> int:
+        read = self._read_state
         return as_state(observation if read is None else read(observation))
 
     def _observe_all(self, observation: object) -> object:
@@ -321,3 +344,10 @@ def _take_resets(infos: Infos) -> Bools | None:
     infos.pop(WAS_RESET, None)
     lanes: Bools | None = infos.pop(f"_{WAS_RESET}", None)
     return lanes
+
+
+def _take_readings(infos: Infos, readings: Floats) -> None:
+    """Move the guards' readings from `infos` into the rows of their lanes."""
+    if READING in infos:
+        lanes = infos.pop(f"_{READING}")
+        readings[lanes] = infos.pop(READING)[lanes]

@@ -1,0 +1,70 @@
+"""What labels read of a step's reward and `info`, as one number."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shieldc_runtime.core.errors import ModelError
+from shieldc_runtime.core.records import Bools, Floats
+
+REWARD_TOLERANCE = 1e-6
+
+
+class Signals(NamedTuple):
+    """An explored model keeps a code for each outcome, in place of its reward.
+
+    Bit `i` of the code is set if the entry `info[i]` is not zero or false. Above those bits is
+    the position of the reward in `rewards`, from 1; or 0 for any other reward.
+    """
+
+    rewards: tuple[float, ...]
+    info: tuple[str, ...]
+
+    def code(self, reward: Any, info: Mapping[str, Any]) -> float:
+        """Return the code of one step."""
+        try:
+            code = sum([1 << bit for bit, key in enumerate(self.info) if info.get(key)])
+            for position, value in enumerate(self.rewards, 1):
+                if abs(reward - value) <= REWARD_TOLERANCE * abs(value):
+                    return float(code + (position << len(self.info)))
+        except ValueError:
+            raise ModelError(
+                "labels read a reward or an entry of `info` that is not one number."
+            ) from None
+        return float(code)
+
+    def codes(self, rewards: Floats, infos: Mapping[str, Any]) -> Floats:
+        """Return the codes of many steps, given an array under each key of `infos`."""
+        codes = np.zeros(len(rewards))
+        for position, value in reversed(list(enumerate(self.rewards, 1))):
+            codes[np.abs(rewards - value) <= REWARD_TOLERANCE * abs(value)] = position << len(
+                self.info
+            )
+        for bit, key in enumerate(self.info):
+            codes += (
+                np.asarray(infos.get(key, 0)).astype(bool) & infos.get(f"_{key}", True)
+            ) << bit
+        return codes
+
+    def has_reward(self, codes: Floats, value: float) -> Bools:
+        """Tell which codes stand for one of the labelled rewards."""
+        found: Bools = codes.astype(np.int64) >> len(self.info) == int(self.code(value, {})) >> len(
+            self.info
+        )
+        return found
+
+    def has_info(self, codes: Floats, key: str) -> Bools:
+        """Tell in which codes an entry of `info` is set."""
+        found: Bools = codes.astype(np.int64) >> self.info.index(key) & 1 > 0
+        return found
+
+    def describe(self, code: float) -> str:
+        """Show a code to a person."""
+        position = int(code) >> len(self.info)
+        parts = [
+            f"{key} {'set' if int(code) >> bit & 1 else 'not set'}"
+            for bit, key in enumerate(self.info)
+        ]
+        reward = f"reward {self.rewards[position - 1]:g}" if position else "an unlabelled reward"
+        return " and ".join([reward] * bool(self.rewards) + parts)

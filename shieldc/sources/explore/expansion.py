@@ -1,0 +1,180 @@
+"""Follow every action from one snapshot. This is what runs in the workers."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from math import fsum, inf
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from shieldc.sources.reading import Arrival, Reader
+from shieldc.tracing.copies import Copy
+from shieldc.tracing.hiding import Retry
+from shieldc.tracing.paths import current
+from shieldc.tracing.signals import Dependence
+from shieldc.tracing.snapshots import Snapshot
+from shieldc.tracing.tracer import Tracer
+from shieldc.tracing.unknown import Unknown
+
+_ANY_VALUE = (-inf, inf)
+_MAX_REMEMBERED = 50_000
+
+
+class Variant(NamedTuple):
+    """One way in which the simulator can stand, among those that have the same key."""
+
+    key: str
+    snapshot: Snapshot
+    identity: Snapshot  # the same, without the attributes that the spec ignores
+    truncated: bool  # whether the simulator ended the episode on the way here
+
+
+class Expansion(NamedTuple):
+    """Where each action leads from one variant."""
+
+    outcomes: list[dict[Arrival, float]]  # by action
+    successors: list[Variant]
+
+
+class Expander:
+    """Turns snapshots into expansions."""
+
+    def __init__(
+        self, tracer: Tracer, reader: Reader, n_actions: int, reads_observation: bool
+    ) -> None:
+        self.tracer, self.reader, self.n_actions = tracer, reader, n_actions
+        self.reads_observation = reads_observation
+        self._camera = tracer.camera
+        self._ranges = {
+            n: span for n, span in tracer.settings.unknown.items() if span != _ANY_VALUE
+        }
+        self._states: dict[Snapshot, tuple[str, frozenset[str]]] = {}
+
+    def expand_all(self, snapshots: list[Snapshot]) -> tuple[list[Expansion], Exception | None]:
+        """Expand snapshots in order, up to the first error, which is returned too."""
+        expansions: list[Expansion] = []
+
+        def work() -> None:
+            expansions.clear()
+            for snapshot in snapshots:
+                expansions.append(self._expand(snapshot))
+
+        try:
+            self.tracer.watched(work)
+        except Exception as error:
+            return ([] if self.tracer.has_sampled else expansions), error
+        return expansions, None
+
+    def variant(
+        self, copy: Copy, key: str, truncated: bool = False, snapshot: Snapshot | None = None
+    ) -> Variant:
+        """Read a copy back, and check that each hidden number is within its supposed range."""
+        camera = self._camera
+        if self._ranges and not truncated:
+            camera.spans, snapshot = [], None
+        snapshot = snapshot or copy.read()
+        if self._ranges and not truncated:
+            self.check_ranges()
+        return Variant(
+            key, snapshot, self.identity(copy) if camera.ignored else snapshot, truncated
+        )
+
+    def identity(self, copy: Copy) -> Snapshot:
+        """Return a snapshot without the attributes that the spec ignores."""
+        return self._camera.take(copy.root, without=self._camera.ignored)
+
+    def check_ranges(self) -> None:
+        """Give up on the range of each hidden number that the camera has just seen outside it."""
+        spans, self._camera.spans = self._camera.spans or [], None
+        for name, (low, high) in spans:
+            least, most = self._ranges.get(name, _ANY_VALUE)
+            if low < least or high > most:
+                raise Retry(self.tracer.settings.revealing(frozenset([name])))
+
+    def snapshot_after(self, source: Snapshot, key: str, labels: frozenset[str]) -> Snapshot:
+        """Return how the simulator stands once a step has given this state, or else `source`."""
+
+        def run(action: int, copy: Copy) -> Snapshot | None:
+            state = self.reader.state(copy.root, copy.root[0].step(action)[0])
+            return copy.read() if state == (key, labels) else None
+
+        with self.tracer.swapped():
+            for action in range(self.n_actions):
+                for _, found in self.tracer.follow(source, "step", partial(run, action), None):
+                    if found is not None:
+                        return found
+        return source
+
+    def _expand(self, snapshot: Snapshot) -> Expansion:
+        outcomes, successors = [], dict[Variant, None]()
+        for action in range(self.n_actions):
+            try:
+                runs = self.tracer.follow(snapshot, "step", partial(self._step, action), _arrival)
+            except Dependence as dependence:
+                raise self._narrowed(snapshot, dependence.names) from None
+            chances = defaultdict(list)
+            for chance, (arrival, variant) in runs:
+                chances[arrival].append(chance)
+                if variant is not None:
+                    successors[variant] = None
+            outcomes.append({arrival: fsum(each) for arrival, each in chances.items()})
+        return Expansion(outcomes, list(successors))
+
+    def _step(self, action: int, copy: Copy) -> tuple[Arrival, Variant | None]:
+        observation, reward, terminated, truncated, info = copy.root[0].step(action)
+        terminated, path = bool(terminated), current()
+        signal, snapshot = self.reader.signal(reward, info), None
+        # Forking on a time limit pays only where it bounds a hidden number.
+        is_open = type(truncated) is Unknown and not self._ranges
+        truncated = not (terminated or is_open) and bool(truncated)
+        if self.reads_observation or terminated or path.n_draws:
+            key, labels = self.reader.state(copy.root, observation)
+        else:
+            snapshot, (key, labels) = self._remembered_state(copy)
+        variant = None if terminated else self.variant(copy, key, truncated, snapshot)
+        return Arrival(key, labels, terminated, signal), variant
+
+    def _remembered_state(self, copy: Copy) -> tuple[Snapshot, tuple[str, frozenset[str]]]:
+        """Read the key and the labels just once for each snapshot, if they depend on it alone."""
+        camera, path = self._camera, current()
+        camera.lost_something = False
+        snapshot = copy.read()
+        state = self._states.get(snapshot)
+        if state is None:
+            settled = path.n_settled
+            copy.touch()
+            state = self.reader.state(copy.root, None)
+            if not camera.lost_something and path.n_settled == settled:
+                if len(self._states) >= _MAX_REMEMBERED:
+                    self._states.clear()
+                self._states[snapshot] = state
+        return snapshot, state
+
+    def _narrowed(self, snapshot: Snapshot, names: frozenset[str]) -> Retry:
+        """Suppose the range in which episodes go on, as for a step counter, or else give up."""
+        settings = self.tracer.settings
+        if names & self._ranges.keys():
+            return Retry(settings.revealing(names))
+        spans: list[tuple[str, tuple[Any, Any]]] = []
+
+        def measure(action: int, copy: Copy) -> None:
+            _, _, terminated, truncated, _ = copy.root[0].step(action)
+            if not terminated and not truncated:
+                self._camera.spans = spans
+                copy.read()
+                self._camera.spans = None
+
+        for action in range(self.n_actions):
+            self.tracer.follow(snapshot, "step", partial(measure, action), None)
+        ranges = {}
+        for name in names:
+            low = min((span[0] for each, span in spans if each == name), default=-inf)
+            high = max((span[1] for each, span in spans if each == name), default=inf)
+            ranges[name] = low if low > -_HUGE else -inf, high if high < _HUGE else inf
+        if all(span == _ANY_VALUE for span in ranges.values()):
+            return Retry(settings.revealing(names))
+        return Retry(replace(settings, unknown=settings.unknown | ranges))
+
+
+_HUGE = 2**60
+_arrival = itemgetter(0)

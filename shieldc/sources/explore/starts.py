@@ -1,0 +1,114 @@
+"""Find the states in which episodes start: by following `reset`, or by trying some seeds."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from shieldc import progress
+from shieldc.sources.explore.expansion import Expander, Variant
+from shieldc.sources.explore.hidden import Advisor
+from shieldc.sources.explore.search import Search
+from shieldc.tracing.copies import Copy
+from shieldc.tracing.hiding import Retry
+from shieldc.tracing.paths import current
+from shieldc.tracing.signals import Dependence
+from shieldc.tracing.snapshots import Snapshot
+from shieldc.tracing.tracer import CannotFollow
+from shieldc_runtime import ModelError
+
+# A start this rare comes from rounding. It is left out, since a reset into it raises.
+_NEGLIGIBLE = 1e-13
+
+Start = tuple[Variant, frozenset[str]]
+
+
+@dataclass(eq=False)
+class _Likeliest:
+    chance: float
+    variant: Variant
+    first: Variant  # for a spot check
+
+
+class Starts:
+    """Feeds a search with starts."""
+
+    def __init__(
+        self, root: list[Any], expander: Expander, search: Search, advisor: Advisor
+    ) -> None:
+        self._root, self._expander, self._search, self._advisor = root, expander, search, advisor
+        self._tracer, self._camera = expander.tracer, expander.tracer.camera
+        self.runs = 0  # of the last reset that was followed
+
+    def real(self, seed: int) -> Start:
+        """Reset the real environment, and take a snapshot."""
+        observation, camera = self._root[0].reset(seed=seed)[0], self._camera
+        key, labels = self._expander.reader.state(self._root, observation)
+        camera.spans = []
+        snapshot = identity = camera.take(self._root)
+        self._expander.check_ranges()
+        if camera.ignored:
+            identity = camera.take(self._root, without=camera.ignored)
+        return Variant(key, snapshot, identity, False), labels
+
+    def check_carried_over(self) -> Snapshot:
+        """Hide what outlasts a reset, such as a count of episodes. Return a start's snapshot."""
+        (first, _), (second, _) = self.real(0), self.real(0)
+        if first.key == second.key and first.identity != second.identity:
+            names = self._search.hide_differences(first.identity, second.identity)
+            if self._is_seeded() and (carried := names & self._tracer.settings.exact):
+                evidence = "it changes from one episode to the next, and steps depend on it"
+                raise self._advisor.refusal(evidence, carried, first.snapshot, second.snapshot)
+        return second.snapshot
+
+    def sample(self, seeds: range) -> None:
+        """Add the starts of these seeds."""
+        with progress.stage("Resetting", len(seeds)) as advance:
+            for seed in seeds:
+                self._search.add_start(*self.real(seed))
+                advance(1)
+
+    def follow(self, before: Snapshot) -> None:
+        """Add every start that a reset of this snapshot can give."""
+        firsts: dict[str, Snapshot] = {}
+        # Of variants that differ only in what the spec ignores, the likeliest stands for all.
+        seen: dict[tuple[str, Snapshot], _Likeliest] = {}
+
+        def run(copy: Copy) -> tuple[str, frozenset[str], _Likeliest]:
+            observation, chance = copy.root[0].reset()[0], current().chance
+            key, labels = self._expander.reader.state(copy.root, observation)
+            variant = None if self._camera.ignored else self._expander.variant(copy, key)
+            identity = self._expander.identity(copy) if variant is None else variant.identity
+            found = seen.get((key, identity))
+            if found is None:
+                if firsts.setdefault(key, identity) != identity:
+                    self._search.hide_differences(firsts[key], identity)
+                variant = variant or self._expander.variant(copy, key)
+                found = seen[key, identity] = _Likeliest(chance, variant, variant)
+            elif variant is None and chance > found.chance:
+                found.chance, found.variant = chance, self._expander.variant(copy, key)
+            return key, labels, found
+
+        try:
+            with progress.stage("Following reset"):
+                runs = self._tracer.watched(
+                    partial(self._tracer.follow, before, "reset", run, itemgetter(0, 1))
+                )
+        except Dependence as dependence:
+            raise Retry(self._tracer.settings.revealing(dependence.names)) from None
+        except CannotFollow as error:
+            raise ModelError(
+                f"{error} To start from some seeds instead, add `explore: {{resets: 1000}}`."
+            ) from None
+        self.runs, chances = len(runs), defaultdict[str, float](float)
+        for chance, (key, _, _) in runs:
+            chances[key] += chance
+        for key, labels, found in dict.fromkeys(map(itemgetter(1), runs)):
+            if chances[key] > _NEGLIGIBLE:
+                self._search.add_start(found.variant, labels)
+                self._search.add_variant(found.first, labels)
+
+    def _is_seeded(self) -> bool:
+        """Tell whether the seed decides a reset, which it does not if other generators draw."""
+        return not self._tracer.draws_for_real(partial(self._root[0].reset, seed=0))

@@ -1,0 +1,74 @@
+"""Work out the exact outcomes of a step from wherever the real simulator stands, for the probe."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from shieldc.sources.environment import Environment
+from shieldc.sources.reading import idle_wrappers, root_of
+from shieldc.sources.source import Outcome
+from shieldc.tracing.constants import Constants
+from shieldc.tracing.copies import Copy
+from shieldc.tracing.hiding import Retry, Settings
+from shieldc.tracing.signals import Stop
+from shieldc.tracing.tracer import Tracer
+from shieldc_runtime.envs.readers import table_attributes
+
+_MAX_FAILURES, _MAX_RETRIES = 3, 20
+
+
+# From a copy's root and what its step returned.
+OutcomeReader = Callable[[list[Any], Any], Outcome]
+
+
+class LiveTracer(ExitStack):
+    """Traces copies of the real simulator for as long as that works. Use it in a `with` block."""
+
+    def __init__(
+        self, environment: Environment, read: OutcomeReader, reads_reward: bool, runs: int
+    ) -> None:
+        """`runs` is about how many steps of copies it may take in all."""
+        super().__init__()
+        self._root, self._read, self._runs_left = root_of(environment), read, runs
+        self._idle = idle_wrappers(environment.env, True, reads_reward)
+        self._tables = table_attributes(environment.env.unwrapped)
+        self._settings, self._failures = Settings(), 0
+        self._tracer: Tracer | None = None
+
+    def outcomes(self, actions: list[int]) -> list[list[tuple[float, Outcome]]] | None:
+        """Return each action's outcomes with their probabilities, or None if tracing fails."""
+        if self._failures >= _MAX_FAILURES or self._runs_left <= 0:
+            return None
+        for _ in range(_MAX_RETRIES):
+            try:
+                tracer = self._tracer or self._new_tracer()
+                return tracer.watched(lambda: list(self._follow(tracer, actions)))  # noqa: B023
+            except Retry as retry:
+                self._settings = retry.settings
+                self.forget()
+            except (Exception, Stop):  # The probe's own steps will still be compared.
+                break
+        self._failures += 1
+        return None
+
+    def forget(self) -> None:
+        """Drop the copies of large values, which the real simulator may have edited since."""
+        self.close()
+        self._tracer = None
+
+    def _new_tracer(self) -> Tracer:
+        constants = Constants(self._tables, trusts_originals=True)
+        self._tracer = Tracer(self._root, self._settings, constants, max_runs=self._runs_left)
+        self._tracer.camera.skipped = self._idle
+        self.enter_context(self._tracer.swapped())
+        return self._tracer
+
+    def _follow(self, tracer: Tracer, actions: list[int]) -> Iterator[list[tuple[float, Outcome]]]:
+        def run(action: int, copy: Copy) -> Outcome:
+            self._runs_left -= 1
+            return self._read(copy.root, copy.root[0].step(action))
+
+        snapshot = tracer.camera.take(self._root)
+        for action in actions:
+            yield tracer.follow(snapshot, "step", partial(run, action), None)

@@ -1,0 +1,147 @@
+"""Read what a model needs to know of a simulator, whether it is the real one or a traced copy."""
+
+import operator
+from collections import UserDict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import gymnasium as gym
+
+from shieldc.sources.environment import Environment
+from shieldc.spec.formula import Comparison
+from shieldc.text import shortened
+from shieldc.tracing.unknown import settled
+from shieldc_runtime import ModelError
+from shieldc_runtime.core.keys import plain_key
+from shieldc_runtime.core.labelling import label_set
+from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.variables import Variable, name_values
+from shieldc_runtime.envs import effects
+from shieldc_runtime.envs.gate import diverted
+
+T = TypeVar("T")
+
+_OPERATORS = {
+    "==": operator.eq, "!=": operator.ne, "<": operator.lt,
+    "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+
+
+class Arrival(NamedTuple):
+    """All that the model keeps of one way in which a step can end."""
+
+    key: str
+    labels: frozenset[str]
+    terminated: bool
+    signal: float  # the reward, or the code of what labels read of it and of `info`; else 0
+
+
+def root_of(environment: Environment) -> list[Any]:
+    """Return what a tracer copies: the environment, and the functions that may hold on to it."""
+    found = environment.functions
+    readers = found.key_fn, found.simulator_label_fn, found.label_fn, found.state_fn
+    return [environment.env, *readers, *(f for f in found.given_simulator if f is not found.model)]
+
+
+def idle_wrappers(env: gym.Env[Any, Any], reads_observation: bool, reads_reward: bool) -> set[int]:
+    """Return the ids of the wrappers that a copy can do without."""
+    needed, idle = effects.relied_on(reads_observation, reads_reward), set()
+    for wrapper in effects.layers(env):
+        is_limit = isinstance(wrapper, gym.wrappers.TimeLimit)
+        if effects.is_unknown(wrapper):  # It may act on anything that comes from inside it.
+            needed = effects.relied_on(True, True) | {"endings"}
+        elif effects.effect_of(wrapper) not in needed and not (is_limit and "endings" in needed):
+            idle.add(id(wrapper))
+    return idle
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns a simulator and what its step returned into an `Arrival`."""
+
+    variables: tuple[Variable, ...]
+    comparisons: dict[str, Comparison]  # by the names of their labels
+    reads_reward: bool
+    signals: Signals | None
+    spells_values: bool  # whether keys are written as in format 2
+
+    def state(self, root: list[Any], observation: object) -> tuple[str, frozenset[str]]:
+        """Return the key and the labels of the state that the simulator is in."""
+        env, key_fn, simulator_label_fn, label_fn = root[:4]
+        labels = frozenset[str]()
+        if self.variables:
+            simulator = env.unwrapped
+            key: Any = tuple([v.read(simulator, observation) for v in self.variables])
+        else:
+            key = (observation := settled(observation)) if key_fn is None else key_fn(env.unwrapped)
+        key = plain_key(key if key is observation else settled(key), self.spells_values)
+        if self.comparisons:
+            values = {
+                variable.name: value for variable, value in zip(self.variables, key, strict=True)
+            }
+            labels = frozenset(
+                [name for name, test in self.comparisons.items() if _holds(test, values)]
+            )
+        if simulator_label_fn is not None:
+            labels |= label_set(simulator_label_fn(env.unwrapped))
+        if label_fn is not None:
+            labels |= label_set(label_fn(observation))
+        return ascii(key), labels
+
+    def signal(self, reward: Any, info: Mapping[str, Any]) -> float:
+        """Return what tells a step's outcomes apart, beside their target and their ending."""
+        if self.signals is not None:
+            return self.signals.code(reward, info)
+        return float(settled(reward)) if self.reads_reward else 0.0
+
+    def describe_key(self, key: str) -> str:
+        """Show a key to a person."""
+        return name_values(self.variables, key) if self.variables else f"key {shortened(key, 90)}"
+
+    def describe(self, arrival: Arrival) -> str:
+        """Show an arrival to a person."""
+        parts = [self.describe_key(arrival.key)]
+        if arrival.labels:
+            parts.append(f"labels {sorted(arrival.labels)}")
+        if self.reads_reward or self.signals:
+            parts.append(
+                self.signals.describe(arrival.signal)
+                if self.signals
+                else f"reward {arrival.signal:g}"
+            )
+        return ", ".join(parts + ["ending"] * arrival.terminated)
+
+
+def _holds(test: Comparison, values: dict[str, Any]) -> bool:
+    names = test.left, test.right
+    sides: list[Any] = [values[side] if isinstance(side, str) else side for side in names]
+    any_kind = test.operator in ("==", "!=") and all(isinstance(side, str) for side in names)
+    for name, value in zip(names, sides, strict=True):
+        if not (any_kind or isinstance(value, int | float)):
+            raise ModelError(
+                f"the variable {name!r} is compared with a number, but it is "
+                f"{shortened(repr(value))}. Name each part of it by an index."
+            )
+    return bool(_OPERATORS[test.operator](*sides))
+
+
+class _LazyView(UserDict[str, Any]):
+    """A MiniGrid observation that is drawn only if something looks at it."""
+
+    def __init__(self, simulator: Any) -> None:
+        self._simulator = simulator
+
+    @cached_property
+    def data(self) -> Any:  # type: ignore[override]
+        return type(self._simulator).gen_obs(self._simulator)
+
+
+def with_lazy_view(env: gym.Env[Any, Any], reads_observation: bool, run: Callable[[], T]) -> T:
+    """Call `run` while MiniGrid skips its observation, which is nearly all the cost of its step."""
+    simulator = env.unwrapped
+    is_minigrid = any(base.__name__ == "MiniGridEnv" for base in type(simulator).__mro__)
+    if not is_minigrid or reads_observation or any(map(effects.is_unknown, effects.layers(env))):
+        return run()
+    return diverted(simulator, {"gen_obs": partial(_LazyView, simulator)}, run)

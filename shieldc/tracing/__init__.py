@@ -1,0 +1,1 @@
+"""Run a simulator's own code once for each way in which it can go."""

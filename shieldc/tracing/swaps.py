@@ -1,0 +1,191 @@
+"""Put forking generators wherever a simulator can reach a real one, and notice any that is left.
+
+Each swap passes through to the real thing unless this thread is tracing, and is undone on exit.
+"""
+
+import gc
+import os
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+
+from shieldc.tracing import stand_ins
+from shieldc.tracing.generators import EXAMPLE_BITS, FORKING, stand_in_for
+from shieldc.tracing.signals import Untraceable, active, is_users
+
+_MISSING = object()
+_GENERATOR, _RANDOM_STATE, _RANDOM = FORKING
+
+
+class Switch:
+    """Is `traced` while this thread is tracing, and `real` otherwise."""
+
+    __slots__ = ("real", "traced")
+
+    def __init__(self, real: Any, traced: Any) -> None:
+        self.real, self.traced = real, traced
+
+    def now(self) -> Any:
+        """Return whichever applies."""
+        return self.traced if getattr(active, "path", None) else self.real
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """Call whichever applies."""
+        return self.now()(*arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.now(), name)
+
+
+def swap(undo: ExitStack, holder: Any, name: str, value: object) -> None:
+    """Set an attribute of a class, or an entry of a dictionary, until `undo` closes."""
+    put, remove = (
+        (dict.__setitem__, dict.__delitem__) if type(holder) is dict else (setattr, delattr)
+    )
+    before = (holder if type(holder) is dict else vars(holder)).get(name, _MISSING)
+    put(holder, name, value)
+    undo.callback(
+        partial(remove, holder, name) if before is _MISSING else partial(put, holder, name, before)
+    )
+
+
+def install(
+    undo: ExitStack,
+    functions: Iterable[FunctionType],
+    classes: Iterable[type],
+    with_stand_ins: bool,
+) -> None:
+    """Swap what these functions and classes, and all other code, would draw from."""
+    replacements = _replacements()
+    namespaces = _namespaces(functions)
+    libraries = [vars(module) for module in (np.random, random, os, gym.utils.seeding)]
+    for holder in [*libraries, *namespaces, *classes]:
+        entries = holder if type(holder) is dict else vars(holder)
+        for name, value in list(entries.items()):
+            if holder is vars(random) and name == "_inst":
+                continue
+            if holder is vars(os) and name != "urandom":
+                continue
+            if (found := replacements.get(id(value)) or _switch_for(value)) is not None:
+                swap(undo, holder, name, found)
+    own = gym.Space.np_random.fget  # type: ignore[attr-defined]
+    swap(undo, gym.Space, "np_random", property(Switch(own, lambda space: FORKING[_GENERATOR])))
+    for namespace in namespaces if with_stand_ins else ():
+        for name, value in list(namespace.items()):
+            if id(value) in stand_ins.BY_ID:
+                swap(undo, namespace, name, stand_ins.BY_ID[id(value)])
+        for name in stand_ins.BUILT_INS.keys() - namespace.keys():
+            swap(undo, namespace, name, stand_ins.BUILT_INS[name])
+
+
+def _namespaces(functions: Iterable[FunctionType]) -> list[dict[str, Any]]:
+    """Return the globals of the simulator's functions, and of the modules that those import."""
+    found = {
+        id(f.__globals__): f.__globals__ for f in functions if is_users(f.__code__.co_filename)
+    }
+    for namespace in list(found.values()):
+        for value in namespace.values():
+            file = vars(value).get("__file__") if type(value) is ModuleType else None
+            if file and "site-packages" not in file and is_users(file):
+                found[id(vars(value))] = vars(value)
+    return list(found.values())
+
+
+def _switch_for(value: object) -> Switch | None:
+    """Return the switch for a generator, or for a method of one."""
+    if (forking := stand_in_for(value)) is not None:
+        return Switch(value, forking)
+    is_method = type(value).__name__ in ("method", "builtin_function_or_method")
+    forking = stand_in_for(getattr(value, "__self__", None)) if is_method else None
+    return None if forking is None else Switch(value, getattr(forking, value.__name__))  # type: ignore[attr-defined]
+
+
+@cache
+def _replacements() -> dict[int, object]:
+    """Return what takes the place of each source of new generators, by its id."""
+
+    def maker(real: Callable[..., Any], forking: object) -> Switch:
+        # One with a seed of its own gives the same numbers each time, as for a fixed map.
+        def make(seed: Any = None) -> Any:
+            return forking if seed is None or seed is forking else real(seed)
+
+        return Switch(real, make)
+
+    def entropy(size: int) -> NoReturn:
+        raise Untraceable("it draws from the operating system, which shieldc cannot follow")
+
+    seeded = gym.utils.seeding.np_random
+    found: dict[int, object] = {
+        id(np.random.default_rng): maker(np.random.default_rng, FORKING[_GENERATOR]),
+        id(seeded): maker(seeded, (FORKING[_GENERATOR], 0)),
+        id(os.urandom): Switch(os.urandom, entropy),
+    }
+    for kind in (_RANDOM_STATE, _RANDOM):
+        found[id(kind)] = stand_ins.type_stand_in(kind, maker(kind, FORKING[kind]))
+    for name in ("seed", "sample", "ranf"):  # These are functions, not methods.
+        function = getattr(np.random, name)
+        found[id(function)] = Switch(function, getattr(FORKING[_RANDOM_STATE], name))
+    return found
+
+
+class GeneratorWatch:
+    """Notices a draw from any real generator in this process, wherever it is kept."""
+
+    def __init__(self) -> None:
+        own = {*map(id, EXAMPLE_BITS), id(FORKING[_RANDOM])}
+        kinds = tuple(_subclasses(np.random.BitGenerator)) + tuple(_subclasses(_RANDOM))
+        wanted = frozenset(kinds) - {random.SystemRandom}
+        self._generators = [g for g in gc.get_objects() if type(g) in wanted and id(g) not in own]
+
+    def states(self) -> list[object]:
+        """Return a value that changes whenever one of them draws."""
+        states: list[object] = []
+        for generator in self._generators:
+            if isinstance(generator, _RANDOM):
+                states.append(_RANDOM.getstate(generator))  # type: ignore[attr-defined]
+            else:
+                state = generator.state
+                parts = (*state["state"].values(), state.get("has_uint32"), state.get("buffer_pos"))
+                states += (p.tobytes() if type(p) is np.ndarray else p for p in parts)
+        if torch := sys.modules.get("torch"):
+            states.append(torch.get_rng_state().numpy().tobytes())
+        if numba := sys.modules.get("numba._helperlib"):
+            pointers = numba.rnd_get_np_state_ptr(), numba.rnd_get_py_state_ptr()
+            states += map(numba.rnd_get_state, pointers)
+        return states
+
+    def locate(self, run: Callable[[], object]) -> None:
+        """Run again line by line, and raise at the line that draws, if one does."""
+        states, last = self.states(), ""
+
+        def watch(frame: Any, event: str, argument: object) -> Any:
+            nonlocal last
+            if not is_users(frame.f_code.co_filename):
+                return None
+            if last and self.states() != states:
+                stop = Untraceable("it draws from a generator that shieldc cannot reach")
+                stop.place = last
+                raise stop
+            last = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"  # noqa: PTH119
+            return watch
+
+        before = sys.gettrace()
+        sys.settrace(watch)
+        try:
+            run()
+        finally:
+            sys.settrace(before)
+
+
+def _subclasses(kind: type) -> Iterator[type]:
+    yield kind
+    subclasses: list[type] = type.__subclasses__(kind)
+    for subclass in subclasses:
+        yield from _subclasses(subclass)

@@ -1,0 +1,197 @@
+"""Follow a simulator's code from a snapshot, and learn from each failure how to do better."""
+
+import traceback
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from threading import RLock
+from typing import Literal, NoReturn, TypeVar
+
+from shieldc import limits
+from shieldc.tracing import swaps
+from shieldc.tracing.constants import Constants
+from shieldc.tracing.copies import Copy
+from shieldc.tracing.hiding import Absent, Hidden, Retry, Settings
+from shieldc.tracing.kinds import is_written_in_python
+from shieldc.tracing.loops import watching_loops
+from shieldc.tracing.paths import Path
+from shieldc.tracing.signals import (
+    Dependence,
+    SharedWrite,
+    Stop,
+    TooDeep,
+    Untraceable,
+    active,
+    place_of,
+)
+from shieldc.tracing.snapshots import Camera, Shape, Snapshot
+from shieldc_runtime import ModelError
+from shieldc_runtime.envs.mentions import mentions
+
+T = TypeVar("T")
+Method = Literal["step", "reset"]
+
+# After this many forks in one run, loops are looked for; after the second, they are given up.
+_SUSPICIOUS_DEPTH, _MAX_DEPTH = 40, 2000
+_MAX_COPIES = 2000
+# Swaps belong to the whole process, and a Dask worker may have several threads.
+_swapping = RLock()
+
+
+class CannotFollow(ModelError):
+    """The code does something that cannot be followed exactly."""
+
+
+class Tracer:
+    """Runs code on copies of one simulator. Its root is a list: the environment, then functions.
+
+    Any method may raise `Retry`, after which this tracer and its snapshots are of no more use.
+    """
+
+    def __init__(
+        self,
+        root: list[object],
+        settings: Settings,
+        constants: Constants,
+        ignored: frozenset[str] = frozenset(),
+        max_runs: int = limits.TRACED_RUNS,
+    ) -> None:
+        stepping = mentions(root[0], root[1:], "step")
+        self._functions = stepping.functions | mentions(root[0], method="reset").functions
+        self._classes = {base for holder in stepping.holders for base in holder.__mro__[:-1]}
+        self.settings, self.read, self.global_names = settings, stepping.read, stepping.global_names
+        written = {path.rpartition(".")[2] for path in stepping.changed}
+        self.camera = Camera(
+            replace(settings, unshared=settings.unshared | written), constants, self.read, ignored
+        )
+        self._copies: dict[Shape, Copy] = {}
+        self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes
+        self._undo: ExitStack | None = None
+        self._max_runs, self.has_sampled = max_runs, False
+
+    @contextmanager
+    def swapped(self) -> Iterator[None]:
+        """Have the forking generators in place, which `follow` needs."""
+        if self._undo is not None:
+            yield
+            return
+        with _swapping, ExitStack() as self._undo:
+            self._undo.callback(setattr, self, "_undo", None)
+            swaps.install(self._undo, self._functions, self._classes, self.settings.has_stand_ins)
+            classes, self._guarded = self._guarded, set()
+            self._guard(classes)
+            yield
+
+    def watched(self, work: Callable[[], T]) -> T:
+        """Do some tracing, and refuse it if it drew from a real generator."""
+        with self.swapped():
+            states = self._watch.states()
+            try:
+                return work()
+            finally:
+                if self._watch.states() != states:  # Another thread may have drawn. This will tell.
+                    self.has_sampled = True
+                    self._watch.locate(work)
+                    self.has_sampled = False
+
+    def draws_for_real(self, run: Callable[[], object]) -> bool:
+        """Tell whether some code, which is not traced, moves a generator that existed before it."""
+        watch = swaps.GeneratorWatch()
+        states = watch.states()
+        run()
+        return watch.states() != states
+
+    def follow(
+        self,
+        snapshot: Snapshot,
+        method: Method,
+        run: Callable[[Copy], T],
+        observe: Callable[[T], Hashable] | None,
+    ) -> list[tuple[float, T]]:
+        """Call `run` on a copy, once for each way that it can go. Return chances and results.
+
+        Raises:
+            Dependence: What `observe` makes of the results depends on a hidden number.
+            CannotFollow: No settings will help.
+        """
+        copy = self._copies.get(snapshot.shape) or self._copy_of(snapshot)
+
+        def run_once() -> T:
+            copy.load(snapshot)
+            if has_loops:
+                return watching_loops(partial(run, copy), partial(self._describe, copy))
+            return run(copy)
+
+        has_loops = method in self.settings.has_loops
+        path: Path[T] = Path(_MAX_DEPTH if has_loops else _SUSPICIOUS_DEPTH, self._max_runs)
+        active.has_stand_ins = self.settings.has_stand_ins
+        try:
+            return path.follow_all(run_once, observe)
+        except (Retry, ModelError, MemoryError):
+            raise
+        except (Stop, Exception) as error:
+            stop = getattr(active, "stop", None) or error
+            if isinstance(stop, Dependence):
+                raise stop from None
+            self._learn_from(stop, snapshot, method, has_draws=path.n_draws > 0)
+
+    def _learn_from(
+        self, error: BaseException, snapshot: Snapshot, method: Method, has_draws: bool
+    ) -> NoReturn:
+        settings, arrays = self.settings, self.camera.constants.array_names
+        if isinstance(error, SharedWrite) or (arrays and "read-only" in str(error)):
+            written = error.names if isinstance(error, SharedWrite) else arrays
+            raise Retry(replace(settings, unshared=settings.unshared | written))
+        if isinstance(error, TooDeep) and method not in settings.has_loops:
+            raise Retry(replace(settings, has_loops=settings.has_loops | {method}))
+        has_hidden = any(type(leaf) is Hidden for leaf in snapshot.leaves)
+        is_ours = isinstance(error, Untraceable)
+        may_convert = (
+            error.conversion if isinstance(error, Untraceable) else has_draws or has_hidden
+        )
+        if may_convert and not settings.has_stand_ins:
+            raise Retry(replace(settings, has_stand_ins=True))
+        # An error of the simulator's own may come from anything that was put in its way.
+        suspects = frozenset(settings.unknown if has_hidden else settings.absent)
+        if names := error.names if isinstance(error, Untraceable) else suspects:
+            raise Retry(settings.revealing(names))
+        if not is_ours and not has_draws:
+            raise error
+        frames = [
+            (frame.filename, frame.lineno or 0)
+            for frame in traceback.extract_tb(error.__traceback__)
+        ]
+        place, reason = place_of(frames[::-1]), f"with a draw left unknown, it raises {error!r}"
+        if isinstance(error, Untraceable):
+            place, reason = error.place or place, error.reason
+        raise CannotFollow(
+            f"`{method}` cannot be followed{f' at {place}' if place else ''}: {reason}."
+        ) from None
+
+    def _describe(self, copy: Copy, values: list[object]) -> Snapshot:
+        return self.camera.take([copy.root, *values], exactly=True)
+
+    def _copy_of(self, snapshot: Snapshot) -> Copy:
+        if len(self._copies) >= _MAX_COPIES:
+            self._copies.clear()
+        copy = self._copies[snapshot.shape] = Copy(snapshot, self.camera)
+        self._guard(copy.classes)
+        return copy
+
+    def _guard(self, classes: set[type]) -> None:
+        assert self._undo is not None
+        for kind in classes - self._guarded:
+            for name in sorted(self.settings.absent):
+                found = next(
+                    (vars(base)[name] for base in kind.__mro__ if name in vars(base)), self
+                )
+                if found is self and is_written_in_python(kind):
+                    swaps.swap(self._undo, kind, name, Absent(name))
+                elif type(found) is not Absent and kind.__name__ != "cell":
+                    raise Retry(self.settings.revealing(frozenset([name])))
+        self._guarded |= classes
+
+    @cached_property
+    def _watch(self) -> swaps.GeneratorWatch:
+        return swaps.GeneratorWatch()
