@@ -1,9 +1,7 @@
 """What takes the place of an attribute whose value is to be shown not to matter."""
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
 from math import inf
 from typing import Any, NoReturn
 
@@ -81,7 +79,12 @@ class Hidden:
         return "any value"
 
 
-hidden: Callable[[type], Hidden] = cache(Hidden)
+_of_type: dict[type, Hidden] = {}
+
+
+def hidden(kind: type) -> Hidden:
+    """Return the one `Hidden` of this type."""
+    return _of_type.get(kind) or _of_type.setdefault(kind, Hidden(kind))
 
 
 class Absent:

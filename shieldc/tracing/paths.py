@@ -137,6 +137,11 @@ class Path(Generic[T]):
         return False
 
     def _require_alike(self, fork: _Fork, observe: Callable[[T], Hashable]) -> None:
+        edges = self._edges[fork.firsts[0] :]
+        if len(edges) == len(fork.firsts) == 2 and not self._points:  # the usual case, made quick
+            if observe(edges[0].result) != observe(edges[1].result):
+                raise Dependence(names=fork.hidden)
+            return
         sides = []
         for first, stop in zip(fork.firsts, [*fork.firsts[1:], len(self._edges)], strict=True):
             side: dict[Hashable, float] = {}

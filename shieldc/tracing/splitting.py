@@ -1,6 +1,7 @@
 """Find the value of an expression, by splitting the range of a variable and forking over it."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ from shieldc.tracing.paths import LEAST, Options, Path
 from shieldc.tracing.signals import Untraceable
 
 Range = tuple[int, int]
-_Split = tuple[Node, Options[Range]]
+_Split = tuple[Node, Callable[[], Options[Range]], frozenset[str]]  # with what is hidden in it
 
 MAX_PIECES = 4096
 _MAX_HIDDEN_PIECES = 5
 # A value that lasts for fewer doubles than this is a point on a slope, and not a step.
 _SLIVER, _MAX_SLIVERS = 1 << 12, 4
-_EITHER = ((0.5, False), (0.5, True))
+_EITHER = [(0.5, False), (0.5, True)]
 
 
 def settle(path: Path[Any], node: Node, max_pieces: int = MAX_PIECES) -> Any:
@@ -29,19 +30,27 @@ def settle(path: Path[Any], node: Node, max_pieces: int = MAX_PIECES) -> Any:
         value, split = _next_split(node, ranges, max_pieces)
         if value is not None:
             return value
-        hidden = frozenset(v.hidden for v in node.variables if v.hidden)
-        is_truth = isinstance(node.example, bool | np.bool_)
-        only_hidden = all(v.hidden for v in node.variables)
-        if hidden and not (is_truth and only_hidden):
-            raise Untraceable(
-                "it needs the value of a hidden number", hidden, conversion=not is_truth
-            )
-        if split is not None:
-            path.ranges[split[0]] = path.fork(partial(list, split[1]), hidden)
-        elif hidden:
-            return type(node.example)(path.fork(partial(list, _EITHER), hidden))
-        else:
-            raise Untraceable(_why_not(node, is_truth), conversion=not is_truth)
+        if split is None:
+            return _guess(path, node)
+        variable, options, hidden = split
+        path.ranges[variable] = path.fork(options, hidden)
+
+
+def _guess(path: Path[Any], node: Node) -> Any:
+    """Go both ways on a test of hidden numbers that no range decides. Refuse anything else."""
+    hidden, is_truth = _hidden_in(node), isinstance(node.example, bool | np.bool_)
+    if _is_hidden_test(node):
+        return type(node.example)(path.fork(_EITHER.copy, hidden))
+    reason = "it needs the value of a hidden number" if hidden else _why_not(node, is_truth)
+    raise Untraceable(reason, hidden, conversion=not is_truth)
+
+
+def _hidden_in(node: Node) -> frozenset[str]:
+    return frozenset(variable.hidden for variable in node.variables if variable.hidden)
+
+
+def _is_hidden_test(node: Node) -> bool:
+    return isinstance(node.example, bool | np.bool_) and all(v.hidden for v in node.variables)
 
 
 def value_if_known(path: Path[Any], node: Node) -> Any:
@@ -66,7 +75,9 @@ def _next_split(
     """Return the expression's value, or else a way to split one of its variables, or neither."""
     if (value := _only_value(node, narrowed)) is not None:
         return value, None
-    ranges = _ranges(node, narrowed)
+    ranges, hidden = _ranges(node, narrowed), _hidden_in(node)
+    if hidden and not _is_hidden_test(node):
+        return None, None
     open_ones = [v for v in node.variables if len(set(range_of(v, ranges))) > 1]
     for variable in sorted(open_ones, key=lambda v: np.ptp(np.array(range_of(v, ranges), float))):
         domain = variable.domain
@@ -79,7 +90,8 @@ def _next_split(
         ):
             masses = [max(domain.mass(*p), LEAST) if domain.has_chances else 1.0 for p in pieces]
             total = sum(masses)
-            return None, (variable, [(m / total, p) for m, p in zip(masses, pieces, strict=True)])
+            options = [(mass / total, piece) for mass, piece in zip(masses, pieces, strict=True)]
+            return None, (variable, options.copy, hidden)
     return None, None
 
 

@@ -1,5 +1,6 @@
 """Follow a simulator's code from a snapshot, and learn from each failure how to do better."""
 
+import gc
 import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,6 +35,7 @@ Method = Literal["step", "reset"]
 
 # After this many forks in one run, loops are looked for; after the second, they are given up.
 _SUSPICIOUS_DEPTH, _MAX_DEPTH = 40, 2000
+_SELDOM = 100_000  # allocations
 _MAX_COPIES = 2000
 # Swaps belong to the whole process, and a Dask worker may have several threads.
 _swapping = RLock()
@@ -78,6 +80,9 @@ class Tracer:
             return
         with _swapping, ExitStack() as self._undo:
             self._undo.callback(setattr, self, "_undo", None)
+            # Snapshots are many and form no cycles, so most garbage collections are wasted.
+            self._undo.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(_SELDOM)
             swaps.install(self._undo, self._functions, self._classes, self.settings.has_stand_ins)
             classes, self._guarded = self._guarded, set()
             self._guard(classes)

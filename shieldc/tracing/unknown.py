@@ -47,7 +47,8 @@ class Unknown:
 
     def __bool__(self) -> bool:
         is_truth = type(self.node.example) in (bool, np.bool_)
-        return bool((self if is_truth else apply(operator.ne, self, 0)).settle())
+        node = self.node if is_truth else operation(operator.ne, self.node, constant(0))
+        return bool(splitting.settle(active.path, node))
 
     def __index__(self) -> int:
         if isinstance(self.node.example, float | np.floating):
@@ -223,7 +224,9 @@ def _define_operators() -> None:
     def binary(function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
         def method(self: Unknown, other: Any) -> Any:
             if type(other) is Unknown or isinstance(other, _NUMBERS):
-                return apply(function, other, self) if reflected else apply(function, self, other)
+                node = other.node if type(other) is Unknown else constant(other)
+                operands = (node, self.node) if reflected else (self.node, node)
+                return Unknown(operation(function, *operands))
             if type(other) is np.ndarray:
                 ufunc = _UFUNCS[function]
                 return ufunc(other, self) if reflected else ufunc(self, other)

@@ -1,9 +1,8 @@
 """Follow every action from one snapshot. This is what runs in the workers."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from math import fsum, inf
+from math import inf
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -48,7 +47,9 @@ class Expander:
         self._ranges = {
             n: span for n, span in tracer.settings.unknown.items() if span != _ANY_VALUE
         }
-        self._states: dict[Snapshot, tuple[str, frozenset[str]]] = {}
+        self._steps = [partial(self._step, action) for action in range(n_actions)]
+        self._states: dict[Snapshot, tuple[Variant, frozenset[str]]] = {}
+        self._last: tuple[Snapshot | None, Any] = None, None
 
     def expand_all(self, snapshots: list[Snapshot]) -> tuple[list[Expansion], Exception | None]:
         """Expand snapshots in order, up to the first error, which is returned too."""
@@ -106,49 +107,56 @@ class Expander:
         return source
 
     def _expand(self, snapshot: Snapshot) -> Expansion:
-        outcomes, successors = [], dict[Variant, None]()
-        for action in range(self.n_actions):
+        outcomes, successors = [], dict[object, Variant]()
+        for step in self._steps:
             try:
-                runs = self.tracer.follow(snapshot, "step", partial(self._step, action), _arrival)
+                runs = self.tracer.follow(snapshot, "step", step, _arrival)
             except Dependence as dependence:
                 raise self._narrowed(snapshot, dependence.names) from None
-            chances = defaultdict(list)
+            chances: dict[Arrival, float] = {}
             for chance, (arrival, variant) in runs:
-                chances[arrival].append(chance)
+                chances[arrival] = chances.get(arrival, 0.0) + chance
                 if variant is not None:
-                    successors[variant] = None
-            outcomes.append({arrival: fsum(each) for arrival, each in chances.items()})
-        return Expansion(outcomes, list(successors))
+                    successors.setdefault(
+                        (id(variant.snapshot), variant.key, variant.truncated), variant
+                    )
+            outcomes.append(chances)
+        return Expansion(outcomes, list(successors.values()))
 
     def _step(self, action: int, copy: Copy) -> tuple[Arrival, Variant | None]:
         observation, reward, terminated, truncated, info = copy.root[0].step(action)
         terminated, path = bool(terminated), current()
-        signal, snapshot = self.reader.signal(reward, info), None
+        signal = self.reader.signal(reward, info)
         # Forking on a time limit pays only where it bounds a hidden number.
         is_open = type(truncated) is Unknown and not self._ranges
         truncated = not (terminated or is_open) and bool(truncated)
-        if self.reads_observation or terminated or path.n_draws:
+        if self.reads_observation or terminated or path.n_draws or self._ranges:
             key, labels = self.reader.state(copy.root, observation)
-        else:
-            snapshot, (key, labels) = self._remembered_state(copy)
-        variant = None if terminated else self.variant(copy, key, truncated, snapshot)
-        return Arrival(key, labels, terminated, signal), variant
+            variant = None if terminated else self.variant(copy, key, truncated)
+            return Arrival(key, labels, terminated, signal), variant
+        variant, labels = self._remembered(copy)
+        if truncated:
+            variant = Variant(variant.key, variant.snapshot, variant.identity, True)
+        return Arrival(variant.key, labels, False, signal), variant
 
-    def _remembered_state(self, copy: Copy) -> tuple[Snapshot, tuple[str, frozenset[str]]]:
+    def _remembered(self, copy: Copy) -> tuple[Variant, frozenset[str]]:
         """Read the key and the labels just once for each snapshot, if they depend on it alone."""
         camera, path = self._camera, current()
         camera.lost_something = False
         snapshot = copy.read()
-        state = self._states.get(snapshot)
-        if state is None:
+        found = self._last[1] if snapshot is self._last[0] else self._states.get(snapshot)
+        if found is None:
             settled = path.n_settled
             copy.touch()
-            state = self.reader.state(copy.root, None)
-            if not camera.lost_something and path.n_settled == settled:
-                if len(self._states) >= _MAX_REMEMBERED:
-                    self._states.clear()
-                self._states[snapshot] = state
-        return snapshot, state
+            key, labels = self.reader.state(copy.root, None)
+            found = self.variant(copy, key, snapshot=snapshot), labels
+            if camera.lost_something or path.n_settled != settled:
+                return found
+            if len(self._states) >= _MAX_REMEMBERED:
+                self._states.clear()
+            self._states[snapshot] = found
+        self._last = snapshot, found
+        return found
 
     def _narrowed(self, snapshot: Snapshot, names: frozenset[str]) -> Retry:
         """Suppose the range in which episodes go on, as for a step counter, or else give up."""

@@ -59,9 +59,11 @@ class Search:
     def add(self, variant: Variant) -> None:
         """Queue a variant of a known state, unless it is known too."""
         state = self.numbers[variant.key]
-        first = self.first_variants.setdefault(state, variant)
-        if first is not variant:
-            if variant.truncated or variant.snapshot == first.snapshot:
+        first = self.first_variants.get(state)
+        if first is None:
+            self.first_variants[state] = variant
+        else:
+            if variant is first or variant.truncated or variant.snapshot == first.snapshot:
                 return
             if (state, variant.identity) in self._seen or variant.identity == first.identity:
                 is_due = self._tracer.camera.ignored and state not in self._spot_checked

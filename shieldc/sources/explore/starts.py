@@ -8,7 +8,7 @@ from typing import Any
 
 from shieldc import progress
 from shieldc.sources.explore.expansion import Expander, Variant
-from shieldc.sources.explore.hidden import Advisor
+from shieldc.sources.explore.hidden import Advisor, differences
 from shieldc.sources.explore.search import Search
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.hiding import Retry
@@ -20,6 +20,7 @@ from shieldc_runtime import ModelError
 
 # A start this rare comes from rounding. It is left out, since a reset into it raises.
 _NEGLIGIBLE = 1e-13
+_COMPARED_RESETS = 4
 
 Start = tuple[Variant, frozenset[str]]
 
@@ -64,6 +65,7 @@ class Starts:
 
     def sample(self, seeds: range) -> None:
         """Add the starts of these seeds."""
+        self._hide_unread(*(self.real(seed)[0].identity for seed in range(_COMPARED_RESETS)))
         with progress.stage("Resetting", len(seeds)) as advance:
             for seed in seeds:
                 self._search.add_start(*self.real(seed))
@@ -108,6 +110,19 @@ class Starts:
             if chances[key] > _NEGLIGIBLE:
                 self._search.add_start(found.variant, labels)
                 self._search.add_variant(found.first, labels)
+
+    def _hide_unread(self, first: Snapshot, *others: Snapshot) -> None:
+        """Hide now what resets vary and steps never mention, rather than after a whole search."""
+        settings = self._tracer.settings
+        names = frozenset[str]().union(*(differences(first, other) for other in others))
+        if (
+            names := names
+            - self._tracer.read
+            - settings.absent
+            - settings.exact
+            - {*settings.unknown}
+        ):
+            raise Retry(settings.hiding(names, self._tracer.read))
 
     def _is_seeded(self) -> bool:
         """Tell whether the seed decides a reset, which it does not if other generators draw."""
