@@ -33,7 +33,7 @@ class LiveTracer(ExitStack):
         self._root, self._read, self._runs_left = root_of(environment), read, runs
         self._idle = idle_wrappers(environment.env, True, reads_reward)
         self._tables = table_attributes(environment.env.unwrapped)
-        self._settings, self._failures = Settings(), 0
+        self._settings, self._failures = Settings(needs_chances=True), 0
         self._tracer: Tracer | None = None
 
     def outcomes(self, actions: list[int]) -> list[list[tuple[float, Outcome]]] | None:

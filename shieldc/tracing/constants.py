@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Collection
+from dataclasses import fields
 from enum import Enum
 from hashlib import sha256
 from typing import Any, NoReturn
@@ -19,11 +20,13 @@ _HUGE_BYTES = 1 << 24  # An array this large is neither copied nor hashed.
 
 def is_atom(value: object) -> bool:
     """Tell whether a value is immutable data, all the way down."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in ATOMS:
         return True
     if issubclass(kind, tuple | frozenset):
         return all(map(is_atom, value))  # type: ignore[call-overload]
+    if (options := getattr(kind, "__dataclass_params__", None)) and options.frozen and options.eq:
+        return all(is_atom(getattr(value, field.name)) for field in fields(kind))
     return issubclass(kind, Enum)
 
 

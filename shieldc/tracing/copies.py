@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from shieldc.tracing import domains, kinds
+from shieldc.tracing.arrays import UnknownArray
 from shieldc.tracing.constants import ATOMS
 from shieldc.tracing.expressions import variable
 from shieldc.tracing.hiding import COLLECTIONS, Hidden, Log
 from shieldc.tracing.snapshots import LEAF, NO_LEAF, Camera, Shared, Snapshot, names_in
-from shieldc.tracing.unknown import Unknown, has_unknown
+from shieldc.tracing.unknown import Unknown
 
 
 class Copy:
@@ -96,17 +97,12 @@ class Copy:
 
     def _read_whole(self) -> Snapshot:
         # An array of draws is a plain one, once they are known.
-        for attributes in self._attributes:
+        for attributes in self.attributes:
             for name in list(attributes):
                 value = attributes[name]
-                if (
-                    type(value) is np.ndarray
-                    and name not in self._camera.special
-                    and has_unknown(value)
-                ):
-                    attributes[name] = np.array(
-                        [self._camera.leaf(name, item, False) for item in value.flat]
-                    ).reshape(value.shape)
+                if type(value) is UnknownArray and name not in self._camera.special:
+                    items = [self._camera.leaf(name, item, False) for item in value.flat]
+                    attributes[name] = np.array(items).reshape(value.shape)
                     self._changed = None
         return self._camera.take(self.root)
 
@@ -118,6 +114,7 @@ class Copy:
             and kinds.stands_alone(value)
             and value.dtype == old.dtype
             and value.shape == old.shape
+            and value.strides == old.strides
             and id(value) not in self._ids
             and all(value is not other for other in others.values())
         )
@@ -126,7 +123,7 @@ class Copy:
         """Return the positions whose items are other objects now, or `_RESHAPED`."""
         if list(map(len, self._containers)) != self._lengths:
             for name in self._camera.settings.absent:
-                for attributes in self._attributes:
+                for attributes in self.attributes:
                     attributes.pop(name, None)
             self._camera.lost_something = True
             if list(map(len, self._containers)) != self._lengths:
@@ -190,7 +187,7 @@ class Copy:
         self.classes: set[type] = set()
         self._containers: list[Any] = []
         self._keys: list[tuple[Any, ...] | None] = []
-        self._attributes: list[Any] = []
+        self.attributes: list[Any] = []
         self._lengths: list[int] = []
         self._places: list[tuple[Any, Any, str, bool]] = []
         self._objects: list[object] = []
@@ -208,7 +205,7 @@ class Copy:
                 dictionaries.append(container)
             elif part.kind != "list":
                 self.classes.add(type(container))
-                self._attributes.append(container := kinds.attributes_of(container))
+                self.attributes.append(container := kinds.attributes_of(container))
             self._containers.append(container)
             self._keys.append(part.keys)
             self._lengths.append(len(part.links))

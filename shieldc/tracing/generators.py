@@ -10,11 +10,12 @@ import numpy as np
 
 from shieldc import limits
 from shieldc.tracing import domains
+from shieldc.tracing.arrays import packed
 from shieldc.tracing.domains import Domain
 from shieldc.tracing.expressions import variable
 from shieldc.tracing.paths import Options, current, too_many
-from shieldc.tracing.signals import Untraceable
-from shieldc.tracing.unknown import Unknown, as_objects, settled
+from shieldc.tracing.signals import Untraceable, active
+from shieldc.tracing.unknown import Unknown, settled
 
 # A finite draw with more values stays an unknown number, as it is seldom needed in full.
 _AT_ONCE = 1024
@@ -75,7 +76,7 @@ def _each(
     )
     items = [draw(kind, *row[1:]) for row in rows]
     if any(type(item) is Unknown for item in items):
-        return as_objects(items, shape)[()]
+        return packed(items, shape)[()]
     return np.array(items, kind).reshape(shape)
 
 
@@ -117,6 +118,15 @@ def _arrangement(values: Any, count: int, chances: Any = None) -> list[int]:
     return taken
 
 
+def note_fixed_seed() -> None:
+    """Refuse a run that seeds a generator, if probabilities count. Its outcomes are all covered."""
+    if getattr(active, "path", None) and active.needs_chances:
+        raise Untraceable(
+            "it gives a generator a seed of its own, so its draws have no probabilities that a "
+            "`risk` could rest on. Draw from `self.np_random`"
+        )
+
+
 def _refuse(name: str, *arguments: object, **options: object) -> NoReturn:
     raise Untraceable(f"it draws with `{name}`, which shieldc cannot follow")
 
@@ -152,8 +162,9 @@ class _NumpyDraws:
 
         return _each(draw, np.float64, size, loc, scale, plain=float)
 
-    def standard_normal(self, size: Any = None) -> Any:
-        return _each(partial(_unknown, domains.NORMAL), np.float64, size, plain=float)
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Any:
+        kind = np.dtype(dtype).type
+        return _each(partial(_unknown, domains.NORMAL), kind, size, plain=float)
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         def draw(kind: type, scale: Any) -> Any:
@@ -190,6 +201,15 @@ class _NumpyDraws:
 
         _example(self._real.binomial, n := settled(n), p := settled(p))
         return _each(draw, np.int64, size, n, p, plain=int)
+
+    def multinomial(self, n: int, pvals: Any, size: Any = None) -> Any:
+        _example(self._real.multinomial, n := settled(n), pvals := settled(pvals))
+        if size is not None or np.ndim(pvals) > 1:
+            _refuse("multinomial(size=)")
+        counts, rest = list[int](), np.cumsum(np.asarray(pvals, float)[::-1])[::-1]
+        for chance, left in zip(pvals, rest, strict=True):
+            counts.append(int(self.binomial(n - sum(counts), chance / left if left else 0)))
+        return np.array(counts)
 
     def choice(
         self, a: Any, size: Any = None, replace: bool = True, p: Any = None, **options: Any
@@ -275,7 +295,7 @@ class ForkingGenerator(_NumpyDraws, np.random.Generator):  # type: ignore[misc]
         _refuse("bit_generator")
 
 
-class ForkingRandomState(_NumpyDraws, np.random.RandomState):
+class ForkingRandomState(_NumpyDraws, np.random.RandomState):  # type: ignore[misc]
     """Stands in for NumPy's `RandomState`, and for the functions of `np.random`."""
 
     _real = _REAL_LEGACY
@@ -295,7 +315,9 @@ class ForkingRandomState(_NumpyDraws, np.random.RandomState):
         return self.standard_normal(shape or None)
 
     def seed(self, seed: object = None) -> None:
-        """Do nothing, as every draw is followed anyway."""
+        """Keep forking, since every draw is followed anyway."""
+        if seed is not None:
+            note_fixed_seed()
 
 
 class ForkingRandom(random.Random):
@@ -326,8 +348,10 @@ class ForkingRandom(random.Random):
         """Return an unknown exponential number."""
         return _unknown(domains.EXPONENTIAL, float) / lambd
 
-    def seed(self, *arguments: object, **options: object) -> None:
-        """Do nothing, as every draw is followed anyway."""
+    def seed(self, a: object = None, version: int = 2) -> None:
+        """Keep forking, since every draw is followed anyway."""
+        if a is not None:
+            note_fixed_seed()
 
 
 def _close_off(kind: type, real: object) -> None:
@@ -350,10 +374,13 @@ FORKING: dict[type, Any] = {
     np.random.RandomState: ForkingRandomState(0),
     random.Random: ForkingRandom(),
 }
+_BY_TYPE = {
+    **FORKING,
+    **{type(forking): forking for forking in FORKING.values()},
+    random.SystemRandom: FORKING[random.Random],
+}
 
 
 def stand_in_for(value: object) -> Any:
     """Return the forking generator of the same kind as a real one, or None for other values."""
-    return next(
-        (forking for kind, forking in FORKING.items() if issubclass(type(value), kind)), None
-    )
+    return _BY_TYPE.get(type(value))  # A subclass may draw in its own way.

@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from shieldc.tracing.arrays import UnknownArray
 from shieldc.tracing.signals import Untraceable, active
 
 NUMBERS = frozenset({
     int, float, np.float16, np.float32, np.float64, np.int8, np.int16, np.int32, np.int64,
 })  # fmt: skip
-COLLECTIONS = frozenset({list, set, deque, np.ndarray})
+COLLECTIONS = frozenset({list, set, deque, np.ndarray, UnknownArray})
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Settings:
     unknown: dict[str, tuple[float, float]] = field(default_factory=dict)
     exact: frozenset[str] = frozenset()
     capped: frozenset[str] = frozenset()
+    carried: frozenset[str] = frozenset()  # seen to outlast a reset
     unshared: frozenset[str] = frozenset()  # large values that the code writes to
+    needs_chances: bool = False  # whether probabilities count, as for a `risk`
     has_stand_ins: bool = False
     has_loops: frozenset[str] = frozenset()  # among `step` and `reset`
 

@@ -28,10 +28,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from shieldc.tracing.arrays import ARRAYS, UnknownArray
 from shieldc.tracing.constants import is_atom
 from shieldc.tracing.generators import stand_in_for
 from shieldc.tracing.swaps import Switch
-from shieldc.tracing.unknown import as_objects
 
 # Containers hold their items, and can be written to. Blobs are compared and stored whole.
 # The others are immutable, and are made from their items.
@@ -86,7 +86,7 @@ def opened(value: Any) -> Opened:
         attributes = attributes_of(value)
         keys = sorted(attributes)
         return "object", (kind,), keys, [attributes[key] for key in keys]
-    if kind is np.ndarray:
+    if kind in ARRAYS:
         return _opened_array(value)
     if kind in (list, deque):
         return "list", (kind, getattr(value, "maxlen", None)), None, value
@@ -139,7 +139,7 @@ def made(kind: Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
         case "cell":
             return CellType()
         case "array":
-            return np.frombuffer(items[0], details[0]).reshape(details[1]).copy()
+            return np.frombuffer(items[0], details[0]).reshape(details[1]).copy(details[2])
         case "set":
             return set(items[0])
         case "pickle":
@@ -147,7 +147,8 @@ def made(kind: Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
         case "tuple":
             return tuple.__new__(details[0], items)
         case "objects":
-            return as_objects(list(items), details[0])
+            array = np.fromiter(items, object, len(items)).reshape(details[0])
+            return np.array(array.tolist(), type(items[0])) if details[1] else array
         case "view":
             return np.ndarray(details[0], details[1], items[0], details[2], details[3])
         case "function":
@@ -258,13 +259,14 @@ def stands_alone(array: Any) -> bool:
 
 
 def _opened_array(array: Any) -> Opened:
-    if array.dtype.hasobject:
-        return "objects", (array.shape,), None, list(array.flat)
+    if type(array) is UnknownArray or array.dtype.hasobject:
+        return "objects", (array.shape, type(array) is UnknownArray), None, list(array.flat)
     base = None if stands_alone(array) else array.base
     if type(base) is np.ndarray and base.flags.c_contiguous and base.flags.writeable and array.size:
         offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
         return "view", (array.shape, array.dtype, offset, array.strides), None, (base,)
-    return "array", (array.dtype, array.shape), None, ()
+    order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+    return "array", (array.dtype, array.shape, order), None, ()
 
 
 def _template(function: FunctionType) -> FunctionType:

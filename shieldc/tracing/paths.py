@@ -41,6 +41,7 @@ class Path(Generic[T]):
 
     max_depth: int
     max_runs: int
+    decide: Callable[[Any], Any] | None = None  # settles expressions, in place of splitting
     ranges: dict[Any, tuple[int, int]] = field(default_factory=dict)  # what forks have narrowed
     n_draws: int = 0  # unknown numbers drawn in this run
     n_settled: int = 0  # times that the code needed the value of an unknown number

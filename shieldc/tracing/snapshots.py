@@ -9,9 +9,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from shieldc.tracing import kinds
+from shieldc.tracing.arrays import UnknownArray
 from shieldc.tracing.constants import ATOMS, Constants, is_atom
 from shieldc.tracing.expressions import Bounds, range_of
-from shieldc.tracing.generators import stand_in_for
+from shieldc.tracing.generators import note_fixed_seed, stand_in_for
 from shieldc.tracing.hiding import COLLECTIONS, NUMBERS, Log, Retry, Settings, hidden
 from shieldc.tracing.paths import current
 from shieldc.tracing.signals import Untraceable
@@ -151,7 +152,7 @@ class Camera:
                     links.append(LEAF)
                     own.append(item)
                     continue
-                if kind == "object" and item_name in _FIXED:
+                if kind == "object" and item_name in _FIXED and not _is_harmless_mode(item):
                     item = _FIXED[item_name]
                 leaf = _exactly(item) if exactly else self.leaf(item_name, item, is_named)
                 if leaf is NO_LEAF:
@@ -199,7 +200,8 @@ class Camera:
                 return hidden(type(value.node.example) if kind is Unknown else kind)
             if kind is Log or kind in COLLECTIONS:
                 self.lost_something |= kind is not Log
-                return hidden(value.kind if kind is Log else kind)
+                plain = np.ndarray if kind is UnknownArray else kind
+                return hidden(value.kind if kind is Log else plain)
         if kind is Unknown:
             known = value_if_known(current(), value.node)
             return self._needed(name, value).settle() if known is None else known
@@ -222,6 +224,8 @@ class Camera:
         constants, number = self.constants, self.constants.number_of(value)
         if number is None:
             if (generator := stand_in_for(value)) is not None:
+                if name != "_np_random":
+                    note_fixed_seed()
                 number = constants.number_of(generator)
             elif kinds.is_unchanging(value) or (name in self.ignored and not _can_copy(value)):
                 number = constants.share(value)
@@ -246,6 +250,10 @@ class Camera:
             f"`{name}` holds a {type(value).__name__}, which cannot be copied. If it decides "
             f"nothing, add `explore: {{ignore: [{name}]}}`. Otherwise give a `model`."
         )
+
+
+def _is_harmless_mode(value: object) -> bool:
+    return type(value) is str and value != "human"
 
 
 def _can_copy(value: object) -> bool:

@@ -25,6 +25,8 @@ _EITHER = [(0.5, False), (0.5, True)]
 def settle(path: Path[Any], node: Node, max_pieces: int = MAX_PIECES) -> Any:
     """Return the value of an expression in this run, forking for each value that it can have."""
     path.n_settled += 1
+    if path.decide is not None:
+        return path.decide(node)
     while True:
         ranges = tuple(map(path.ranges.get, node.variables))
         value, split = _next_split(node, ranges, max_pieces)
@@ -51,6 +53,14 @@ def _hidden_in(node: Node) -> frozenset[str]:
 
 def _is_hidden_test(node: Node) -> bool:
     return isinstance(node.example, bool | np.bool_) and all(v.hidden for v in node.variables)
+
+
+def is_open_draw(path: Path[Any], node: Node) -> bool:
+    """Tell whether an expression is of draws alone, and a split of one of them can begin on it."""
+    if any(variable.hidden for variable in node.variables):
+        return False
+    value, split = _next_split(node, tuple(map(path.ranges.get, node.variables)), MAX_PIECES)
+    return value is not None or split is not None
 
 
 def value_if_known(path: Path[Any], node: Node) -> Any:

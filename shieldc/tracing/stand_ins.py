@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from shieldc.tracing.unknown import Unknown, apply, as_objects, cast, has_unknown
+from shieldc.tracing.arrays import UnknownArray, array_of
+from shieldc.tracing.signals import active
+from shieldc.tracing.unknown import Unknown, apply, has_unknown
 
+_BLANKS = ("zeros", "ones", "empty", "zeros_like", "ones_like", "empty_like")
 _NUMPY_TYPES = (np.float16, np.float32, np.float64, np.int8, np.int16, np.int32, np.int64)
 
 
@@ -49,31 +53,50 @@ def _number_type(real: type) -> type:
             if type(value) is Unknown:
                 return apply(real, value)
             return (
-                _array(value, real) if issubclass(real, np.generic) else apply(real, value.item())
+                array_of(value, real) if issubclass(real, np.generic) else apply(real, value.item())
             )
         return real(*arguments, **options)
 
     return type_stand_in(real, make, dtype=np.dtype(real))
 
 
-def _array(value: Any, dtype: Any = None) -> Any:
-    held = np.array(value, object)
-    if dtype is None or np.dtype(dtype).kind == "O":
-        examples = [item.node.example if type(item) is Unknown else item for item in held.flat]
-        dtype = np.array(examples).dtype
-    kind = np.dtype(dtype).type
-    return as_objects([cast(kind, item) for item in held.flat], held.shape)
-
-
 def _array_maker(real: Callable[..., Any]) -> Callable[..., Any]:
     def make(value: Any, dtype: Any = None, *arguments: Any, **options: Any) -> Any:
-        return (
-            _array(value, dtype)
-            if has_unknown(value)
-            else real(value, dtype, *arguments, **options)
+        if not has_unknown(value):
+            return real(value, dtype, *arguments, **options)
+        is_as_asked = type(value) is UnknownArray and (
+            dtype is None or np.dtype(dtype) == value.flat[0].__class__
         )
+        return value if is_as_asked and real is np.asarray else array_of(value, dtype)
 
     return make
+
+
+def _blank_maker(real: Callable[..., Any]) -> Callable[..., Any]:
+    def make(*arguments: Any, **options: Any) -> Any:
+        if arguments and type(like := arguments[0]) is UnknownArray:
+            arguments = np.empty(like.shape, like.flat[0].__class__), *arguments[1:]
+        elif not getattr(active, "stores_unknowns", False):
+            return real(*arguments, **options)
+        blank = real(*arguments, **options)
+        return np.fromiter(blank.flat, object).reshape(blank.shape).view(UnknownArray)
+
+    return make
+
+
+@cache
+def type_of(with_stand_ins: bool) -> type:
+    """Return a stand-in for `type`, which sees through an unknown number."""
+
+    def make(value: Any, *arguments: Any) -> Any:
+        if arguments:
+            return type(value, *arguments)
+        kind = value.__class__ if type(value) is Unknown else type(value)
+        kind = np.ndarray if kind is UnknownArray else kind
+        found = BY_ID.get(id(kind)) or BUILT_INS.get(kind.__name__, kind)
+        return found if with_stand_ins else kind
+
+    return type_stand_in(type, make)
 
 
 def _lazy(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,7 +110,7 @@ def _lazy(function: Callable[..., Any]) -> Callable[..., Any]:
 class _Module(ModuleType):
     def __init__(self, real: ModuleType, replaced: dict[str, object]) -> None:
         super().__init__(real.__name__)
-        vars(self).update(replaced, _real=real)
+        vars(self).update(vars(real) | replaced, _real=real)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -99,6 +122,7 @@ _MATH = {
 _NUMPY = {
     **{kind.__name__: _number_type(kind) for kind in _NUMPY_TYPES},
     **{name: _array_maker(getattr(np, name)) for name in ("array", "asarray")},
+    **{name: _blank_maker(getattr(np, name)) for name in _BLANKS},
 }
 BUILT_INS = {"int": _number_type(int), "float": _number_type(float)}
 # By the id of what they stand in for, under whatever name a module has imported that.

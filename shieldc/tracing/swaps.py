@@ -19,6 +19,7 @@ import numpy as np
 from shieldc.tracing import stand_ins
 from shieldc.tracing.generators import EXAMPLE_BITS, FORKING, stand_in_for
 from shieldc.tracing.signals import Untraceable, active, is_users
+from shieldc.tracing.unknown import settled
 
 _MISSING = object()
 _GENERATOR, _RANDOM_STATE, _RANDOM = FORKING
@@ -77,6 +78,9 @@ def install(
                 swap(undo, holder, name, found)
     own = gym.Space.np_random.fget  # type: ignore[attr-defined]
     swap(undo, gym.Space, "np_random", property(Switch(own, lambda space: FORKING[_GENERATOR])))
+    for namespace in namespaces:
+        if "type" not in namespace:
+            swap(undo, namespace, "type", stand_ins.type_of(with_stand_ins))
     for namespace in namespaces if with_stand_ins else ():
         for name, value in list(namespace.items()):
             if id(value) in stand_ins.BY_ID:
@@ -114,7 +118,13 @@ def _replacements() -> dict[int, object]:
     def maker(real: Callable[..., Any], forking: object) -> Switch:
         # One with a seed of its own gives the same numbers each time, as for a fixed map.
         def make(seed: Any = None) -> Any:
-            return forking if seed is None or seed is forking else real(seed)
+            if seed is None or seed is forking:
+                return forking
+            seed, path, active.path = settled(seed), active.path, None
+            try:  # It may fetch entropy, which the seed then replaces.
+                return real(seed)
+            finally:
+                active.path = path
 
         return Switch(real, make)
 

@@ -1,13 +1,16 @@
 """Follow a simulator's code from a snapshot, and learn from each failure how to do better."""
 
+import dis
 import gc
 import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import pairwise
 from threading import RLock
-from typing import Literal, NoReturn, TypeVar
+from types import CodeType
+from typing import Any, Literal, NoReturn, TypeVar
 
 from shieldc import limits
 from shieldc.tracing import swaps
@@ -24,9 +27,11 @@ from shieldc.tracing.signals import (
     TooDeep,
     Untraceable,
     active,
+    is_users,
     place_of,
 )
 from shieldc.tracing.snapshots import Camera, Shape, Snapshot
+from shieldc.tracing.surroundings import Surroundings, outside
 from shieldc_runtime import ModelError
 from shieldc_runtime.envs.mentions import mentions
 
@@ -53,20 +58,25 @@ class Tracer:
 
     def __init__(
         self,
-        root: list[object],
+        root: list[Any],
         settings: Settings,
         constants: Constants,
         ignored: frozenset[str] = frozenset(),
         max_runs: int = limits.TRACED_RUNS,
     ) -> None:
         stepping = mentions(root[0], root[1:], "step")
-        self._functions = stepping.functions | mentions(root[0], method="reset").functions
+        resetting = mentions(root[0], method="reset")
+        self._functions = stepping.functions | resetting.functions
         self._classes = {base for holder in stepping.holders for base in holder.__mro__[:-1]}
-        self.settings, self.read, self.global_names = settings, stepping.read, stepping.global_names
-        written = {path.rpartition(".")[2] for path in stepping.changed}
-        self.camera = Camera(
-            replace(settings, unshared=settings.unshared | written), constants, self.read, ignored
-        )
+        for name in sorted((stepping.global_names | resetting.global_names) - ignored):
+            raise outside(name)
+        held = (value for value in vars(root[0].unwrapped).values() if isinstance(value, type))
+        self.surroundings = Surroundings(self._functions, {*self._classes, *held}, ignored)
+        self._is_strict = any(_may_see_through(f.__code__) for f in self._functions)
+        self.settings, self.read = settings, stepping.read
+        self.written = frozenset(path.rpartition(".")[2] for path in stepping.changed)
+        unshared = settings.unshared | self.written
+        self.camera = Camera(replace(settings, unshared=unshared), constants, self.read, ignored)
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes
         self._undo: ExitStack | None = None
@@ -97,8 +107,10 @@ class Tracer:
             finally:
                 if self._watch.states() != states:  # Another thread may have drawn. This will tell.
                     self.has_sampled = True
+                    self.surroundings.close_looks = 0
                     self._watch.locate(work)
                     self.has_sampled = False
+                self.surroundings.check()
 
     def draws_for_real(self, run: Callable[[], object]) -> bool:
         """Tell whether some code, which is not traced, moves a generator that existed before it."""
@@ -123,14 +135,16 @@ class Tracer:
         copy = self._copies.get(snapshot.shape) or self._copy_of(snapshot)
 
         def run_once() -> T:
+            glance()
             copy.load(snapshot)
             if has_loops:
                 return watching_loops(partial(run, copy), partial(self._describe, copy))
             return run(copy)
 
-        has_loops = method in self.settings.has_loops
+        has_loops, glance = method in self.settings.has_loops, self.surroundings.glance
         path: Path[T] = Path(_MAX_DEPTH if has_loops else _SUSPICIOUS_DEPTH, self._max_runs)
-        active.has_stand_ins = self.settings.has_stand_ins
+        active.has_stand_ins, active.is_strict = self.settings.has_stand_ins, self._is_strict
+        active.needs_chances = self.settings.needs_chances
         try:
             return path.follow_all(run_once, observe)
         except (Retry, ModelError, MemoryError):
@@ -200,3 +214,19 @@ class Tracer:
     @cached_property
     def _watch(self) -> swaps.GeneratorWatch:
         return swaps.GeneratorWatch()
+
+
+@cache
+def _may_see_through(code: CodeType) -> bool:
+    """Tell whether code could tell a lazy result from a real one: by `is True`, or by `except`."""
+    if not is_users(code.co_filename):
+        return False
+    pairs = list(pairwise(dis.get_instructions(code)))
+    return (
+        any(type(first.argval) is bool and second.opname == "IS_OP" for first, second in pairs)
+        or any(
+            first.opname == "PUSH_EXC_INFO" and second.opname != "WITH_EXCEPT_START"
+            for first, second in pairs
+        )
+        or any(_may_see_through(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+    )

@@ -3,11 +3,13 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from shieldc.tracing import splitting
+from shieldc.tracing.arrays import ARRAYS, UnknownArray, each
 from shieldc.tracing.expressions import Bounds, Node, bounds, constant, operation
 from shieldc.tracing.paths import current
 from shieldc.tracing.signals import Untraceable, active
@@ -89,6 +91,11 @@ class Unknown:
         """Stand in for the method of NumPy's scalars."""
         return cast(np.dtype(dtype).type, self)
 
+    def roughly(self, size: Any) -> Any:
+        """Allow for the rounding of a sum that compiled code may add up in another order."""
+        is_exact = not isinstance(self.node.example, float | np.floating)
+        return self if is_exact or active.path.decide is None else apply(roughly, self, size)
+
     def clip(self, min: Any = None, max: Any = None, **options: object) -> Any:
         """Serve `np.clip`."""
         raised = self if min is None else np.maximum(self, min)
@@ -101,6 +108,8 @@ class Unknown:
         return np.rint(self * 10.0**decimals) / 10.0**decimals if decimals else np.rint(self)  # type: ignore[operator]
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__array_interface__" and not getattr(active, "has_stand_ins", True):
+            raise Untraceable("it puts an unknown number into an array", conversion=True)
         if name.startswith("__") or name == "node":
             raise AttributeError(name)
         if isinstance(function := getattr(np, name, None), np.ufunc):
@@ -139,7 +148,7 @@ def apply(function: Callable[..., Any], *operands: Any) -> Any:
 
 def cast(kind: type, value: Any) -> Any:
     """Convert a number, known or not, to a type."""
-    return apply(np.not_equal, value, 0) if kind is np.bool_ else apply(kind, value)
+    return np.not_equal(value, 0) if kind is np.bool_ else apply(kind, value)
 
 
 def settled(value: Any) -> Any:
@@ -149,7 +158,7 @@ def settled(value: Any) -> Any:
         return value
     if kind is Unknown:
         return value.settle()
-    if kind is np.ndarray and value.dtype.kind == "O" and has_unknown(value):
+    if kind is UnknownArray or (kind is np.ndarray and has_unknown(value)):
         return np.array([settled(item) for item in value.flat]).reshape(value.shape)
     if kind in (tuple, list):
         return value if _PLAIN.issuperset(map(type, value)) else kind(map(settled, value))
@@ -160,40 +169,33 @@ def settled(value: Any) -> Any:
 
 def has_unknown(value: Any) -> bool:
     """Tell whether a value is an unknown number, or a sequence or array that holds one."""
-    if type(value) is np.ndarray:
-        return value.dtype.kind == "O" and any(map(has_unknown, value.flat))
+    if type(value) in ARRAYS:
+        is_typed = type(value) is UnknownArray
+        return is_typed or (value.dtype.kind == "O" and any(map(has_unknown, value.flat)))
     return type(value) is Unknown or (type(value) in (list, tuple) and any(map(has_unknown, value)))
 
 
-def as_objects(items: list[Any], shape: tuple[int, ...]) -> Any:
-    """Return an array of objects, of this shape, that holds these numbers."""
-    return np.fromiter(items, object, len(items)).reshape(shape)
-
-
 def _elementwise(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    operands = [
-        each if type(each) is Unknown or isinstance(each, _NUMBERS) else np.asarray(each)[()]
-        for each in inputs
-    ]
-    arrays = [each for each in operands if type(each) is np.ndarray]
-    if not arrays:
-        return apply(ufunc, *operands)
-    if ufunc in _COMPARISONS and arrays[0].size > _FEW and arrays[0].dtype.kind != "O":
-        return _compared(ufunc, operands)
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    size = math.prod(shape)
-    columns = [
-        (each if each.shape == shape else np.broadcast_to(each, shape)).flat
-        if type(each) is np.ndarray
-        else [each] * size
-        for each in operands
-    ]
-    items = [apply(ufunc, *row) for row in zip(*columns, strict=True)]
-    return (
-        np.array(list(map(bool, items))).reshape(shape)
-        if ufunc in _TESTS
-        else as_objects(items, shape)
-    )
+    if ufunc not in _TESTS:
+        return each(partial(apply, ufunc), *inputs)
+    is_long = any(type(x) is np.ndarray and x.size > _FEW and not x.dtype.hasobject for x in inputs)
+    if is_long and ufunc in _COMPARISONS:
+        return _compared(ufunc, list(inputs))
+    return each(lambda *pair: _decided(apply(ufunc, *pair)), *inputs)
+
+
+def _decided(test: Any) -> Any:
+    """Return a real truth value, which `is True` needs, unless it pays to wait and is safe to."""
+    if type(test) is Unknown and (
+        active.is_strict or splitting.is_open_draw(active.path, test.node)
+    ):
+        return splitting.settle(active.path, test.node)
+    return test
+
+
+def roughly(value: Any, size: Any) -> Any:
+    """Stand for a sum whose terms, of this total size, may be added in another order."""
+    return value
 
 
 def _compared(ufunc: np.ufunc, operands: list[Any]) -> Any:
@@ -222,12 +224,23 @@ def _conversion_limit() -> int:
 
 def _define_operators() -> None:
     def binary(function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
+        is_test = _UFUNCS[function] in _TESTS
+        divides = function in (operator.truediv, operator.floordiv, operator.mod)
+
         def method(self: Unknown, other: Any) -> Any:
             if type(other) is Unknown or isinstance(other, _NUMBERS):
                 node = other.node if type(other) is Unknown else constant(other)
                 operands = (node, self.node) if reflected else (self.node, node)
-                return Unknown(operation(function, *operands))
-            if type(other) is np.ndarray:
+                if (
+                    divides
+                    and active.is_strict
+                    and operands[1].variables
+                    and not Unknown(operands[1])
+                ):
+                    return function(operands[0].example, type(operands[1].example)(0))
+                result = Unknown(operation(function, *operands))
+                return _decided(result) if is_test else result
+            if type(other) in ARRAYS:
                 ufunc = _UFUNCS[function]
                 return ufunc(other, self) if reflected else ufunc(self, other)
             if other is None or isinstance(other, str):
@@ -244,8 +257,8 @@ def _define_operators() -> None:
     unary: tuple[Callable[..., Any], ...] = (
         operator.neg, operator.pos, operator.invert, abs, math.floor, math.ceil, math.trunc
     )  # fmt: skip
-    for each in unary:
-        setattr(Unknown, f"__{each.__name__}__", lambda self, each=each: apply(each, self))
+    for one in unary:
+        setattr(Unknown, f"__{one.__name__}__", lambda self, one=one: apply(one, self))
 
 
 _UFUNCS: dict[Callable[..., Any], np.ufunc] = {

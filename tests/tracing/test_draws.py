@@ -68,6 +68,48 @@ def test_a_rare_draw_gets_its_exact_probability(gust, chance):
     assert shield.start(1).mask().tolist() == [True, False]
 
 
+def by_identity(env):
+    return (env.np_random.random() < 1e-6) is True
+
+
+def by_exception(env):
+    try:
+        return 10 / env.np_random.poisson(14) < 0
+    except ZeroDivisionError:
+        return True
+
+
+def by_truncation(env):
+    stored = np.zeros_like(demand := env.np_random.poisson(2, size=1))
+    stored[:] = demand * 0.4
+    return stored[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("gust", "chance"),
+    [
+        (by_identity, 1e-6),
+        (by_exception, np.exp(-14)),
+        (by_truncation, stats.poisson.cdf(2, 2)),
+        (lambda env: (~np.array([env.np_random.random() > 1e-6]))[0], 1e-6),
+        (lambda env: type(env.np_random.poisson(1)) is int and env.np_random.random() < 0.5, 0.5),
+        (lambda env: env.np_random.multinomial(2, [0.5, 0.25, 0.25])[2] == 2, 1 / 16),
+    ],
+)
+def test_an_unknown_number_does_not_show_through(gust, chance):
+    test_a_rare_draw_gets_its_exact_probability(gust, chance)
+
+
+def test_a_seed_of_its_own_gives_no_probabilities():
+    def reseeds(env):
+        env.legacy.seed(0)
+        return env.legacy.rand() < 0.6
+
+    assert solved(SPEC, Gust(reseeds)).start(1).mask().tolist() == [True, False]
+    with pytest.raises(SpecError, match="a seed of its own"):
+        solved(SPEC | {"risk": 0.1}, Gust(reseeds))
+
+
 def counts_its_tries(env):
     tries = 0
     while env.np_random.random() < 0.5:

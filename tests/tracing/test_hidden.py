@@ -146,7 +146,7 @@ def test_so_does_a_global():
         global STEPS
         STEPS += 1
 
-    with pytest.raises(SpecError, match="the global `STEPS`"):
+    with pytest.raises(SpecError, match="`STEPS`, a global"):
         solved(SPEC, Ring(extra))
 
 
@@ -206,3 +206,37 @@ def test_one_that_never_changes_is():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (len(shield.model.dynamics.targets), peak < 40 << 20) == (2046, True)
+
+
+OUTSIDE = {"heat": 0, "wind": False}
+
+
+def heats(env, action):
+    OUTSIDE["heat"] += 1
+
+
+def test_data_outside_the_simulator_must_not_change():
+    class Windy(Ring):
+        def reset(self, **arguments):
+            result = super().reset(**arguments)
+            type(self).wind = bool(self.np_random.integers(10) == 3)
+            return result
+
+    with pytest.raises(SpecError, match="changes `OUTSIDE`"):
+        solved(SPEC, Ring(heats))
+    with pytest.raises(SpecError, match="changes `wind`"):
+        solved(SPEC, Windy(lambda env, action: env.wind))
+
+
+@pytest.mark.parametrize("explore", [{}, {"resets": 2}])
+def test_what_a_last_step_leaves_to_the_next_episode_counts(explore):
+    class Worn(Ring):
+        def step(self, action):
+            *result, info = super().step(action)
+            self.uses += self.x == 2
+            return *result[:2], self.x == 2, False, info
+
+    spec = {"explore": explore, "labels": {"end": {"terminated": True}}, "ltl": "G !end"}
+    assert solved(spec, Worn(lambda env, action: False, uses=0)).safe_actions.any()
+    with pytest.raises(SpecError, match="uses"):
+        solved(spec | SPEC, Worn(lambda env, action: env.uses > 25_000 or env.x == 2, uses=0))

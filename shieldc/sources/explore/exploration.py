@@ -25,7 +25,6 @@ from shieldc.spec import schema
 from shieldc.spec.document import Spec
 from shieldc.tracing.constants import Constants
 from shieldc.tracing.hiding import Retry, Settings
-from shieldc.tracing.snapshots import Snapshot
 from shieldc.tracing.tracer import CannotFollow, Tracer
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import classify
@@ -39,7 +38,6 @@ from shieldc_runtime.envs.readers import table_attributes
 
 _FURTHER_RESETS = 100
 _MAX_OBSERVATIONS = 1_000_000  # for states to be numbered by their observation
-_CHEAP_RESET = 3000  # runs
 
 
 class Explored(Source):
@@ -70,7 +68,8 @@ class Explored(Source):
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
         """Search, and begin again each time that the tracer has learnt to do better."""
-        spec, env, settings = self.spec, self.environment.env, Settings()
+        spec, env = self.spec, self.environment.env
+        settings = Settings(needs_chances=spec.fields.risk is not None)
         spec.problems.raise_any()  # before a search that may take minutes
         modules = user_code.local_modules(spec.folder, Path.cwd())
         with (
@@ -141,11 +140,6 @@ class Explored(Source):
         constants = Constants(table_attributes(env.unwrapped))
         tracer = Tracer(self._root, settings, constants, self._ignored)
         tracer.camera.skipped = idle_wrappers(env, spec.reads_observation, spec.reads_reward)
-        for name in sorted(tracer.global_names - self._ignored):
-            raise ModelError(
-                f"a step sets the global `{name}`, which copies of the simulator would share. Keep "
-                f"it in an attribute. If it decides nothing, add `explore: {{ignore: [{name}]}}`."
-            )
         expander = Expander(
             tracer, self._reader, self.environment.n_actions, spec.reads_observation
         )
@@ -153,7 +147,7 @@ class Explored(Source):
         advisor = Advisor(env.unwrapped, named_by, self._ignored)
         self._search = search = Search(expander, advisor, self._max_states())
         starts = Starts(self._root, expander, search, advisor)
-        first = starts.check_carried_over()
+        first = starts.check_carried_over(plays=self._resets is not None)
         if self._resets is None:
             starts.follow(first)
         else:
@@ -161,18 +155,16 @@ class Explored(Source):
         constants.is_open = False
         with pool.expanding(expander, first) as expand_all:
             search.run(expand_all)
-            notes = self._look_again(starts)
+            notes = {} if self._resets is None else self._try_more_seeds(starts, self._resets)
             search.run(expand_all)
+            if self._resets is None:
+                starts.follow_later_resets(first, partial(search.run, expand_all))
+        tracer.surroundings.check(thoroughly=True)
         return {"states": len(search.keys), **notes}
 
-    def _look_again(self, starts: Starts) -> dict[str, int]:
-        """Look for variants of the starts that the first resets could not show."""
-        search, resets = self._search, self._resets
-        if resets is None:
-            if starts.runs <= _CHEAP_RESET:  # A reset may keep something of the last episode.
-                last: Snapshot = next(reversed(search.first_variants.values())).snapshot
-                starts.follow(last)
-            return {}
+    def _try_more_seeds(self, starts: Starts, resets: int) -> dict[str, int]:
+        """Look for variants of the starts that the first seeds did not show."""
+        search = self._search
         # The runtime accepts any seed whose start is known, so such seeds are looked at too.
         accepted = []
         for seed in range(resets, resets + _FURTHER_RESETS):

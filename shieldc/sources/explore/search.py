@@ -35,6 +35,7 @@ class Search:
         self.labels: list[frozenset[str]] = []
         self.starts: dict[int, None] = {}
         self.first_variants: dict[int, Variant] = {}  # A state that only ends episodes has none.
+        self.snapshots: list[Snapshot] = []  # of every variant that was queued
         self._sources: list[Snapshot] = []  # from which each state was first reached
         self._seen: set[tuple[int, Snapshot]] = set()
         self._n_variants = Counter[int]()
@@ -73,6 +74,7 @@ class Search:
             else:
                 self._admit(state, first, variant)
         self._frontier.append((state, variant.snapshot))
+        self.snapshots.append(variant.snapshot)
 
     def _admit(self, state: int, first: Variant, variant: Variant) -> None:
         self._seen.add((state, variant.identity))

@@ -1,15 +1,19 @@
 """Find the states in which episodes start: by following `reset`, or by trying some seeds."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
+from random import Random
 from typing import Any
 
-from shieldc import progress
+from shieldc import limits, progress
 from shieldc.sources.explore.expansion import Expander, Variant
 from shieldc.sources.explore.hidden import Advisor, differences
+from shieldc.sources.explore.leftovers import Leftovers
 from shieldc.sources.explore.search import Search
+from shieldc.text import listed
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.hiding import Retry
 from shieldc.tracing.paths import current
@@ -20,7 +24,8 @@ from shieldc_runtime import ModelError
 
 # A start this rare comes from rounding. It is left out, since a reset into it raises.
 _NEGLIGIBLE = 1e-13
-_COMPARED_RESETS = 4
+_COMPARED_RESETS, _STEPS_PLAYED, _MAX_EPISODES = 4, 100, 1000
+_CARRIED = "it changes from one episode to the next, and steps depend on it"
 
 Start = tuple[Variant, frozenset[str]]
 
@@ -53,14 +58,21 @@ class Starts:
             identity = camera.take(self._root, without=camera.ignored)
         return Variant(key, snapshot, identity, False), labels
 
-    def check_carried_over(self) -> Snapshot:
-        """Hide what outlasts a reset, such as a count of episodes. Return a start's snapshot."""
-        (first, _), (second, _) = self.real(0), self.real(0)
-        if first.key == second.key and first.identity != second.identity:
-            names = self._search.hide_differences(first.identity, second.identity)
-            if self._is_seeded() and (carried := names & self._tracer.settings.exact):
-                evidence = "it changes from one episode to the next, and steps depend on it"
-                raise self._advisor.refusal(evidence, carried, first.snapshot, second.snapshot)
+    def check_carried_over(self, *, plays: bool) -> Snapshot:
+        """Hide what outlasts a reset, such as a count of episodes. Return a start's snapshot.
+
+        If it `plays` in between, that stands in for `follow_later_resets`.
+        """
+        first, settings = self.real(0)[0], self._tracer.settings
+        if plays:
+            self._play()
+        second = self.real(0)[0]
+        names = differences(first.identity, second.identity) - settings.carried
+        if names and first.key == second.key and self._is_seeded():
+            hiding = settings.hiding(names, self._tracer.read)
+            raise Retry(replace(hiding, carried=settings.carried | names))
+        if needed := settings.carried & settings.exact:
+            raise self._advisor.refusal(_CARRIED, needed, first.snapshot, second.snapshot)
         return second.snapshot
 
     def sample(self, seeds: range) -> None:
@@ -110,6 +122,27 @@ class Starts:
             if chances[key] > _NEGLIGIBLE:
                 self._search.add_start(found.variant, labels)
                 self._search.add_variant(found.first, labels)
+
+    def follow_later_resets(self, first: Snapshot, search_on: Callable[[], None]) -> None:
+        """Follow `reset` from each way in which an episode can leave what it does not clear."""
+        leftovers, runs, rounds = Leftovers(self._root, self._expander, first), 0, 0
+        while snapshots := leftovers.new_in(self._search.snapshots):
+            runs, rounds = runs + self.runs * len(snapshots), rounds + 1
+            if runs > 5 * limits.TRACED_RUNS or rounds > _MAX_EPISODES:
+                raise ModelError(
+                    f"`reset` reads or keeps {listed(sorted(leftovers.names or ()))}, which an "
+                    "episode can leave in too many ways to follow. Have `reset` assign new values, "
+                    "or start from some seeds instead: `explore: {resets: 1000}`."
+                )
+            for snapshot in snapshots:
+                self.follow(snapshot)
+            search_on()
+
+    def _play(self) -> None:
+        env, random = self._root[0], Random(0)
+        for _ in range(_STEPS_PLAYED):
+            if any(env.step(random.randrange(self._expander.n_actions))[2:4]):
+                env.reset(seed=0)
 
     def _hide_unread(self, first: Snapshot, *others: Snapshot) -> None:
         """Hide now what resets vary and steps never mention, rather than after a whole search."""

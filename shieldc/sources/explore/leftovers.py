@@ -1,0 +1,85 @@
+"""Find what one episode leaves behind for the next: attributes that `reset` reads or keeps."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from shieldc.sources.explore.expansion import Expander
+from shieldc.sources.explore.hidden import differences
+from shieldc.tracing.copies import Copy
+from shieldc.tracing.hiding import Retry
+from shieldc.tracing.snapshots import Snapshot
+from shieldc.tracing.tracer import Tracer
+
+_COMPARED = 100  # snapshots, for changes that a reading of the code would miss
+
+
+class Leftovers:
+    """Gives the snapshots from which `reset` may go in a way that it has not yet been seen to."""
+
+    def __init__(self, root: list[Any], expander: Expander, first: Snapshot) -> None:
+        self._root, self._expander, self._first = root, expander, first
+        self._tracer = expander.tracer
+        self._visited: set[Snapshot] = set()
+        self._values: set[str] = set()
+        self.names: frozenset[str] | None = None
+
+    def new_in(self, snapshots: list[Snapshot]) -> list[Snapshot]:
+        """Return, of those that a step from these can give, one for each new set of leftovers."""
+        if self.names is None:
+            self.names = self._not_overwritten(self._changed(snapshots))
+            self._is_new(self._first)
+        if not self.names:
+            return []
+        fresh = [snapshot for snapshot in snapshots if snapshot not in self._visited]
+        self._visited.update(fresh)
+        return [after for before in fresh for after in self._after(before) if self._is_new(after)]
+
+    def _is_new(self, snapshot: Snapshot) -> bool:
+        attributes, count = snapshot.attributes(), len(self._values)
+        self._values.add(repr([attributes.get(name) for name in sorted(self.names or ())]))
+        return len(self._values) > count
+
+    def _after(self, snapshot: Snapshot) -> list[Snapshot]:
+        def run(action: int, copy: Copy) -> Snapshot:
+            copy.root[0].step(action)
+            return copy.read()
+
+        with self._tracer.swapped():
+            return [
+                after
+                for action in range(self._expander.n_actions)
+                for _, after in self._tracer.follow(snapshot, "step", partial(run, action), None)
+            ]
+
+    def _changed(self, snapshots: list[Snapshot]) -> frozenset[str]:
+        settings, some = self._tracer.settings, snapshots[:: 1 + len(snapshots) // _COMPARED]
+        names = self._tracer.written.union(*(differences(self._first, each) for each in some))
+        hidden = settings.absent | settings.unknown.keys() - settings.capped
+        return (names & self._first.attributes().keys()) - hidden - self._tracer.camera.ignored
+
+    def _not_overwritten(self, changed: frozenset[str]) -> frozenset[str]:
+        """Follow `reset` without these attributes, and name those it misses or leaves unset."""
+        settings, camera = self._tracer.settings, self._tracer.camera
+        objects = (part for part in self._first.shape.parts if part.kind == "object")
+        expected = Counter(key for part in objects for key in part.keys or () if key in changed)
+        absent = frozenset(expected)
+
+        def run(copy: Copy) -> frozenset[str]:
+            copy.root[0].reset()
+            found = Counter(name for each in copy.attributes for name in each if name in absent)
+            return frozenset(name for name in absent if found[name] < expected[name])
+
+        while absent:
+            trial = replace(settings, absent=settings.absent | absent)
+            tracer = Tracer(self._root, trial, camera.constants, camera.ignored)
+            tracer.camera.skipped = camera.skipped
+            try:
+                with tracer.swapped():
+                    runs = tracer.follow(tracer.camera.take(self._root), "reset", run, None)
+                return (changed - absent).union(*(unset for _, unset in runs))
+            except Retry as retry:
+                kept = absent & retry.settings.absent
+                absent = kept if kept != absent else frozenset()
+        return changed
