@@ -16,6 +16,7 @@ SECTIONS = [
     "stepping",
     "risk",
     "exploring",
+    "grids",
     "starting",
     "scaling",
     "features",

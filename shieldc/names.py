@@ -53,6 +53,8 @@ class Names:
 
     def action(self, action: int) -> str:
         """Name an action by its number, and by its own name or direction if it has one."""
+        if (cut := self.shield.model.action_cells) is not None:
+            return f"action {action} ({cut.describe(action)})"
         given = self.shield.origin.get("action_names")
         name = given[action] if given else DIRECTIONS.get(self.moves.get(action, (0, 0)))
         return f"action {action} ({name})" if name else f"action {action}"

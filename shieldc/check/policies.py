@@ -11,23 +11,47 @@ from shieldc.errors import SpecError
 from shieldc.model.steering import Roadmap
 from shieldc.sources.user_code import describe
 from shieldc_runtime import Episode, Shield
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.play.faults import as_action
 
 # Proposes an action, given the observation and the running episode.
-Policy = Callable[[object, Episode], int]
+Policy = Callable[[object, Episode], object]
 
 _MAX_DEPTH = 2000
+_STRETCH = 30  # steps, on average
 _RANDOM_SHARE = 0.1  # the share of free steps that are random, which breaks cycles
 
 
 def random_policy(shield: Shield, random: Random) -> Policy:
     """Propose any enabled action, safe or not."""
     enabled_in = cache(shield.model.dynamics.enabled_in)
-    return lambda observation, episode: random.choice(enabled_in(episode.state))
+    return lambda _, episode: _sent(shield, random.choice(enabled_in(episode.state)), random)
+
+
+def _sent(shield: Shield, action: int, random: Random) -> object:
+    """Return the action itself, or an end or a random point of a cell of continuous ones."""
+    cut = shield.model.action_cells
+    return action if cut is None else cut.point(action, random.choice((0, 1, random.random())))
+
+
+def _pushing_policy(shield: Shield, random: Random) -> Policy:
+    """Push one way for a stretch, and go on pushing against the shield, as a grid has no map."""
+    enabled_in, held = cache(shield.model.dynamics.enabled_in), 0
+
+    def propose(observation: object, episode: Episode) -> object:
+        nonlocal held
+        actions = enabled_in(episode.state)
+        if held not in actions or random.random() < 1 / _STRETCH:
+            held = random.choice([actions[0], actions[-1], random.choice(actions)])
+        return _sent(shield, held, random)
+
+    return propose
 
 
 def reckless_policy(shield: Shield, random: Random) -> Policy:
     """Propose the riskiest allowed action, or else head for states where actions are blocked."""
+    if isinstance(shield.model, GridModel):
+        return _pushing_policy(shield, random)
     shape = shield.monitor.n_states, shield.n_states, shield.n_actions
     allowed = shield.widest_masks().reshape(shape)
     edge = np.asarray((allowed & ~shield.safe_actions.reshape(shape)).any(axis=(0, 2)))
@@ -59,15 +83,16 @@ def reckless_policy(shield: Shield, random: Random) -> Policy:
     return propose
 
 
-def users_policy(function: Callable[..., object], n_actions: int) -> Policy:
+def users_policy(function: Callable[..., object], shield: Shield) -> Policy:
     """Call `function(observation, mask)`, or `function(observation)` if it needs no mask."""
     parameters = list(inspect.signature(function).parameters.values())[1:2]
     takes_mask = any(p.default is p.empty or p.name == "mask" for p in parameters)
 
-    def propose(observation: object, episode: Episode) -> int:
+    def propose(observation: object, episode: Episode) -> object:
         try:
             mask = [episode.allowed.copy()] if takes_mask else []
-            return as_action(function(observation, *mask), n_actions)
+            action, cut = function(observation, *mask), shield.model.action_cells
+            return as_action(action, shield.n_actions) if cut is None else cut.checked(action)
         except Exception as error:
             raise SpecError(f"The policy failed: {describe(error)}") from error
 

@@ -23,11 +23,13 @@ from shieldc_runtime import (
     ArgumentError,
     Episode,
     LosingStateError,
+    ModelMismatchError,
     MonitorSafety,
     PostposedLTLShield,
     Shield,
     random_safe,
 )
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.shield import Path, as_shield
 
 _BUILT_IN = {"random": random_policy, "reckless": reckless_policy}
@@ -154,7 +156,7 @@ def _policies(
     with user_code.blamed_on(spec, "--policy"):
         function = user_code.resolve(policy, pathlib.Path.cwd())
     name = policy if isinstance(policy, str) else "policy"
-    return {name: users_policy(function, shield.n_actions)}
+    return {name: users_policy(function, shield)}
 
 
 def _episodes_needed(risk: float | None) -> int:
@@ -198,7 +200,8 @@ class _Player:
 
     def play(self, policy: Policy, count: int, step_budget: int | None, *, shielded: bool) -> Play:
         environment, referee = self._source.environment, self.referee
-        enforcing = partial(PostposedLTLShield, replacement=random_safe(self._seed))
+        replacement = None if self._shield.model.action_cells else random_safe(self._seed)
+        enforcing = partial(PostposedLTLShield, replacement=replacement)
         env = (enforcing if shielded else MonitorSafety)(
             environment.env,
             self._shield,
@@ -226,7 +229,13 @@ class _Player:
                     if not self._enabled_in(episode.state):
                         break
                     action = policy(observation, episode)
-                    observation, reward, terminated, truncated, info = env.step(action)
+                    try:
+                        observation, reward, terminated, truncated, info = env.step(action)
+                    except ModelMismatchError:
+                        if shielded or not isinstance(self._shield.model, GridModel):
+                            raise
+                        referee.violated = True  # It has left the grid, which loses.
+                        break
                     action = info.get("shield_executed_action", action)
                     original = _original(observation, episode)
                     referee.follow(episode, action, original, reward, terminated)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from shieldc.check.boxes import leaving_choices
 from shieldc.names import Names
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.shield import Path, as_shield
@@ -98,6 +100,16 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, In
         doomed = np.flatnonzero(accepting[:, None] | model.dynamics.dead_ends())
         too_low = bounded.bounds[:, doomed].min(axis=0) < 1
         yield "the risk bound is below 1 at a violation or a dead end", doomed[too_low]
+
+    if isinstance(model, GridModel):
+        has_action = np.asarray(shield.safe_actions.any(axis=1))
+        yield "the region and the table disagree", np.flatnonzero(has_action != winning)
+        impossible = shield.safe_actions.reshape(-1, size, width) & ~model.dynamics.enabled()
+        yield "a disabled action is allowed", np.flatnonzero(impossible) // width
+        for q in np.flatnonzero(~accepting).tolist():
+            for choices in leaving_choices(shield, model, q):
+                yield "an allowed action can leave the region", q * size + choices // width
+        return
 
     for first, stop in rows.blocks(model.dynamics.indptr[::width]):
         outcomes, choice = model.dynamics.block(first * width, stop * width)

@@ -19,6 +19,7 @@ from shieldc import progress
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import product
+from shieldc_runtime.core.dynamics import MAX_ENTRIES
 from shieldc_runtime.core.records import Array, Bools, Ints
 from shieldc_runtime.shield import Path, as_shield
 
@@ -45,6 +46,10 @@ def export(shield: Shield | Path, path: Path, format: str = "umb") -> None:
     if format != "umb":
         raise ArgumentError(f"The only format is 'umb', not {format!r}.")
     shield = as_shield(shield)
+    if (size := int(shield.model.dynamics.sizes().sum())) > MAX_ENTRIES:
+        raise ArgumentError(
+            f"Listed cell by cell, this grid has {size:,} outcomes: too many to export."
+        )
     with replacing(path) as stream, ExitStack() as stack:
         # A tar file wants each member's size first, and the product may not fit in memory.
         files = {name: stack.enter_context(TemporaryFile()) for name in _TYPES}

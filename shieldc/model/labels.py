@@ -18,6 +18,7 @@ from shieldc.spec.document import Spec, is_state_label
 from shieldc.text import listed
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.boxes import Boxes, GridModel
 from shieldc_runtime.core.labelling import Labelling, Letter, classify
 from shieldc_runtime.core.model import Model, outcome_ends, same_reward
 from shieldc_runtime.core.records import Bools, Ints
@@ -50,9 +51,9 @@ def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | No
     _check_distinguishable(spec, dynamics, labelling)
     reads_reward = spec.reads_reward and dynamics.rewards is not None
     starts = np.zeros(0, np.int32)
-    return Model(
-        dynamics, labelling, starts, terminal, reads_reward, draft.states, signals=draft.signals
-    )
+    kind = GridModel if isinstance(dynamics, Boxes) else Model
+    parts = dynamics, labelling, starts, terminal, reads_reward, draft.states
+    return kind(*parts, signals=draft.signals, action_cells=draft.action_cells)
 
 
 def map_checker(spec: Spec, simulator: Environment, tiles: Ints | None) -> Callable[[], None]:
@@ -212,7 +213,14 @@ def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | 
     if outcomes is not None and any(outcomes.values):
         pairs = Classes(states.codes[dynamics.targets], of_state).paired(outcomes)
         of_outcome = [Letter(target.state, tuple(sorted(own))) for target, own in pairs.values]
-    index = {letter: number for number, letter in enumerate(sorted({*of_state, *of_outcome}))}
+    every = {*of_state, *of_outcome}
+    if isinstance(
+        dynamics, Boxes
+    ):  # A box can lead to cells that have other labels than its first.
+        every |= {
+            Letter(target.state, own.transition) for target in of_state for own in set(of_outcome)
+        }
+    index = {letter: number for number, letter in enumerate(sorted(every))}
 
     def numbered(letters: list[Letter], codes: Ints) -> Ints:
         numbers = np.array([index[letter] for letter in letters], np.min_scalar_type(len(index)))

@@ -7,12 +7,14 @@ import numpy as np
 from shieldc import progress
 from shieldc.model import labels, sizes, ties
 from shieldc.model.frequencies import check_frequencies
+from shieldc.model.grid_probe import GridProbe
 from shieldc.model.probe import UNPROBED, Probe, Probed
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source, Workers
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec
 from shieldc_runtime import ModelMismatchError
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Ints
@@ -43,7 +45,11 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     spec, env = source.spec, source.environment.env
     observer = Observer(source.environment, spec)
     draft = source.draft(observer, workers)
-    tiles = None if draft.states.identities else read_tiles(env, draft.dynamics.n_states)
+    tiles = (
+        None
+        if draft.states.identities or spec.continuous
+        else read_tiles(env, draft.dynamics.n_states)
+    )
     with observer.watching("build"):
         model = labels.label_model(spec, source.environment.functions, draft, tiles)
     with blamed_on(spec, "env", doing="reading its attributes"):
@@ -66,7 +72,11 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
         spec.problems.raise_any()
         raise ModelMismatchError(f"{spec.problems.source}: {error}") from None
     known, may_be_all = source.starts(found.table)
-    starts = np.unique(np.append(known, probed.starts)).astype(np.int32)
+    is_start = np.zeros(model.dynamics.n_states, bool)
+    is_start[known] = True
+    may_be_all = may_be_all and bool(is_start[probed.starts].all())
+    is_start[probed.starts] = True
+    starts = np.flatnonzero(is_start).astype(np.int32)
     if not len(starts):
         message = "no start state is known. Add `initial`, or leave the probe on."
         raise spec.problems.fatal(("initial",), message)
@@ -78,7 +88,7 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
         "probe_steps": probe_steps,
         "probe_coverage": probed.coverage,
         "probe_exact": probed.exact,
-        "starts_known": may_be_all and len(starts) == len(np.unique(known)),
+        "starts_known": may_be_all,
         "not_plain_data": not_plain,
     }
     return Problem(model, monitor, found, probed, notes | draft.notes)
@@ -92,7 +102,11 @@ def _probe_and_tie(
     has_risk = spec.fields.risk is not None
     if steps:
         check_map = labels.map_checker(spec, env.unwrapped, tiles)
-        probe = Probe(model, source, observer, check_map, steps)
+        probe = (
+            GridProbe(model, source, observer, steps)
+            if isinstance(model, GridModel)
+            else Probe(model, source, observer, check_map, steps)
+        )
         with blamed_on(spec, "env", doing="playing the environment"), observer.watching("step"):
             probed = probe.run()
         ties.check_wrappers(source, observer)

@@ -109,11 +109,19 @@ def _shared_states(old: Shield, new: Shield) -> _States | None:
     before, after = old.model.states.identities, new.model.states.identities
     if old.n_actions != new.n_actions or (before is None) != (after is None):
         return None
+    if _layout(old) != _layout(new):
+        return None
     if before is None or after is None:
         return (slice(None), slice(None)) if old.n_states == new.n_states else None
     numbers = {identity: state for state, identity in enumerate(after)}
     found = np.array([numbers.get(identity, -1) for identity in before])
     return np.flatnonzero(found >= 0), found[found >= 0]
+
+
+def _layout(shield: Shield) -> object:
+    """Return the cells of a grid's states and actions, which must be the same to be compared."""
+    cut, axes = shield.model.action_cells, getattr(shield.model.states, "axes", ())
+    return [(axis.edges, axis.values) for axis in axes], cut and np.array(cut.corners).tolist()
 
 
 def _monitor_pairs(old: Shield, new: Shield, states: _States) -> list[tuple[int, int]] | None:

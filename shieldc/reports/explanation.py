@@ -10,11 +10,13 @@ import numpy as np
 
 from shieldc.names import Names
 from shieldc.reports.advice import advise
+from shieldc.reports.grid_advice import advise_on_grid, exit_of
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
 from shieldc.spec.deadlines import NEVER
 from shieldc.text import listed
 from shieldc_runtime import ArgumentError, Shield
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.product import Successors, successors
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.play.faults import as_action
@@ -116,6 +118,9 @@ def explain(
         path = explainer.path(max(unsafe_moves, key=lambda move: move.steps_to_violation))
     headline = explainer.headline(product, violated)
     advice = advise(shield, product, action, monitor is None)
+    if isinstance(shield.model, GridModel) and not (winning or violated):
+        last = path[-1][1].next_state if path else None
+        advice = advise_on_grid(shield.model, state if last is None else last) + advice
     return Explanation(state, monitor_state, winning, bound, headline, moves, path, advice)
 
 
@@ -126,7 +131,9 @@ def _steps(count: int) -> str:
 class _Explainer:
     def __init__(self, shield: Shield) -> None:
         self.shield = shield
-        self.names = Names(shield)
+        self.names, self.is_grid = Names(shield), isinstance(shield.model, GridModel)
+        reason = "as any action can leave the grid" if self.is_grid else "with no enabled action"
+        self.dead_end = f"a dead end, {reason}"
 
     @cached_property
     def depths(self) -> Ints:
@@ -143,7 +150,7 @@ class _Explainer:
             culprit = monitor.culprits[monitor.blame[monitor.initial, letter]]
             return f"{where}, loses: at reset, the labels of this state violate {culprit}."
         if not shield.model.dynamics.enabled_in(state):
-            return f"{where}, loses: it is a dead end, with no enabled action."
+            return f"{where}, loses: it is {self.dead_end}."
         if shield.risk is not None and shield.risk_bound is not None:
             bound = shield.risk_bound[product]
             text = f"its least risk is bounded by {bound:.6g}, and `risk` is {shield.risk:g}"
@@ -184,13 +191,17 @@ class _Explainer:
     def move(self, product: int, action: int, found: Successors, delays: Ints) -> Move:
         shield, name = self.shield, self.names.action(action)
         first, stop = found.indptr[action : action + 2]
+        if first == stop and isinstance(shield.model, GridModel):
+            left = exit_of(shield.model, product % shield.n_states, action)
+            text = f"can leave the range of `{left}`" if left else "is never taken in this state"
+            return Move(action, "disabled", f"{name} {text}")
         if first == stop:
             return Move(action, "disabled", f"{name} is disabled")
         worst = first + delays[first:stop].argmin()
         if delays[worst] == NEVER:
             return Move(action, "safe", f"{name} is safe")
         after, target = divmod(int(found.targets[worst]), shield.n_states)
-        before, letter = product // shield.n_states, shield.model.letters_of(found.outcomes[worst])
+        before, letter = product // shield.n_states, found.letters[worst]
         culprit = shield.monitor.culprits[shield.monitor.blame[before, letter]]
         text = f"{name} {'leads' if stop - first == 1 else 'can lead'} to "
         text += self.names.state(target) + self.labels(letter)
@@ -199,7 +210,7 @@ class _Explainer:
         elif found.violates[worst]:
             text += f" and ends the episode there, which leaves {culprit} to be violated"
         elif not shield.model.dynamics.enabled_in(target):
-            text += ", a dead end"
+            text += f", {self.dead_end}" if self.is_grid else ", a dead end"
         else:
             text += f", monitor {shield.monitor.names[after]!r}" if after != before else ""
             text += f", which loses in {_steps(delays[worst] - 1)}"

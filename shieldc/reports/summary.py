@@ -6,6 +6,7 @@ import numpy as np
 
 from shieldc.reports.warnings import warnings_about
 from shieldc_runtime import Shield
+from shieldc_runtime.core.boxes import GridModel
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,17 @@ class Summary:
     least_risk: float | None  # a bound, for the worst start
     digest: str
     warnings: list[str]
+    cells: dict[str, int] | None = None  # on a grid, by variable; `outcomes` then counts boxes
 
     def __str__(self) -> str:
         offered = self.safe_actions + self.blocked_actions
         at_zero = "" if self.risk is None else ", at zero risk"
         sizes = f"{self.states:,} states, {self.actions:,} actions, {self.outcomes:,} outcomes"
+        if self.cells:
+            grid = " x ".join(f"{count:,} {name}" for name, count in self.cells.items())
+            sizes = (
+                f"{self.states:,} cells ({grid}), {self.actions:,} actions, {self.outcomes:,} boxes"
+            )
         lines = [
             f"model    {sizes}",
             f"monitor  {self.monitor_states:,} states",
@@ -69,6 +76,10 @@ def summarize(shield: Shield) -> Summary:
     model, monitor = shield.model, shield.monitor
     winning = shield.winning_region.reshape(monitor.n_states, shield.n_states)
     offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
+    cells = None
+    if isinstance(model, GridModel):  # An action that can leave the grid counts as blocked.
+        cells = {axis.variable.name: axis.size for axis in model.states.axes}
+        offered = int(np.count_nonzero(winning)) * shield.n_actions
     n_safe = int(np.count_nonzero(shield.safe_actions))
     starts = shield.product_starts
     # Observations that a search never met do not count.
@@ -92,6 +103,7 @@ def summarize(shield: Shield) -> Summary:
         least_risk=None if shield.risk_bound is None else float(shield.risk_bound[starts].max()),
         digest=shield.digest,
         warnings=list(warnings_about(shield)),
+        cells=cells,
     )
 
 

@@ -6,6 +6,7 @@ from shieldc.solve.game import Game
 from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
 from shieldc.spec.deadlines import first_arrivals
 from shieldc_runtime import Shield
+from shieldc_runtime.core.boxes import GridModel
 
 
 def warnings_about(shield: Shield) -> Iterator[str]:
@@ -27,6 +28,10 @@ def warnings_about(shield: Shield) -> Iterator[str]:
             "ends every episode before the property can matter."
         )
 
+    if isinstance(model, GridModel):  # A search would have to list the cells in its boxes.
+        if shield.safe_actions.sum() == shield.winning_region.sum() * shield.n_actions > 0:
+            yield "nothing is blocked anywhere. Check that the property says what you mean."
+        return
     can_end = model.ends is not None and model.ends.any() and shield.horizon is None
     sought = ENDING * bool(can_end) | BLOCKED_ACTION * (shield.risk is None)
     if not sought or not len(good_starts):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc.solve.kernels import read_only
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Bools, Floats, Ints
@@ -39,6 +40,7 @@ class Game(NamedTuple):
     graph: Graph
     probabilities: Floats  # [E], or empty if the model has none
     monitor: Monitor
+    grid: GridModel | None = None  # if outcomes are boxes, of which `graph` has just one corner
 
     @classmethod
     def of(cls, model: Model, monitor: Monitor) -> "Game":
@@ -53,7 +55,12 @@ class Game(NamedTuple):
             read_only(labelling.of_state),
             read_only(labelling.of_outcome, labelling.of_state.dtype),
         )
-        return cls(graph, read_only(dynamics.probabilities), monitor)
+        return cls(
+            graph,
+            read_only(dynamics.probabilities),
+            monitor,
+            model if isinstance(model, GridModel) else None,
+        )
 
     def flat_monitor(self) -> FlatMonitor:
         """Return the monitor's tables in the form that a kernel can take."""

@@ -13,6 +13,10 @@ def source_for(
     spec: Spec, environment: Environment, format_version: int = FORMAT_VERSION
 ) -> Source:
     """Return the source of the spec's model, as a shield of this format has it."""
+    if spec.continuous:
+        from shieldc.sources.grid.source import Gridded  # It is slow to import.
+
+        return Gridded(spec, environment)
     if not spec.asks_to_explore:
         if spec.fields.model is not None:
             return WrittenTable(spec, environment)

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from shieldc import limits
 from shieldc.sources import user_code
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, plain
 from shieldc_runtime import ModelError
+from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.ties import Ties
 from shieldc_runtime.envs.comparisons import discrete_size
@@ -44,12 +46,17 @@ class Environment(NamedTuple):
     n_actions: int
     functions: Functions
     origin: dict[str, object]  # the entry point and its arguments
+    action_cells: ActionCells | None = None
 
 
 def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[str, object]:
     """Return the grid's shape and the actions' names, where the environment shows them."""
     base, found = environment.env.unwrapped, dict[str, object]()
-    n_cells = model.dynamics.n_states if model.states.identities is None else None
+    n_cells = (
+        model.dynamics.n_states
+        if model.states.identities is None and model.states.kind != "cells"
+        else None
+    )
     shapes = [
         None if ties.tiles is None else ties.tiles.shape,
         getattr(base, "shape", None),
@@ -160,9 +167,26 @@ def _environment(
 ) -> Environment:
     origin = {"entry_point": plain(entry_point), "kwargs": plain(kwargs or {})}
     space = getattr(env, "action_space", None)
+    if spec.fields.actions is not None:
+        cut = _action_cells(spec, space, spec.fields.actions.cells)
+        return Environment(env, cut.cells**cut.low.size, _functions(spec, env), origin, cut)
     n_actions = discrete_size(space)
     if n_actions is None:
+        hint = " On a grid, cut it with `actions: {cells: 8}`." * isinstance(space, gym.spaces.Box)
         raise spec.problems.fatal(
-            ("env",), f"the action space must be a zero-based Discrete, not {space}."
+            ("env",), f"the action space must be a zero-based Discrete, not {space}.{hint}"
         )
     return Environment(env, n_actions, _functions(spec, env), origin)
+
+
+def _action_cells(spec: Spec, space: object, cells: int) -> ActionCells:
+    if not (
+        isinstance(space, gym.spaces.Box) and space.is_bounded() and space.dtype in ("f4", "f8")
+    ):
+        raise spec.problems.fatal(
+            ("actions",), f"`actions` cuts a bounded Box of floats, not {space}."
+        )
+    if cells**space.low.size > limits.ACTION_CELLS:
+        message = f"{cells} cells in {space.low.size} dimensions are over the limit of"
+        raise spec.problems.fatal(("actions",), f"{message} {limits.ACTION_CELLS:,} actions.")
+    return ActionCells(space.low.copy(), space.high.copy(), cells)

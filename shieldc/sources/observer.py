@@ -47,7 +47,7 @@ class Observer:
         self._enter("step")
         return observation
 
-    def step(self, action: int) -> Step:
+    def step(self, action: object) -> Step:
         """Step the environment under watch."""
         return self.wrappers.run(lambda: self._env.step(action))  # `run` replaces `step` first.
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 import gymnasium as gym
 
 from shieldc.sources.environment import Environment
+from shieldc.spec.document import Spec
 from shieldc.spec.formula import Comparison
 from shieldc.text import shortened
 from shieldc.tracing.unknown import settled
-from shieldc_runtime import ModelError
+from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.keys import plain_key
 from shieldc_runtime.core.labelling import label_set
 from shieldc_runtime.core.signals import Signals
@@ -43,6 +44,17 @@ def root_of(environment: Environment) -> list[Any]:
     found = environment.functions
     readers = found.key_fn, found.simulator_label_fn, found.label_fn, found.state_fn
     return [environment.env, *readers, *(f for f in found.given_simulator if f is not found.model)]
+
+
+def check_variables(spec: Spec, env: gym.Env[Any, Any]) -> None:
+    """Reset the environment, and raise `SpecError` for each variable that cannot be read."""
+    observation = env.reset(seed=0)[0]
+    for variable in spec.variables:
+        try:
+            variable.read(env.unwrapped, observation)
+        except ModelMismatchError as error:
+            spec.problems.add(("state", variable.name), str(error))
+    spec.problems.raise_any()
 
 
 def idle_wrappers(env: gym.Env[Any, Any], reads_observation: bool, reads_reward: bool) -> set[int]:
@@ -82,7 +94,7 @@ class Reader:
                 variable.name: value for variable, value in zip(self.variables, key, strict=True)
             }
             labels = frozenset(
-                [name for name, test in self.comparisons.items() if _holds(test, values)]
+                [name for name, test in self.comparisons.items() if holds(test, values)]
             )
         if simulator_label_fn is not None:
             labels |= label_set(simulator_label_fn(env.unwrapped))
@@ -114,7 +126,8 @@ class Reader:
         return ", ".join(parts + ["ending"] * arrival.terminated)
 
 
-def _holds(test: Comparison, values: dict[str, Any]) -> bool:
+def holds(test: Comparison, values: dict[str, Any]) -> bool:
+    """Tell whether a comparison holds of these variables."""
     names = test.left, test.right
     sides: list[Any] = [values[side] if isinstance(side, str) else side for side in names]
     any_kind = test.operator in ("==", "!=") and all(isinstance(side, str) for side in names)

@@ -13,6 +13,7 @@ from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
+from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.states import StateMap
@@ -36,6 +37,7 @@ class Draft(NamedTuple):
     labels: LabelClasses  # of states, as functions gave them
     notes: dict[str, object]  # for the shield's origin
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
+    action_cells: ActionCells | None = None
 
 
 class Outcome(NamedTuple):

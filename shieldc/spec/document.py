@@ -16,6 +16,7 @@ from shieldc.errors import Place, Problems, SpecError
 from shieldc.spec import schema
 from shieldc.spec.automata import Property
 from shieldc.spec.formula import Comparison, Formula, FormulaError, parse_guard
+from shieldc.spec.grids import check_grid, check_no_grid
 from shieldc.spec.properties import compile_monitor, read_properties
 from shieldc.spec.validation import validate
 from shieldc.spec.variables import read_variables
@@ -47,6 +48,17 @@ class Spec:
     def labels(self) -> dict[str, schema.Label]:
         """Return the labels that the spec declares, by name."""
         return self.fields.labels or {}
+
+    @property
+    def continuous(self) -> dict[str, schema.Variable]:
+        """Return the variables that have `cells`, by name. With any, the model is a grid."""
+        return {name: given for name, given in (self.fields.state or {}).items() if given.cells}
+
+    @property
+    def initial_ranges(self) -> dict[str, tuple[float, float]] | None:
+        """Return the range in which each variable of a grid starts, if the spec gives them."""
+        given: object = self.fields.initial
+        return given if isinstance(given, dict) else None
 
     @property
     def reads_reward(self) -> bool:
@@ -138,7 +150,7 @@ def _checked(data: object, text: str, folder: Path, problems: Problems) -> Spec:
         raise problems.fatal((), f"the spec {found}. It needs keys such as env, labels and dfa.")
     fields, dropped = validate(data, problems)
     properties = read_properties(fields, problems, whole=not dropped)
-    variables = read_variables(fields.state or {}, problems)
+    variables = read_variables({n: v.at for n, v in (fields.state or {}).items()}, problems)
     spec = Spec(fields, properties, _terminal(fields, problems), variables, text, folder, problems)
     for name, label in spec.labels.items():
         _check_label(name, label, problems)
@@ -146,8 +158,12 @@ def _checked(data: object, text: str, folder: Path, problems: Problems) -> Spec:
     unread = {place[0] for place in dropped if len(place) == 1}
     if fields.horizon is not None and fields.risk is None and "risk" not in unread:
         problems.add(("horizon",), "horizon bounds a promise of `risk`. Add one; it may be 0.")
-    if spec.asks_to_explore:
-        check_explorable(spec)
+    if spec.continuous:
+        check_grid(fields, variables, spec.label_nodes(), problems)
+    elif "state" not in unread:
+        check_no_grid(fields, problems)
+        if spec.asks_to_explore:
+            check_explorable(spec)
     if "state" not in unread:
         _check_comparisons(spec)
     explored_labels = fields.explore is not None and fields.explore.label_fn

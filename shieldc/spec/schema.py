@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fractions import Fraction
+from math import isfinite, pi
+from numbers import Real
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -16,6 +18,8 @@ from pydantic import (
     GetJsonSchemaHandler,
     PlainValidator,
     WithJsonSchema,
+    WrapValidator,
+    model_validator,
 )
 from pydantic_core import CoreSchema
 
@@ -151,6 +155,69 @@ class Explore(Section):
     max_states: int = _key("Give up past this many states.", limits.EXPLORED_STATES, ge=1)
 
 
+def _bound(value: object) -> float:
+    """Read a number, or a multiple of pi such as `-pi` or `2 pi`."""
+    if turns := re.fullmatch(r"(-?)([\d.]*)\*?pi(?:/([1-9]\d*))?", str(value).replace(" ", "")):
+        return float(turns[1] + (turns[2] or "1")) * pi / int(turns[3] or 1)
+    if isinstance(value, bool) or not isinstance(value, Real) or not isfinite(value):
+        raise ValueError("expected numbers, or multiples of pi")
+    return float(value)
+
+
+def _range(value: object) -> tuple[float, float]:
+    ends = list(map(_bound, _as_list(value)))
+    if len(ends) not in (1, 2) or ends[0] > ends[-1]:
+        raise ValueError("expected [least, greatest]")
+    return ends[0], ends[-1]
+
+
+Range = Annotated[tuple[float, float], PlainValidator(_range), _typed("array")]
+
+
+class Variable(Section):
+    """Names a value in the simulator. With `cells` it is continuous, and the model is a grid."""
+
+    at: str = _key("A path such as env.level or observation[0].", ...)
+    range: Range | None = _key("Its least and greatest value. Leaving the range loses.")
+    cells: int | None = _key("The number of equal cells to cut the range into.", ge=1)
+    wrap: bool = _key("Whether the range is periodic, as for an angle.", False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: object) -> object:
+        return {"at": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _has_both(self) -> "Variable":
+        if (self.range is None) != (self.cells is None) or (self.wrap and not self.cells):
+            raise ValueError("a continuous variable needs both `range` and `cells`")
+        if self.range and self.range[0] == self.range[1]:
+            raise ValueError("its range needs two different ends")
+        return self
+
+
+class Actions(Section):
+    """Cuts a continuous action space into cells."""
+
+    cells: int = _key("The number of equal cells in each dimension.", ..., ge=1)
+
+
+def _initial(value: object, as_states: Callable[[object], object]) -> object:
+    if isinstance(value, Mapping):
+        return {str(name): _range(ends) for name, ends in value.items()}
+    return as_states(value)
+
+
+class _Or:
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> object:
+        return {"anyOf": [handler(core), {"type": self._kind}]}
+
+
 class Property(Section):
     """Gives one safety property, as exactly one of dfa, ltl and frequency."""
 
@@ -164,15 +231,19 @@ class SpecFile(Property):
 
     properties: dict[Name, Property] | None = _key("Named properties, all enforced together.")
     env: Env | None = _key("The environment. Optional when given as --env.")
-    state: dict[Name, str] | None = _key(
-        "Variables, each a path such as env.level or observation[0]."
+    state: dict[Name, Annotated[Variable, _Or("string")]] | None = _key(
+        "Variables, each a path such as env.level, or a mapping with at, range and cells."
     )
+    step: Function | None = _key("On a grid: fn(values, action, rng) returns the next values.")
+    actions: Actions | None = _key("On a grid: cuts a Box of actions into cells.")
     labels: dict[Name, Label] | None = _key("Labels of states or of transitions, by name.")
     label_fn: Function | None = _key("fn(state) returns label names. env.NAME names a method.")
     transition_label_fn: Function | None = _key(
         "fn(state, action, next_state, reward, terminated) returns label names."
     )
-    initial: Many[Index] | None = _key("Start states.")
+    initial: Annotated[Many[Index], WrapValidator(_initial), _Or("object")] | None = _key(
+        "Start states or, on a grid, a range for each variable."
+    )
     terminal: Text | None = _key("A guard over state labels: arriving there ends the episode.")
     on_termination: Literal["absorb", "stop"] = _key(
         "absorb: the last state's labels hold for ever. stop: nothing follows.", "absorb"

@@ -74,6 +74,10 @@ def _section_at(place: Place) -> type[schema.Section]:
             return schema.Property
         case (*_, "frequency"):
             return schema.Frequency
+        case ("state", _):
+            return schema.Variable
+        case ("actions",):
+            return schema.Actions
         case ("explore",):
             return schema.Explore
         case ("env",):

@@ -179,7 +179,8 @@ class Copy:
             if link not in built:
                 kind, details, _, links, fixed, _ = parts[link]
                 details = tuple(shared[d.number] if type(d) is Shared else d for d in details)
-                items = [contents[link]] if link in contents else list(map(follow, links, fixed))
+                live = [self._live(-1, item) for item in fixed]
+                items = [contents[link]] if link in contents else list(map(follow, links, live))
                 built[link] = kinds.made(kind, details, items)
             return built[link]
 

@@ -28,7 +28,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from shieldc.tracing.arrays import ARRAYS, UnknownArray
+from shieldc.tracing.arrays import ARRAYS, UnknownArray, packed
 from shieldc.tracing.constants import is_atom
 from shieldc.tracing.generators import stand_in_for
 from shieldc.tracing.swaps import Switch
@@ -147,8 +147,9 @@ def made(kind: Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
         case "tuple":
             return tuple.__new__(details[0], items)
         case "objects":
-            array = np.fromiter(items, object, len(items)).reshape(details[0])
-            return np.array(array.tolist(), type(items[0])) if details[1] else array
+            if details[1]:
+                return packed(list(items), details[0])
+            return np.fromiter(items, object, len(items)).reshape(details[0])
         case "view":
             return np.ndarray(details[0], details[1], items[0], details[2], details[3])
         case "function":

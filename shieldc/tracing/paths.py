@@ -60,10 +60,10 @@ class Path(Generic[T]):
         """Return one of the options. They are worked out when a run first comes this way."""
         if self._depth == len(self._forks):
             if self._depth >= self.max_depth:
-                raise TooDeep("it keeps drawing, in a loop that cannot be solved")
+                raise TooDeep("it keeps forking, in a loop that cannot be solved")
             found = options()
             if len(found) > 1 and self._runs >= self.max_runs:
-                raise too_many()
+                raise too_many(self.max_runs)
             self._forks.append(_Fork(found, hidden, [len(self._edges)]))
         fork = self._forks[self._depth]
         self._depth += 1
@@ -160,9 +160,9 @@ def current() -> Path[Any]:
     return path
 
 
-def too_many() -> Untraceable:
+def too_many(limit: int = limits.TRACED_RUNS) -> Untraceable:
     """Return the signal for draws that can fall in more ways than are followed."""
-    return Untraceable(f"its draws can fall in more than {limits.TRACED_RUNS:,} ways")
+    return Untraceable(f"it can go in more than {limit:,} ways")
 
 
 def alike(first: dict[Any, float], second: dict[Any, float]) -> bool:

@@ -19,7 +19,7 @@ import numpy as np
 from shieldc.tracing import stand_ins
 from shieldc.tracing.generators import EXAMPLE_BITS, FORKING, stand_in_for
 from shieldc.tracing.signals import Untraceable, active, is_users
-from shieldc.tracing.unknown import settled
+from shieldc.tracing.unknown import has_unknown, settled
 
 _MISSING = object()
 _GENERATOR, _RANDOM_STATE, _RANDOM = FORKING
@@ -78,6 +78,8 @@ def install(
                 swap(undo, holder, name, found)
     own = gym.Space.np_random.fget  # type: ignore[attr-defined]
     swap(undo, gym.Space, "np_random", property(Switch(own, lambda space: FORKING[_GENERATOR])))
+    contains = gym.spaces.Box.contains
+    swap(undo, gym.spaces.Box, "contains", lambda box, x: has_unknown(x) or contains(box, x))
     for namespace in namespaces:
         if "type" not in namespace:
             swap(undo, namespace, "type", stand_ins.type_of(with_stand_ins))

@@ -56,6 +56,8 @@ class Tracer:
     Any method may raise `Retry`, after which this tracer and its snapshots are of no more use.
     """
 
+    camera_type, copy_type = Camera, Copy
+
     def __init__(
         self,
         root: list[Any],
@@ -76,7 +78,9 @@ class Tracer:
         self.settings, self.read = settings, stepping.read
         self.written = frozenset(path.rpartition(".")[2] for path in stepping.changed)
         unshared = settings.unshared | self.written
-        self.camera = Camera(replace(settings, unshared=unshared), constants, self.read, ignored)
+        self.camera = self.camera_type(
+            replace(settings, unshared=unshared), constants, self.read, ignored
+        )
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes
         self._undo: ExitStack | None = None
@@ -142,7 +146,7 @@ class Tracer:
             return run(copy)
 
         has_loops, glance = method in self.settings.has_loops, self.surroundings.glance
-        path: Path[T] = Path(_MAX_DEPTH if has_loops else _SUSPICIOUS_DEPTH, self._max_runs)
+        path: Path[T] = self.new_path(method)
         active.has_stand_ins, active.is_strict = self.settings.has_stand_ins, self._is_strict
         active.needs_chances = self.settings.needs_chances
         try:
@@ -153,16 +157,22 @@ class Tracer:
             stop = getattr(active, "stop", None) or error
             if isinstance(stop, Dependence):
                 raise stop from None
-            self._learn_from(stop, snapshot, method, has_draws=path.n_draws > 0)
+            self._learn_from(stop, snapshot, method, path)
+
+    def new_path(self, method: Method) -> Path[Any]:
+        """Return the path on which a method's runs are to fork."""
+        depth = _MAX_DEPTH if method in self.settings.has_loops else _SUSPICIOUS_DEPTH
+        return Path(depth, self._max_runs)
 
     def _learn_from(
-        self, error: BaseException, snapshot: Snapshot, method: Method, has_draws: bool
+        self, error: BaseException, snapshot: Snapshot, method: Method, path: Path[Any]
     ) -> NoReturn:
         settings, arrays = self.settings, self.camera.constants.array_names
+        has_draws = path.n_draws > 0 or path.decide is not None
         if isinstance(error, SharedWrite) or (arrays and "read-only" in str(error)):
             written = error.names if isinstance(error, SharedWrite) else arrays
             raise Retry(replace(settings, unshared=settings.unshared | written))
-        if isinstance(error, TooDeep) and method not in settings.has_loops:
+        if isinstance(error, TooDeep) and method not in settings.has_loops and not path.decide:
             raise Retry(replace(settings, has_loops=settings.has_loops | {method}))
         has_hidden = any(type(leaf) is Hidden for leaf in snapshot.leaves)
         is_ours = isinstance(error, Untraceable)
@@ -181,7 +191,7 @@ class Tracer:
             (frame.filename, frame.lineno or 0)
             for frame in traceback.extract_tb(error.__traceback__)
         ]
-        place, reason = place_of(frames[::-1]), f"with a draw left unknown, it raises {error!r}"
+        place, reason = place_of(frames[::-1]), f"with a number left unknown, it raises {error!r}"
         if isinstance(error, Untraceable):
             place, reason = error.place or place, error.reason
         raise CannotFollow(
@@ -194,7 +204,7 @@ class Tracer:
     def _copy_of(self, snapshot: Snapshot) -> Copy:
         if len(self._copies) >= _MAX_COPIES:
             self._copies.clear()
-        copy = self._copies[snapshot.shape] = Copy(snapshot, self.camera)
+        copy = self._copies[snapshot.shape] = self.copy_type(snapshot, self.camera)
         self._guard(copy.classes)
         return copy
 

@@ -179,7 +179,7 @@ def _elementwise(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     if ufunc not in _TESTS:
         return each(partial(apply, ufunc), *inputs)
     is_long = any(type(x) is np.ndarray and x.size > _FEW and not x.dtype.hasobject for x in inputs)
-    if is_long and ufunc in _COMPARISONS:
+    if is_long and ufunc in _COMPARISONS and active.path.decide is None:
         return _compared(ufunc, list(inputs))
     return each(lambda *pair: _decided(apply(ufunc, *pair)), *inputs)
 
@@ -187,7 +187,7 @@ def _elementwise(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
 def _decided(test: Any) -> Any:
     """Return a real truth value, which `is True` needs, unless it pays to wait and is safe to."""
     if type(test) is Unknown and (
-        active.is_strict or splitting.is_open_draw(active.path, test.node)
+        active.is_strict or active.path.decide or splitting.is_open_draw(active.path, test.node)
     ):
         return splitting.settle(active.path, test.node)
     return test

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from shieldc_runtime.artifact import grids
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Deadline, Monitor
 from shieldc_runtime.core.signals import Signals
@@ -22,11 +24,13 @@ def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object])
         "methods": ties.methods,
         "parameters": ties.parameters,
     }
-    if isinstance(model.states, ByVariables):
-        stored["variables"] = [[v.name, v.in_observation, v.path] for v in model.states.variables]
+    if variables := getattr(model.states, "variables", None):
+        stored["variables"] = [[v.name, v.in_observation, v.path] for v in variables]
     due = monitor.deadline
     names = names | {"deadline": due and due.culprit}
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
+    if isinstance(model, GridModel):
+        datasets |= grids.encode(model)
     if model.signals is not None:
         datasets["labels/signals"] = as_json(
             {"rewards": model.signals.rewards, "info": model.signals.info}
@@ -71,5 +75,7 @@ def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monit
     )
     steps = (step for variable in variables for step in variable.path)
     require(not any(kind and str(key).startswith("__") for kind, key in steps), "environment/ties")
+    if stored["states"] == "cells":
+        return grids.decode(reader, model, variables), monitor, ties
     keys = reader.state_map("key", n_states, by_value=True).identities or ()
     return replace(model, states=ByVariables(keys, True, variables)), monitor, ties

@@ -103,6 +103,18 @@ class Dynamics(Record):
         offsets = self.indptr[state * self.n_actions : (state + 1) * self.n_actions + 1].tolist()
         return [action for action in range(self.n_actions) if offsets[action] < offsets[action + 1]]
 
+    def listed(self, outcomes: Ints) -> tuple[Ints | None, Ints]:
+        """Return how many targets each outcome has (None if one, as in a table), and all those.
+
+        Args:
+            outcomes: The numbers of some outcomes.
+        """
+        return None, self.targets.take(outcomes)
+
+    def sizes(self) -> Ints:
+        """Return how many targets the actions of each state have, in all."""
+        return np.diff(self.indptr[:: self.n_actions])
+
     def block(self, first: int, stop: int) -> Block:
         """Return the outcomes of a run of choices.
 

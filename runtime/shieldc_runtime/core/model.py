@@ -7,6 +7,7 @@ from typing import SupportsFloat, cast
 
 import numpy as np
 
+from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import Labelling
@@ -27,6 +28,7 @@ class Model(Record):
     states: StateMap
     claims_all_endings: bool = True  # so that any other must owe nothing; format 1 does not
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
+    action_cells: ActionCells | None = None  # if actions are continuous
 
     @property
     def compares_signal(self) -> bool:
@@ -54,6 +56,15 @@ class Model(Record):
         if self.labelling.of_outcome is None:
             return self.labelling.of_state[self.dynamics.targets[outcomes]]
         return self.labelling.of_outcome[outcomes]
+
+    def letters_at(self, outcomes: Ints, targets: Ints) -> Ints:
+        """Return the letters of outcomes whose targets are at hand."""
+        of_outcome = self.labelling.of_outcome
+        return (
+            self.labelling.of_state.take(targets)
+            if of_outcome is None
+            else of_outcome.take(outcomes)
+        )
 
     def match(
         self, choices: Ints, targets: Ints, rewards: Floats | None, terminated: Bools | None
@@ -108,22 +119,25 @@ class Model(Record):
         outcomes = range(*dynamics.indptr[choice : choice + 2])
         expected = [
             self._name_outcome(
-                dynamics.targets[outcome],
+                self._name_targets(outcome),
                 None if dynamics.rewards is None else dynamics.rewards[outcome],
                 None if self.ends is None else self.ends[outcome],
             )
             for outcome in outcomes[:6]
         ]
+        seen = self._name_outcome(self.states.name(target), reward, terminated)
         if len(outcomes) > 6:
             expected.append(f"{len(outcomes) - 6:,} more")
         return ModelMismatchError(
             f"{lead}: in {self.states.name(state)}, action {action} leads to "
-            f"{self._name_outcome(target, reward, terminated)}, but the model has "
+            f"{seen}, but the model has "
             f"{'only ' + '; '.join(expected) if expected else 'no outcome there'}."
         )
 
-    def _name_outcome(self, target: int, reward: SupportsFloat | None, terminated: object) -> str:
-        text = self.states.name(target)
+    def _name_targets(self, outcome: int) -> str:
+        return self.states.name(self.dynamics.targets[outcome])
+
+    def _name_outcome(self, text: str, reward: SupportsFloat | None, terminated: object) -> str:
         if self.signals is not None and reward is not None:
             text += f" with {self.signals.describe(float(reward))}"
         elif self.reads_reward and reward is not None:

@@ -15,6 +15,7 @@ class Successors(NamedTuple):
 
     indptr: Ints  # [n * A + 1]
     outcomes: Ints  # [m]: into the model's outcomes
+    letters: Ints  # [m]
     targets: Ints  # [m]: product states
     violates: Bools  # [m]: the monitor accepts, or the ending is unsafe
     ends: Bools  # [m]
@@ -28,25 +29,29 @@ def successors(model: Model, monitor: Monitor, product_states: Ints) -> Successo
     firsts = dynamics.indptr.take(choices)
     lengths = dynamics.indptr.take(choices + 1) - firsts
     indptr, outcomes = rows.indptr_of(lengths), rows.spans(firsts, lengths)
+    counts, arrivals = dynamics.listed(outcomes)
+    if counts is not None:
+        indptr, outcomes = rows.indptr_of(counts)[indptr], outcomes.repeat(counts)
+    letters = model.letters_at(outcomes, arrivals)
     # Positions in the monitor's tables.
     moves = np.repeat(
         monitor_states * monitor.transitions.shape[1], np.diff(indptr[:: dynamics.n_actions])
     )
-    moves += model.letters_of(outcomes)
+    moves += letters
     after = monitor.transitions.take(moves)
     violates = monitor.accepting.take(after)
     ends = np.zeros(len(outcomes), bool)
     if model.ends is not None:
         ends = model.ends.take(outcomes)
         violates |= ends & ~monitor.safe_endings.take(moves)
-    targets = after * dynamics.n_states + dynamics.targets.take(outcomes)
-    return Successors(indptr, outcomes, targets, violates, ends)
+    targets = after * dynamics.n_states + arrivals
+    return Successors(indptr, outcomes, letters, targets, violates, ends)
 
 
 def batches(model: Model, product_states: Ints) -> list[Ints]:
     """Split product states into runs whose successors are few enough to hold at once."""
     dynamics = model.dynamics
-    sizes = np.diff(dynamics.indptr[:: dynamics.n_actions]) + dynamics.n_actions
+    sizes = dynamics.sizes() + dynamics.n_actions
     indptr = rows.indptr_of(sizes[product_states % dynamics.n_states])
     return [product_states[first:stop] for first, stop in rows.blocks(indptr)]
 

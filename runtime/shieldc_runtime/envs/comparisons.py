@@ -27,7 +27,11 @@ def discrete_size(space: object) -> int | None:
 
 def check_spaces(shield: Shield, actions: object, observations: object) -> None:
     """Raise unless the spaces fit the shield. `observations` is None if they are not states."""
-    if discrete_size(actions) != shield.n_actions:
+    if (cut := shield.model.action_cells) is not None:
+        space = spaces.Box(cut.low, cut.high, dtype=cut.low.dtype.type)
+        if actions != space:
+            raise ModelMismatchError(f"The shield is for the action space {space}, not {actions}.")
+    elif discrete_size(actions) != shield.n_actions:
         raise ModelMismatchError(
             f"The shield is for the action space Discrete({shield.n_actions}), not {actions}."
         )
@@ -70,8 +74,10 @@ def check_table(model: Model, tie: TableTie, env: Environment, *, probabilities:
 def check_labels(shield: Shield, label_fn: LabelFn) -> None:
     """Raise unless `label_fn` gives the shield's labels in each state that play can reach."""
     model, labelling = shield.model, shield.model.labelling
-    if model.states.identities is not None:
-        raise ArgumentError("label_fn= cannot be compared, as this shield's states are keys.")
+    if model.states.identities is not None or model.states.kind == "cells":
+        raise ArgumentError(
+            "label_fn= cannot be compared, as shieldc numbers this shield's states."
+        )
     # No episode can be in any other state, and a search has not labelled those.
     in_play = ~model.dynamics.dead_ends()
     in_play[model.dynamics.targets] = True

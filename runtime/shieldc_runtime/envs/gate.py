@@ -1,6 +1,7 @@
 """Watch the calls that reach the simulator through wrappers whose effects are unknown."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 from math import isclose
 from typing import Any, TypeVar
@@ -144,8 +145,10 @@ class Passage:
         self._steps = 0
         return self._gate.watch(outer_reset)
 
-    def step(self, outer_step: Callable[[int], Step], episode: Episode, action: int) -> Step:
-        """Run the environment's step under watch, and have `episode` follow it."""
+    def step(
+        self, outer_step: Callable[[Any], Step], episode: Episode, action: int, sent: object
+    ) -> Step:
+        """Run the step under watch, and have `episode` follow it. `sent` is of the action space."""
         modelled, before, seen = self._modelled, episode.automaton_state, []
 
         def follow(step: Callable[..., Step], *given: object, **named: object) -> Step:
@@ -158,11 +161,11 @@ class Passage:
 
         def run() -> Step:
             if modelled is self._env:
-                return follow(modelled.step, action)
+                return follow(modelled.step, copy(sent))
             tap = {"step": partial(follow, modelled.step)}
-            return diverted(modelled, tap, partial(outer_step, action))
+            return diverted(modelled, tap, partial(outer_step, copy(sent)))
 
-        observation, reward, terminated, truncated, info = result = self._gate.watch(run, action)
+        observation, reward, terminated, truncated, info = result = self._gate.watch(run, sent)
         if not seen:
             raise self._gate.refusal(f"goes round {effects.name_of(modelled)}")
         if observation is not seen[0][0] and self._read_state(observation) != episode.state:

@@ -9,7 +9,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import DTypeLike
 
-from shieldc_runtime.core.errors import ResetNeededError
+from shieldc_runtime.core.actions import ActionCells
+from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.records import Bools
@@ -66,7 +67,7 @@ class AttachedEnv(RecordedWrapper, Shielded):
         self._attachment = Attachment(self.shield, env, label_fn) if check_model else None
         passage = Passage(self.shield, env, self._state, self._attachment)
         self._passage = passage if passage.is_needed else None
-        self._n_actions = self.shield.n_actions
+        self._n_actions, self._cut = self.shield.n_actions, self.shield.model.action_cells
         self._episode: Episode | None = None
 
     @property
@@ -95,6 +96,8 @@ class AttachedEnv(RecordedWrapper, Shielded):
 
 class _EnforcedEnv(AttachedEnv):
     """Checks each action before the environment moves, and follows each step after it."""
+
+    _takes_nearest = False
 
     def __init__(
         self,
@@ -135,7 +138,8 @@ class _EnforcedEnv(AttachedEnv):
             LosingStateError: No policy can keep the guarantee from the start state.
             ModelMismatchError: The environment is no longer the one that was compiled for.
         """
-        return self._report(*self._reset_inner(seed, options, enforced=True), -1, -1)
+        none = -1 if self._cut is None else np.zeros_like(self._cut.low)
+        return self._report(*self._reset_inner(seed, options, enforced=True), none, none)
 
     def step(self, action: object) -> Step:
         """Check an action, take a step, and check that the model has that step.
@@ -153,14 +157,21 @@ class _EnforcedEnv(AttachedEnv):
         episode = self._episode
         if episode is None:
             raise ResetNeededError
-        if type(action) is _INT64:  # what most learners give, and worth a short cut
-            action = index(action)
-        if type(action) is not int or not 0 <= action < self._n_actions:
-            action = as_action(action, self._n_actions)
-        executed = action if episode.allowed[action] else self._intervene(episode, action)
+        sent: object
+        if self._cut is not None:
+            action = self._cut.checked(action)
+            executed, sent = self._choose_point(self._cut, episode, action)
+        else:
+            if type(action) is _INT64:  # what most learners give, and worth a short cut
+                action = index(action)
+            if type(action) is not int or not 0 <= action < self._n_actions:
+                action = as_action(action, self._n_actions)
+            sent = executed = (
+                action if episode.allowed[action] else self._intervene(episode, action)
+            )
         self._episode = None  # If anything below raises, the state is no longer known.
         if self._passage is None:
-            observation, reward, terminated, truncated, info = self.env.step(executed)
+            observation, reward, terminated, truncated, info = self.env.step(sent)
             read = self._read_state
             episode.follow(
                 executed,
@@ -170,27 +181,40 @@ class _EnforcedEnv(AttachedEnv):
                 info,
             )
         else:
-            result = self._passage.step(self.env.step, episode, executed)
+            result = self._passage.step(self.env.step, episode, executed, sent)
             observation, reward, terminated, truncated, info = result
         if episode.over:
             truncated = truncated or not terminated
         elif not truncated:
             self._episode = episode
-        observation, info = self._report(episode, observation, info, action, executed)
+        observation, info = self._report(episode, observation, info, action, sent)
         return observation, reward, terminated, truncated, info
+
+    def _choose_point(self, cut: ActionCells, episode: Episode, action: Any) -> tuple[int, Any]:
+        """Return the safe cell, and the point in it, that stand for a continuous action."""
+        cell, point = cut.nearest(action, episode.allowed)
+        if not self._takes_nearest and (point != action).any():
+            if not np.array_equal(action, np.clip(action, cut.low, cut.high)):
+                raise ArgumentError(f"{action!r} lies outside the action space.")
+            proposed = int(cut.nearest(action, np.ones_like(episode.allowed))[0])
+            only = np.arange(self._n_actions) == self._intervene(episode, proposed)
+            cell, point = cut.nearest(action, only)
+        return int(cell), point
 
     def _intervene(self, episode: Episode, proposed: int) -> int:
         raise unsafe_action(self.shield, episode.product_state, proposed, episode.allowed)
 
     def _report(
-        self, episode: Episode, observation: object, inner: Info, proposed: int, executed: int
+        self, episode: Episode, observation: object, inner: Info, proposed: Any, executed: Any
     ) -> tuple[Any, Info]:
         allowed, dtype = episode.allowed, self._mask_dtype
         info: Info = {
             "action_mask": allowed.copy() if dtype is None else allowed.astype(dtype),
             "labels": self._label_sets[episode.letter],
             "automaton_state": episode.automaton_state,
-            "shield_intervened": executed != proposed,
+            "shield_intervened": executed != proposed
+            if self._cut is None
+            else not np.array_equal(executed, proposed),
             "shield_proposed_action": proposed,
             "shield_executed_action": executed,
         }
@@ -240,7 +264,7 @@ class PostposedLTLShield(_EnforcedEnv):
         env: The plain environment.
         shield: A shield, or the path of its artifact.
         replacement: `fn(product_state, proposed, mask)` returns the action to run in place of an
-            unsafe one. By default that is the lowest safe action.
+            unsafe one. By default that is the lowest safe action, or the nearest continuous one.
         observation: What the learner sees: "product", "dict" or "unchanged".
         state_fn: The spec's `state_fn`, if it had one.
         key_fn: The spec's `explore.key_fn`, if it had one.
@@ -280,6 +304,7 @@ class PostposedLTLShield(_EnforcedEnv):
             label_fn=label_fn, check_model=check_model, mask_dtype=mask_dtype,
         )  # fmt: skip
         self._saved_kwargs["replacement"] = self._replacement = replacement
+        self._takes_nearest = replacement is None
 
     def _intervene(self, episode: Episode, proposed: int) -> int:
         if self._replacement is None:

@@ -6,6 +6,7 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
+from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
 from shieldc_runtime.core.records import Bools
@@ -21,7 +22,7 @@ def _lookup(shield: Compiled) -> tuple[Any, ...]:
     if "_lookup" not in vars(shield):
         model, labelling = shield.model, shield.model.labelling
         arrays = (
-            model.dynamics.indptr,
+            None if isinstance(model, GridModel) else model.dynamics.indptr,
             model.dynamics.targets,
             model.ends,
             model.dynamics.rewards if model.compares_signal else None,
@@ -156,26 +157,32 @@ class Episode:
         if signals is not None:
             reward = signals.code(reward, info)
         choice = self.state * n_actions + action
-        stop = indptr[choice + 1]
-        outcome = bisect_left(targets, state, indptr[choice], stop)
-        while outcome < stop and targets[outcome] == state:
-            if (
-                ends is None
-                or ends[outcome] is ended
-                or (ended and self.shield.model.terminal is not None)
-            ) and (
-                rewards is None
-                or (modelled := rewards[outcome]) == (seen := float(reward))
-                or abs(seen - modelled) <= REWARD_TOLERANCE * abs(modelled)
-            ):
-                break
-            outcome += 1
+        letter = -1
+        if indptr is None:
+            letter = self.shield.model.letter_of_step(choice, state, reward, ended)  # type: ignore[attr-defined]
         else:
+            stop = indptr[choice + 1]
+            outcome = bisect_left(targets, state, indptr[choice], stop)
+            while outcome < stop and targets[outcome] == state:
+                if (
+                    ends is None
+                    or ends[outcome] is ended
+                    or (ended and self.shield.model.terminal is not None)
+                ) and (
+                    rewards is None
+                    or (modelled := rewards[outcome]) == (seen := float(reward))
+                    or abs(seen - modelled) <= REWARD_TOLERANCE * abs(modelled)
+                ):
+                    letter = (
+                        state_letters[state]
+                        if outcome_letters is None
+                        else outcome_letters[outcome]
+                    )
+                    break
+                outcome += 1
+        if letter < 0:
             raise self.shield.model.mismatch(faults.LEFT_THE_MODEL, choice, state, reward, ended)
-        self.state, before = state, self.automaton_state
-        self.letter = letter = (
-            state_letters[state] if outcome_letters is None else outcome_letters[outcome]
-        )
+        self.state, self.letter, before = state, letter, self.automaton_state
         self.automaton_state = after = transitions[before * n_letters + letter]
         self.product_state = product = after * n_states + state
         self.over = ended

@@ -45,8 +45,7 @@ def advance(
     ok = carry.ok & (outcomes >= 0)
     if not ok.all():
         states, outcomes = np.where(ok, states, 0), np.maximum(outcomes, 0)
-    of_state, of_outcome = model.labelling.of_state, model.labelling.of_outcome
-    letters = of_state.take(states) if of_outcome is None else of_outcome.take(outcomes)
+    letters = model.letters_at(outcomes, states)
     before = carry.automaton_state
     after = transitions.take(before * transitions.shape[1] + letters).astype(np.int64)
     product = after * shield.n_states + states

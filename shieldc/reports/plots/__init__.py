@@ -44,6 +44,7 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
     import matplotlib
     from matplotlib.figure import Figure
 
+    from shieldc.reports.plots.cells import draw_cells
     from shieldc.reports.plots.graph import draw_monitor
     from shieldc.reports.plots.grid import draw_maps
 
@@ -51,15 +52,17 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
     names = Names(shield, shape)
     if shape is not None:
         _check_shape(shield, shape)
+    is_grid = shield.model.states.kind == "cells"
+    sides = (4, 5) if is_grid else names.shape
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         graph_size = min(2.6 + 0.45 * shield.monitor.n_states, 10)
-        if names.shape is None:
+        if sides is None:
             figure = Figure(figsize=(graph_size + 2, graph_size), layout="constrained")
             draw_monitor(figure.add_subplot(), shield)
         else:
             live = np.flatnonzero(~shield.monitor.accepting)
             shown = live[np.linspace(0, len(live) - 1, min(len(live), _MAX_PANELS)).astype(int)]
-            aspect = np.clip(names.shape[1] / names.shape[0], 0.4, 3)
+            aspect = np.clip(sides[1] / sides[0], 0.4, 3)
             columns = ceil((len(shown) / aspect) ** 0.5)
             side = 4.2 if len(shown) == 1 else 2.6
             width = columns * side * aspect**0.5
@@ -67,17 +70,19 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
             ratios = [width, graph_size + 1]
             figure = Figure(figsize=(sum(ratios), max(height, graph_size)), layout="constrained")
             maps, graph = figure.subfigures(1, 2, squeeze=False, width_ratios=ratios)[0]
-            draw_maps(maps, names, shown.tolist(), columns)
+            (draw_cells if is_grid else draw_maps)(maps, names, shown.tolist(), columns)
             if len(shown) < len(live):
                 maps.suptitle(f"{len(shown)} of {len(live):,} unviolated monitor states")
             draw_monitor(graph.add_subplot(), shield)
         with replacing(path) as stream:
             metadata = {"Date": None} if kind == "svg" else {}
             figure.savefig(stream, format=kind, dpi=130, metadata=metadata)
-    return names.shape is not None
+    return sides is not None
 
 
 def _check_shape(shield: Shield, shape: tuple[int, int]) -> None:
+    if shield.model.states.kind == "cells":
+        raise ArgumentError("This shield's variables give its shape. Leave out the shape.")
     if shield.model.states.identities is not None:
         raise ArgumentError("The states of this explored model are keys, not cells of a grid.")
     if min(shape) < 1 or shape[0] * shape[1] != shield.n_states:

@@ -19,7 +19,7 @@ from shieldc.sources.explore.search import Search
 from shieldc.sources.explore.starts import Starts
 from shieldc.sources.explore.workers import Pool, open_pool
 from shieldc.sources.observer import Observer
-from shieldc.sources.reading import Reader, idle_wrappers, root_of, with_lazy_view
+from shieldc.sources.reading import Reader, check_variables, idle_wrappers, root_of, with_lazy_view
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.spec import schema
 from shieldc.spec.document import Spec
@@ -76,8 +76,7 @@ class Explored(Source):
             user_code.blamed_on(spec, "explore", doing="exploring"),
             open_pool(workers, modules) as pool,
         ):
-            observation = env.reset(seed=0)[0]  # Gymnasium's checker inspects the first reset.
-            self._check_variables(observation)
+            check_variables(spec, env)  # Gymnasium's checker also inspects that first reset.
             while True:
                 try:
                     notes = with_lazy_view(
@@ -126,14 +125,6 @@ class Explored(Source):
     def seeds(self, steps: int) -> Sequence[int]:
         """Return the seeds whose starts were explored."""
         return self._seeds or range(steps)
-
-    def _check_variables(self, observation: object) -> None:
-        for variable in self.spec.variables:
-            try:
-                variable.read(self.environment.env.unwrapped, observation)
-            except ModelMismatchError as error:
-                self.spec.problems.add(("state", variable.name), str(error))
-        self.spec.problems.raise_any()
 
     def _search_with(self, settings: Settings, pool: Pool) -> dict[str, int]:
         spec, env = self.spec, self.environment.env

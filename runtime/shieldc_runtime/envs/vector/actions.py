@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shieldc_runtime.core.errors import ArgumentError, UnsafeActionError
-from shieldc_runtime.core.records import Bools, Ints
+from shieldc_runtime.core.records import Array, Bools, Ints
 from shieldc_runtime.play.batch import Batch
 from shieldc_runtime.play.faults import as_action, in_lane, unsafe_action
 from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
@@ -28,7 +28,24 @@ class ActionFilter:
         self._replacements = None if replacement is None else _one_each(replacement, count)
         self._row_starts = np.arange(count) * batch.shield.n_actions
 
-    def proposals(self, actions: ArrayLike, ignored: Bools) -> Ints:
+    def choose(self, actions: ArrayLike, ignored: Bools) -> tuple[Array, Array, Ints]:
+        """Return the proposed actions, those to run, and the shield's numbers for the latter."""
+        if (cut := self._batch.shield.model.action_cells) is None:
+            proposed = self._proposals(actions, ignored)
+            executed = self._executed(proposed, ignored)
+            return proposed, executed, np.maximum(executed, 0)
+        points, allowed = cut.checked(actions, ignored.shape), self._batch.carry.allowed
+        cells, nearest = cut.nearest(points, allowed | ignored[:, None])
+        moved = (nearest != points).reshape(len(points), -1).any(axis=1) & ~ignored
+        if moved.any() and not self._takes_lowest:
+            if not np.array_equal(points[moved], np.clip(points[moved], cut.low, cut.high)):
+                raise ArgumentError("An action lies outside the action space.")
+            asked = np.where(moved, cut.nearest(points, np.ones_like(allowed))[0], cells)
+            only = np.arange(allowed.shape[1]) == self._executed(asked, ignored)[:, None]
+            cells, nearest = cut.nearest(points, only)
+        return points, nearest, cells
+
+    def _proposals(self, actions: ArrayLike, ignored: Bools) -> Ints:
         """Check one action for each lane, and return them with -1 in the `ignored` lanes."""
         given, n_actions = np.asarray(actions), self._batch.shield.n_actions
         if given.shape != ignored.shape or given.dtype.kind not in "iu":
@@ -42,7 +59,7 @@ class ActionFilter:
         proposed[ignored] = -1
         return proposed
 
-    def executed(self, proposed: Ints, ignored: Bools) -> Ints:
+    def _executed(self, proposed: Ints, ignored: Bools) -> Ints:
         """Return the actions to run: replace each unsafe one, or raise if preemptive."""
         shield, allowed, executed = self._batch.shield, self._batch.carry.allowed, proposed.copy()
         unsafe = (~(allowed.take(self._row_starts + proposed) | ignored)).nonzero()[0]

@@ -83,9 +83,13 @@ class LaneGuard:
             return step(action)
         episode, self._is_stepping = self._episode, True
         try:
-            result = (
-                step(action) if episode is None else self._passage.step(step, episode, int(action))
-            )
+            if episode is None:
+                result = step(action)
+            elif (cut := self._setup.shield.model.action_cells) is None:
+                result = self._passage.step(step, episode, int(action), int(action))
+            else:
+                cell = cut.nearest(np.asarray(action), episode.allowed)[0]
+                result = self._passage.step(step, episode, cell, action)
             if not self._reports:
                 return result
             observation, reward, terminated, truncated, info = result

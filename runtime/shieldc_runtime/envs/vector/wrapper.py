@@ -100,6 +100,8 @@ class VectorShield(VectorWrapper, Shielded):
             self.single_observation_space = single
             self.observation_space = batch_space(single, self.num_envs)
         self._mask_dtype = np.dtype(bool if mask_dtype is None else mask_dtype)
+        cut, lanes = self.shield.model.action_cells, self.num_envs
+        self._no_actions = np.full(lanes, -1) if cut is None else np.zeros_like([cut.low] * lanes)
         self._unknown = np.ones(self.num_envs, bool)  # lanes whose state has been lost
         self._ended = np.zeros(self.num_envs, bool)
         self._cut_short = self._ended  # by the shield alone, so that the lane does not know
@@ -188,14 +190,14 @@ class VectorShield(VectorWrapper, Shielded):
         self._start(np.flatnonzero(chosen), observation)
         self._unknown, self._ended = unknown & ~chosen, self._ended & ~chosen
         self._cut_short = self._cut_short & ~chosen
-        none = np.full(self.num_envs, -1)
+        none = self._no_actions.copy()
         return self._observe_all(observation), self._report(infos, chosen, none, none)
 
     def step(self, actions: ArrayLike) -> Step:
         """Check the actions, step every lane, and check that the model has those steps.
 
         Args:
-            actions: One integer for each lane.
+            actions: One action for each lane.
 
         Raises:
             UnsafeActionError: An action is unsafe and the shield is preemptive, or a replacement
@@ -210,19 +212,17 @@ class VectorShield(VectorWrapper, Shielded):
             raise ResetNeededError
         if (any_ended := bool(ended.any())) and self._autoreset is AutoresetMode.DISABLED:
             raise ResetNeededError(f"Lane {ended.argmax()} has ended. Reset it with reset_mask.")
-        proposed = self._filter.proposals(actions, ended)
-        executed = self._filter.executed(proposed, ended)
+        proposed, executed, sent = self._filter.choose(actions, ended)
         self._unknown[:] = True  # If anything below raises, the states are no longer known.
 
-        sent = np.maximum(executed, 0)
         if any_ended and self._cut_short.any():
             result = self._step_and_reset(sent, self._cut_short)
         else:
-            result = self._step_inner(sent)
+            result = self._step_inner(sent if executed.dtype.kind == "i" else executed.copy())
         observation, rewards, terminated, truncated, infos = result
         if (restarted := _take_resets(infos)) is not None:
             ended, any_ended = ended | restarted, True
-            proposed[ended] = executed[ended] = -1
+            proposed[ended] = executed[ended] = self._no_actions[ended]
 
         same_step = self._autoreset is AutoresetMode.SAME_STEP
         done = terminated | truncated
@@ -240,7 +240,7 @@ class VectorShield(VectorWrapper, Shielded):
             self._ended = over
         elif over.any():
             observation, infos = self._restart(observation, infos, done, proposed, executed)
-            proposed, executed = np.where(over, -1, proposed), np.where(over, -1, executed)
+            proposed[over] = executed[over] = self._no_actions[over]
         self._unknown[:] = False
         infos = self._report(infos, ~self._unknown, proposed, executed)
         return self._observe_all(observation), rewards, terminated, truncated, infos
@@ -329,10 +329,13 @@ class VectorShield(VectorWrapper, Shielded):
         return self._observe(observation, *places, carry.allowed)
 
     def _report(self, infos: Infos, lanes: Bools, proposed: Ints, executed: Ints) -> Infos:
+        differs = proposed != executed
         values = {
             "action_mask": self._batch.carry.allowed.astype(self._mask_dtype),
             **self._batch.info(),
-            "shield_intervened": proposed != executed,
+            "shield_intervened": differs
+            if differs.ndim == 1
+            else differs.reshape(len(lanes), -1).any(1),
             "shield_proposed_action": proposed,
             "shield_executed_action": executed,
         }

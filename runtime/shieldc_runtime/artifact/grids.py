@@ -1,0 +1,63 @@
+"""Encode and decode what a grid adds to a model."""
+
+from math import prod
+
+import numpy as np
+
+from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.actions import ActionCells
+from shieldc_runtime.core.boxes import Boxes, GridModel
+from shieldc_runtime.core.cells import Axis, ByCells
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.variables import Variable
+
+_AXES = "grid/axes"
+
+
+def encode(model: GridModel) -> Datasets:
+    """Return the datasets of a grid."""
+    axes = [
+        {"edges": axis.edges, "values": axis.values, "period": axis.period, "turns": axis.turns}
+        for axis in model.states.axes
+    ]
+    boxes, cut = model.dynamics, model.action_cells
+    datasets = {_AXES: as_json(axes), "grid/lasts": boxes.lasts, "grid/exits": boxes.exits}
+    if cut is not None:
+        datasets["grid/action_bounds"] = np.array([cut.low, cut.high])
+        datasets["grid/action_cells"] = np.array(cut.cells, np.int64)
+    return datasets
+
+
+def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> GridModel:
+    """Turn a model that was read as a table into the grid that it is."""
+    axes = tuple(
+        Axis(
+            v,
+            tuple(map(float, a["edges"])),
+            tuple(a["values"]),
+            float(a["period"]),
+            int(a["turns"]),
+        )
+        for v, a in zip(variables, reader.json(_AXES), strict=True)
+    )
+    states, table = ByCells(axes), model.dynamics
+    require(min(states.shape) > 0 and prod(states.shape) == table.n_states, _AXES)
+    require(all((np.diff(axis.edges) > 0).all() for axis in axes), _AXES)
+    added = {
+        "shape": states.shape,
+        "lasts": reader.array("grid/lasts", len(table.targets), below=table.n_states),
+        "exits": reader.array("grid/exits", len(table.indptr) - 1, below=len(axes) + 1),
+    }
+    boxes = Boxes.restore(vars(table) | added)
+    for at in range(0, len(boxes.lasts), rows.BLOCK_ENTRIES):
+        first, last = boxes.corners(slice(at, at + rows.BLOCK_ENTRIES))
+        require((first <= last).all(), "grid/lasts")
+    cut = None
+    if (cells := reader.optional("grid/action_cells")) is not None:
+        low, high = bounds = reader.datasets["grid/action_bounds"]
+        require(cells > 0 and int(cells) ** bounds[0].size == table.n_actions, "grid/action_cells")
+        cut = ActionCells(np.asarray(low), np.asarray(high), int(cells))
+    grid = GridModel(**vars(model) | {"dynamics": boxes, "states": states, "action_cells": cut})
+    require(model.labelling.of_outcome is None or grid.joined.size, "labels/letters")
+    return grid

@@ -1,0 +1,59 @@
+"""Continuous actions, cut into cells that a shield allows or blocks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shieldc_runtime.core.errors import ArgumentError
+from shieldc_runtime.core.records import Array, Bools, Record
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ActionCells(Record):
+    """Cuts each dimension of a `Box` into equal, closed intervals. The last is numbered fastest."""
+
+    low: Array  # in the space's own shape and dtype
+    high: Array
+    cells: int  # in each dimension
+
+    @cached_property
+    def corners(self) -> tuple[Array, Array]:
+        """The least and the greatest action of each cell, as [A, dimensions]."""
+        ends = self.low.ravel().astype(float), self.high.ravel().astype(float)
+        edges = np.linspace(*ends, self.cells + 1).astype(self.low.dtype)
+        dimensions = np.arange(self.low.size)
+        cells = np.indices([self.cells] * self.low.size).reshape(self.low.size, -1).T
+        return edges[cells, dimensions], edges[cells + 1, dimensions]
+
+    def checked(self, actions: Any, lanes: tuple[int, ...] = ()) -> Array:
+        """Return an action, or one for each lane, in the space's dtype. Raise if it is none."""
+        given = np.asarray(actions)
+        shape = (*lanes, *self.low.shape)
+        if given.shape != shape or given.dtype.kind not in "fiu" or not np.isfinite(given).all():
+            raise ArgumentError(f"{actions!r} is not an action: finite numbers of shape {shape}.")
+        return given.astype(self.low.dtype)
+
+    def nearest(self, actions: Array, allowed: Bools) -> tuple[Any, Array]:
+        """Return the allowed cell that is nearest to each action, and its nearest point.
+
+        `allowed` is [..., A]. An action that lies in an allowed cell is its own nearest point.
+        """
+        flat = actions.reshape(*allowed.shape[:-1], 1, -1)
+        points = np.minimum(np.maximum(flat, self.corners[0]), self.corners[1])
+        distances = np.square(np.subtract(points, flat, dtype=float)).sum(axis=-1)
+        cells = np.where(allowed, distances, np.inf).argmin(axis=-1)
+        chosen = points[np.arange(len(cells)), cells] if allowed.ndim > 1 else points[cells]
+        return cells, chosen.reshape(actions.shape)
+
+    def point(self, cell: int, share: float | Array = 0.5) -> Array:
+        """Return the action that lies this share of the way across a cell."""
+        low, high = (corner[cell] for corner in self.corners)
+        point: Array = np.clip(low + share * (high - low), low, high).astype(low.dtype)
+        return point.reshape(self.low.shape)
+
+    def describe(self, cell: int) -> str:
+        """Show a cell to a person."""
+        spans = zip(self.corners[0][cell], self.corners[1][cell], strict=True)
+        return ", ".join(f"{low:.4g} to {high:.4g}" for low, high in spans)

@@ -1,0 +1,56 @@
+"""Check a grid's table against its boxes, by counting the unsafe cells in each with prefix sums."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from shieldc_runtime import Shield
+from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.records import Bools, Ints
+
+_BLOCK = 1 << 18  # boxes
+
+
+def leaving_choices(shield: Shield, model: GridModel, q: int) -> Iterator[Ints]:
+    """Yield the allowed choices, in one monitor state, that can leave the winning region."""
+    boxes, monitor, size = model.dynamics, shield.monitor, shield.n_states
+    allowed = shield.safe_actions[q * size : (q + 1) * size].ravel()
+    choices = np.arange(len(allowed), dtype=np.int32).repeat(np.diff(boxes.indptr))
+    ends = np.zeros(len(choices), bool) if model.ends is None else model.ends
+    # Boxes that agree in these two have the same unsafe cells.
+    kinds = 2 * model.letters_of(slice(None)).astype(np.int32) + ends
+    if model.labelling.of_outcome is None:
+        kinds %= 2
+    for kind in np.flatnonzero(np.bincount(kinds)):
+        outcomes = np.flatnonzero((kinds == kind) & allowed[choices])
+        if not len(outcomes):
+            continue
+        letters = model.letters_at(outcomes[:1], cells := np.arange(size))
+        after = monitor.transitions[q].astype(np.int64)[letters]
+        stays = (
+            monitor.safe_endings[q][letters]
+            if kind % 2
+            else shield.winning_region[after * size + cells]
+        )
+        sums = _prefix_sums((~stays | monitor.accepting[after]).reshape(boxes.shape))
+        for at in range(0, len(outcomes), _BLOCK):
+            some = outcomes[at : at + _BLOCK]
+            yield choices[some[_count(sums, *boxes.corners(some)) > 0]]
+
+
+def _prefix_sums(flags: Bools) -> Ints:
+    sums = np.pad(flags, [(1, 0)] * flags.ndim).astype(np.int32)
+    for axis in range(flags.ndim):
+        sums.cumsum(axis, out=sums)
+    return sums
+
+
+def _count(sums: Ints, first: Ints, last: Ints) -> Ints:
+    total = np.zeros(first.shape[1], np.int64)
+    for sides in product((0, 1), repeat=sums.ndim):
+        corner = tuple(
+            first[axis] if is_low else last[axis] + 1 for axis, is_low in enumerate(sides)
+        )
+        total += (-1) ** sum(sides) * sums[corner]
+    return total

@@ -1,0 +1,35 @@
+"""Say which variable of a grid to widen or to refine, where a state loses."""
+
+import numpy as np
+
+from shieldc_runtime.core.boxes import GridModel
+
+_SAMPLE = 20_000  # boxes
+
+
+def exit_of(model: GridModel, state: int, action: int) -> str | None:
+    """Name the variable whose range a choice may leave, if there is one."""
+    axis = int(model.dynamics.exits[state * model.dynamics.n_actions + action])
+    return model.states.axes[axis - 1].variable.name if axis else None
+
+
+def advise_on_grid(model: GridModel, last_state: int) -> list[str]:
+    """Advise on a loss whose forced path comes to `last_state`. A grid only errs towards losing."""
+    boxes, advice = model.dynamics, []
+    exits = {exit_of(model, last_state, action) for action in range(boxes.n_actions)} - {None}
+    for name in sorted(map(str, exits)):
+        advice.append(f"Widen the range of `{name}`: this path ends where a step may leave it.")
+    if len(boxes.targets):
+        outcomes = np.linspace(0, len(boxes.targets) - 1, min(_SAMPLE, len(boxes.targets))).astype(
+            int
+        )
+        states = (np.searchsorted(boxes.indptr, outcomes, side="right") - 1) // boxes.n_actions
+        first, last = boxes.corners(outcomes)
+        moves = np.abs((first + last) / 2 - np.unravel_index(states, boxes.shape)).mean(axis=1)
+        cut = [at for at, axis in enumerate(model.states.axes) if axis.edges]
+        coarsest = min(cut, key=moves.__getitem__)
+        advice.append(
+            f"Refine `{model.states.axes[coarsest].variable.name}` first: a step moves it by only "
+            f"{moves[coarsest]:.1f} cells on average, and rounding to whole cells adds one."
+        )
+    return advice

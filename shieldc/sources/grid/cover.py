@@ -1,0 +1,202 @@
+"""Evaluate branches over the cells of a grid, and cover where each choice leads with boxes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shieldc import progress
+from shieldc.sources.grid.branches import Branch, Key
+from shieldc.tracing.enclosures import Enclosure
+from shieldc.tracing.intervals import Interval, magnitude
+from shieldc.tracing.linear import Forms
+from shieldc_runtime.core.boxes import Boxes
+from shieldc_runtime.core.cells import ByCells
+from shieldc_runtime.core.records import Array, Ints
+
+_BLOCK = 1 << 16  # cells
+_THREADS = 2
+_LOOK_BACK = 4  # boxes, for a duplicate
+
+Span = tuple[Any, Any, Any]  # on one axis: the first cell, the last, and where it applies
+
+
+class _Piece(NamedTuple):
+    choices: Ints
+    firsts: Ints
+    lasts: Ints
+    kinds: Ints  # positions among the pairs of termination and signal
+
+
+class Cover:
+    """Turns the bounds of successors into boxes of one grid."""
+
+    def __init__(self, states: ByCells, forms: Forms) -> None:
+        self._states, self._forms, shape = states, forms, states.shape
+        self._n_finite = sum(bool(axis.values) for axis in states.axes)
+        self._axes = states.axes[self._n_finite :]
+        self._edges = [np.array(axis.edges) for axis in self._axes]
+        self._strides = [prod(shape[at + 1 :]) for at in range(len(shape))]
+
+    def boxes(
+        self,
+        branches: dict[Key, list[dict[Branch, None]]],
+        n_actions: int,
+        *,
+        ends: bool,
+        signals: bool,
+    ) -> Boxes:
+        """Return the dynamics. They keep which outcomes end, and their signals, as asked."""
+        every = (b for by_action in branches.values() for found in by_action for b in found)
+        self._kinds = sorted({(branch.terminated, branch.signal) for branch in every})
+        shape, self._n_actions = self._states.shape, n_actions
+        self._exits = np.zeros(prod(shape) * n_actions, np.uint8)
+        self._lengths = np.zeros(len(self._exits) + 1, np.int32)
+        height, step = self._axes[0].size, max(_BLOCK // self._strides[self._n_finite], 1)
+        blocks = [
+            (self._offset(key), slice(top, min(top + step, height)), branches[key])
+            for key in sorted(branches, key=self._offset)
+            for top in range(0, height, step)
+        ]
+        pieces = []
+        with (
+            ThreadPoolExecutor(_THREADS) as pool,
+            progress.stage("Bounding steps", len(blocks)) as advance,
+        ):
+            for piece in pool.map(lambda block: self._block(*block), blocks):
+                pieces.append(piece)
+                advance(1)
+        firsts, lasts, kinds = map(np.concatenate, zip(*pieces, strict=True))
+        terminated, codes = zip(*self._kinds, strict=True)
+        return Boxes.restore(
+            {
+                "n_states": prod(shape),
+                "n_actions": n_actions,
+                "indptr": np.cumsum(self._lengths, dtype=np.int32),
+                "targets": firsts,
+                "probabilities": None,
+                "rewards": np.array(codes, np.float32)[kinds] if signals else None,
+                "terminated": np.array(terminated)[kinds] if ends else None,
+                "shape": shape,
+                "lasts": lasts,
+                "exits": self._exits,
+            }
+        )
+
+    def cells_in(self, key: Key, bounds: Sequence[Interval]) -> Ints | str:
+        """Return the cells that a box of values meets, or the variable whose range it leaves."""
+        cells = np.array([self._offset(key)])
+        for at, interval in enumerate(bounds):
+            spans, leaves = self._spans(at, interval)
+            if leaves:
+                return self._axes[at].variable.name
+            along = np.concatenate([np.arange(low, high + 1) for low, high, _ in spans])
+            cells = np.add.outer(cells, along * self._strides[self._n_finite + at]).ravel()
+        return cells
+
+    def _offset(self, key: Key) -> int:
+        parts = zip(self._states.axes, key, self._strides, strict=False)
+        return sum(axis.values.index(value) * stride for axis, value, stride in parts)
+
+    def _block(
+        self, offset: int, band: slice, by_action: list[dict[Branch, None]]
+    ) -> tuple[Array, ...]:
+        bands = [band, *[slice(None)] * (len(self._axes) - 1)]
+        lows = np.ix_(*(edges[:-1][part] for edges, part in zip(self._edges, bands, strict=True)))
+        tops = np.ix_(*(edges[1:][part] for edges, part in zip(self._edges, bands, strict=True)))
+        stride = self._strides[self._n_finite]
+        first, stop = offset + band.start * stride, offset + band.stop * stride
+        cells = np.arange(first, stop, dtype=np.int32).reshape([low.size for low in lows])
+        axes = [(low, np.nextafter(top, -np.inf)) for low, top in zip(lows, tops, strict=True)]
+        whole, pieces = Enclosure(self._forms, axes, cells), list[_Piece]()
+        with np.errstate(all="ignore"):
+            for action, branches in enumerate(by_action):
+                for enclosure, branch in _leaves(whole, branches, 0):
+                    pieces += self._pieces(enclosure, branch, action)
+        merged = _Piece(*map(np.concatenate, zip(*pieces, _NOTHING, strict=True)))
+        order = np.argsort(merged.choices, kind="stable")
+        order = order[self._exits.take(merged.choices.take(order)) == 0]
+        merged = _Piece(*(column.take(order) for column in merged))
+        if len(pieces) > len(by_action):
+            merged = _without_duplicates(merged)
+        first, stop = first * self._n_actions, stop * self._n_actions
+        self._lengths[first + 1 : stop + 1] = np.bincount(
+            merged.choices - first, None, stop - first
+        )
+        return merged[1:]
+
+    def _pieces(self, enclosure: Enclosure, branch: Branch, action: int) -> Iterator[_Piece]:
+        choices, alternatives = enclosure.cells * self._n_actions + action, []
+
+        def where(values: Any, chosen: Any) -> Ints:
+            spread = np.broadcast_to(values, choices.shape)
+            return (
+                spread.ravel() if chosen.all() else spread[np.broadcast_to(chosen, choices.shape)]
+            )
+
+        for at, (axis, node) in enumerate(zip(self._axes, branch.successors, strict=True)):
+            spans, leaves = self._spans(at, enclosure.bounds(node, axis.period))
+            alternatives.append(spans)
+            if leaves.any():
+                self._exits[where(choices, leaves & enclosure.possible)] = 1 + self._n_finite + at
+        kind = self._kinds.index((branch.terminated, branch.signal))
+        for box in product(*alternatives):
+            first = last = np.int32(self._offset(branch.key))
+            applies = enclosure.possible
+            for (low, high, only), stride in zip(box, self._strides[self._n_finite :], strict=True):
+                first, last, applies = first + low * stride, last + high * stride, applies & only
+            yield _Piece(
+                *(where(each, applies) for each in (choices, first, last, np.uint16(kind)))
+            )
+
+    def _spans(self, at: int, interval: Interval) -> tuple[list[Span], Any]:
+        """Return the runs of cells that an interval meets on an axis, and where it leaves it."""
+        edges, period, (low, high) = self._edges[at], self._axes[at].period, interval
+        if not period:
+            inside = (low >= edges[0]) & (high < edges[-1])
+            return [(_cell(edges, low), _cell(edges, high), np.True_)], ~inside
+        margin = 1e-10 * (period + magnitude(interval))  # more than reducing a value rounds off
+        shift = np.floor((low - margin - edges[0]) / period) * period
+        is_all = ~(high - low + 4 * margin < period)
+        low = np.where(is_all, edges[0], low - shift - 2 * margin)
+        high = np.where(is_all, edges[0] + period - 1e-10 * period, high - shift + 2 * margin)
+        spans: list[Span] = [(_cell(edges, low), _cell(edges, high), np.True_)]
+        if np.any(crosses := high >= edges[0] + period):
+            spans.append((np.int32(0), _cell(edges, high - period), crosses))
+        return spans, np.isnan(interval[0])
+
+
+_NOTHING = _Piece(*[np.zeros(0, np.int32)] * 3, np.zeros(0, np.uint16))  # type: ignore[call-arg]
+
+
+def _leaves(
+    enclosure: Enclosure, branches: Iterable[Branch], depth: int
+) -> Iterator[tuple[Enclosure, Branch]]:
+    """Yield each branch with the cells that can take it. Shared conditions are evaluated once."""
+    groups = defaultdict(list)
+    for branch in branches:
+        if len(branch.conditions) == depth:
+            yield enclosure, branch
+        else:
+            groups[branch.conditions[depth]].append(branch)
+    for condition, group in groups.items():
+        if narrower := enclosure.assuming(*condition):
+            yield from _leaves(narrower, group, depth + 1)
+
+
+def _cell(edges: Array, values: Any) -> Any:
+    """Return the cell of each value, or the nearest. This is faster than a binary search."""
+    guess = np.interp(values, edges[:-1], np.arange(len(edges) - 1.0))
+    cells = np.fmax(guess, 0).astype(np.int32)
+    return np.maximum(cells - (values < edges.take(cells)), 0)
+
+
+def _without_duplicates(piece: _Piece) -> _Piece:
+    is_new = np.ones(len(piece.choices), bool)
+    for back in range(1, _LOOK_BACK + 1):
+        is_new[back:] &= np.any([column[back:] != column[:-back] for column in piece], axis=0)
+    return piece if is_new.all() else _Piece(*(column[is_new] for column in piece))
