@@ -51,7 +51,9 @@ def test_each_recipe_compiles_and_blocks_something(recipe, folder):
     assert summarize(synthesize("recipe.yaml", probe_steps=100)).blocked_actions > 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/spec.md", "docs/risk.md", "docs/explore.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/spec.md", "docs/risk.md", "docs/explore.md", "docs/continuous.md"]
+)
 def test_specs_have_no_mistakes(page):
     for text in blocks(page, "yaml"):
         labels = "" if "env" in yaml.safe_load(text) else "labels: {hole: {tiles: H}}\n"

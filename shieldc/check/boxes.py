@@ -12,7 +12,19 @@ from shieldc_runtime.core.records import Bools, Ints
 _BLOCK = 1 << 18  # boxes
 
 
-def leaving_choices(shield: Shield, model: GridModel, q: int) -> Iterator[Ints]:
+def grid_faults(shield: Shield, model: GridModel) -> Iterator[tuple[str, Ints]]:
+    """Yield each kind of fault, with the product states that have it."""
+    size, width, allowed = shield.n_states, shield.n_actions, shield.safe_actions
+    disagreeing = np.flatnonzero(allowed.any(axis=1) != shield.winning_region)
+    yield "the region and the table disagree", disagreeing
+    impossible = allowed.reshape(-1, size, width) & ~model.dynamics.enabled()
+    yield "an allowed action can leave the grid", np.flatnonzero(impossible) // width
+    for q in np.flatnonzero(~shield.monitor.accepting).tolist():
+        for choices in _leaving_choices(shield, model, q):
+            yield "an allowed action can leave the region", q * size + choices // width
+
+
+def _leaving_choices(shield: Shield, model: GridModel, q: int) -> Iterator[Ints]:
     """Yield the allowed choices, in one monitor state, that can leave the winning region."""
     boxes, monitor, size = model.dynamics, shield.monitor, shield.n_states
     allowed = shield.safe_actions[q * size : (q + 1) * size].ravel()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shieldc.check.boxes import leaving_choices
+from shieldc.check.boxes import grid_faults
 from shieldc.names import Names
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core import rows
@@ -102,13 +102,7 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, In
         yield "the risk bound is below 1 at a violation or a dead end", doomed[too_low]
 
     if isinstance(model, GridModel):
-        has_action = np.asarray(shield.safe_actions.any(axis=1))
-        yield "the region and the table disagree", np.flatnonzero(has_action != winning)
-        impossible = shield.safe_actions.reshape(-1, size, width) & ~model.dynamics.enabled()
-        yield "a disabled action is allowed", np.flatnonzero(impossible) // width
-        for q in np.flatnonzero(~accepting).tolist():
-            for choices in leaving_choices(shield, model, q):
-                yield "an allowed action can leave the region", q * size + choices // width
+        yield from grid_faults(shield, model)
         return
 
     for first, stop in rows.blocks(model.dynamics.indptr[::width]):

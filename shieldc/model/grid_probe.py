@@ -1,6 +1,7 @@
 """Play the real simulator against a grid's boxes, also from the corners and edges of cells."""
 
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class GridProbe:
             if axis.edges:
                 low, high = axis.span(self._random.randrange(axis.size))
                 kind = type(axis.variable.read(simulator, None))
-                value = min(low + self._share() * (high - low), high)
+                value: Any = min(low + self._share() * (high - low), high)
                 value = (kind if issubclass(kind, np.floating) else float)(value)
                 if axis.edges[0] <= float(value) < axis.edges[-1]:
                     put(simulator, axis.variable.path, value)

@@ -51,7 +51,7 @@ def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | No
     _check_distinguishable(spec, dynamics, labelling)
     reads_reward = spec.reads_reward and dynamics.rewards is not None
     starts = np.zeros(0, np.int32)
-    kind = GridModel if isinstance(dynamics, Boxes) else Model
+    kind: type[Model] = GridModel if isinstance(dynamics, Boxes) else Model
     parts = dynamics, labelling, starts, terminal, reads_reward, draft.states
     return kind(*parts, signals=draft.signals, action_cells=draft.action_cells)
 

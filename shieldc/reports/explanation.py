@@ -120,7 +120,9 @@ def explain(
     advice = advise(shield, product, action, monitor is None)
     if isinstance(shield.model, GridModel) and not (winning or violated):
         last = path[-1][1].next_state if path else None
-        advice = advise_on_grid(shield.model, state if last is None else last) + advice
+        advice = (
+            advise_on_grid(shield.model, shield.monitor, state if last is None else last) + advice
+        )
     return Explanation(state, monitor_state, winning, bound, headline, moves, path, advice)
 
 
@@ -234,5 +236,9 @@ class _Explainer:
             yield (move := self.move(product, int(longest), found, delays))
 
     def labels(self, letter: SupportsIndex) -> str:
-        labels = sorted(self.shield.model.labelling.sets[letter])
+        labelling = self.shield.model.labelling
+        # A cell's labels are comparisons, which its name shows already.
+        labels = sorted(
+            labelling.letters[letter].transition if self.is_grid else labelling.sets[letter]
+        )
         return f" {{{listed(labels)}}}" if labels else ""

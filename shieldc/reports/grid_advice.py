@@ -3,6 +3,7 @@
 import numpy as np
 
 from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.monitor import Monitor
 
 _SAMPLE = 20_000  # boxes
 
@@ -13,12 +14,16 @@ def exit_of(model: GridModel, state: int, action: int) -> str | None:
     return model.states.axes[axis - 1].variable.name if axis else None
 
 
-def advise_on_grid(model: GridModel, last_state: int) -> list[str]:
+def advise_on_grid(model: GridModel, monitor: Monitor, last_state: int) -> list[str]:
     """Advise on a loss whose forced path comes to `last_state`. A grid only errs towards losing."""
     boxes, advice = model.dynamics, []
-    exits = {exit_of(model, last_state, action) for action in range(boxes.n_actions)} - {None}
-    for name in sorted(map(str, exits)):
-        advice.append(f"Widen the range of `{name}`: this path ends where a step may leave it.")
+    forbidden = np.asarray(monitor.accepting[monitor.transitions].all(axis=0))
+    for at in np.unique(boxes.exits.reshape(boxes.n_states, -1)[last_state]).tolist():
+        edge, axis = model.states.coordinates(last_state), model.states.axes[at - 1]
+        edge[at - 1] = (axis.size - 1) * (2 * edge[at - 1] >= axis.size)
+        # There is no use in widening a range into what the property forbids.
+        if at and not forbidden[model.labelling.of_state.reshape(boxes.shape)[tuple(edge)]]:
+            advice.append(f"Widen the range of `{axis.variable.name}`: a step here may leave it.")
     if len(boxes.targets):
         outcomes = np.linspace(0, len(boxes.targets) - 1, min(_SAMPLE, len(boxes.targets))).astype(
             int

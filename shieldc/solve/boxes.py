@@ -20,7 +20,7 @@ _WIDEST = 1 << _TILE_BITS
 
 
 class _Tiles(NamedTuple):
-    count: int
+    total: int
     shape: Ints  # of the grid, in cells
     shifts: Ints  # by axis: a tile is `1 << shift` cells wide
     counts: Ints  # by axis: how many tiles
@@ -68,13 +68,13 @@ def solve(model: GridModel, monitor: Monitor) -> tuple[Bools, Bools, Ints]:
     boxes, tiles, rules = model.dynamics, _tiles(model.dynamics.shape), _rules(model, monitor)
     run = runner((20 * len(boxes.targets) + 4 * boxes.n_states) * monitor.n_states)
     ends = read_only(boxes.targets), read_only(boxes.lasts)
-    offsets, scratch = np.zeros(tiles.count + 2, np.int64), np.zeros(3 * len(boxes.shape), np.int64)
+    offsets, scratch = np.zeros(tiles.total + 2, np.int64), np.zeros(3 * len(boxes.shape), np.int64)
     run(_index, tiles, _Overlaps(*ends, offsets, np.zeros(0, np.int32)), scratch)
     overlaps = _Overlaps(*ends, np.cumsum(offsets), np.empty(offsets.sum(), np.int32))
     run(_index, tiles, overlaps, scratch)
 
     safe = (~monitor.accepting[:, None] & boxes.enabled().ravel()).ravel()
-    n_product, n_words = monitor.n_states * boxes.n_states, monitor.n_states * tiles.count
+    n_product, n_words = monitor.n_states * boxes.n_states, monitor.n_states * tiles.total
     left, depths, lost = (np.zeros(n_product, np.int32) for _ in range(3))
     bad, dirty = np.zeros(n_words * len(rules.kind_ends), np.int64), np.zeros(n_words, np.int64)
     run(

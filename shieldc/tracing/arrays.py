@@ -11,13 +11,13 @@ class UnknownArray(np.ndarray[Any, Any]):
     """An array of objects, each a NumPy scalar or an unknown number of the real array's type."""
 
     @property
-    def dtype(self) -> Any:  # type: ignore[override]
+    def dtype(self) -> Any:
         """The type of the real array."""
         return np.dtype(self.flat[0].__class__ if self.size else object)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         plain = self.view(np.ndarray)
-        if self.size:
+        if self.size and not any(item is None for item in plain.flat):  # as after `empty_like`
             kind = plain.flat[0].__class__
             value = each(lambda item: as_type(kind, item), value)
         plain[index] = value

@@ -111,7 +111,9 @@ class Enclosure:
             return self.axes[node.domain.first]
         if node.domain is not None:
             ends = node.domain.value(node.domain.first), node.domain.value(node.domain.last)
-            return intervals.rounded(intervals.rounded(ends, _precision(node)), float)
+            largest = float(np.finfo(precision := _precision(node)).max)
+            ends = max(ends[0], -largest), min(ends[1], largest)
+            return intervals.rounded(intervals.rounded(ends, precision), float)
         if node.function is None:
             return intervals.rounded((node.value, node.value), float)
         form, linear = self.forms[node], None
@@ -142,7 +144,7 @@ class Enclosure:
         return sum(sorted(lows, key=np.size)), sum(sorted(highs, key=np.size))
 
 
-def _precision(node: Node) -> type:
+def _precision(node: Node) -> Any:
     return np.float32 if isinstance(node.example, np.float32) else float
 
 

@@ -128,7 +128,7 @@ def _named(names: str, rule: Callable[..., Interval], *arguments: object) -> dic
 
 
 # By the names of Python's operators and functions, and of NumPy's.
-_EXACT = {
+_EXACT: dict[str, Rule] = {
     **_named("add", lambda x, y: (x[0] + y[0], x[1] + y[1])),
     **_named("sub subtract", lambda x, y: (x[0] - y[1], x[1] - y[0])),
     **_named("neg negative", lambda x: (-x[1], -x[0])),
@@ -148,7 +148,7 @@ _EXACT = {
     },
 }
 _RISING = "exp expm1 log log2 log10 log1p tanh sinh cbrt radians degrees deg2rad rad2deg"
-_INEXACT = {
+_INEXACT: dict[str, Rule] = {
     **_named("sin", _wave, np.sin, pi / 2),
     **_named("cos", _wave, np.cos, 0.0),
     **_named("tan", _tangent),

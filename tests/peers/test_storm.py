@@ -17,7 +17,11 @@ def assert_storm_agrees(shield, folder):
     assert list(model.initial_states) == sorted(shield.product_at_start(shield.model.starts))
 
 
-@pytest.mark.parametrize("spec", sorted(SPECS.rglob("*.yaml")), ids=lambda path: path.stem)
+# Listed cell by cell, the ball has over a billion outcomes.
+LISTABLE = sorted(path for path in SPECS.rglob("*.yaml") if path.stem != "bouncing_ball")
+
+
+@pytest.mark.parametrize("spec", LISTABLE, ids=lambda path: path.stem)
 def test_storm_finds_the_same_region_for_every_example(spec, tmp_path):
     shield = synthesize(spec)
     assert verify(shield).ok

@@ -58,6 +58,8 @@ def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> Gri
         low, high = bounds = reader.datasets["grid/action_bounds"]
         require(cells > 0 and int(cells) ** bounds[0].size == table.n_actions, "grid/action_cells")
         cut = ActionCells(np.asarray(low), np.asarray(high), int(cells))
-    grid = GridModel(**vars(model) | {"dynamics": boxes, "states": states, "action_cells": cut})
+    grid = GridModel.restore(
+        vars(model) | {"dynamics": boxes, "states": states, "action_cells": cut}
+    )
     require(model.labelling.of_outcome is None or grid.joined.size, "labels/letters")
     return grid

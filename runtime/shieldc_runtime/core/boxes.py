@@ -38,7 +38,8 @@ class Boxes(Dynamics):
         """Return how many cells each of these boxes has, and all those cells."""
         first, last = self.corners(outcomes)
         counts = (last - first + 1).prod(axis=0)
-        cells, owners = np.zeros(len(outcomes), np.int64), np.arange(len(outcomes))
+        cells: Ints = np.zeros(len(outcomes), np.int64)
+        owners: Ints = np.arange(len(outcomes))
         for size, low, high in zip(self.shape, first, last, strict=True):
             widths = (high - low + 1)[owners]
             cells, owners = rows.spans(cells * size + low[owners], widths), owners.repeat(widths)
@@ -82,8 +83,11 @@ class GridModel(Model):
         while len(pending := np.flatnonzero((found < 0) & (outcomes < stops))):
             first, last = boxes.corners(tried := outcomes[pending])
             fits = ((first <= cells[:, pending]) & (cells[:, pending] <= last)).all(axis=0)
-            seen = (None if each is None else each[pending] for each in (rewards, terminated))
-            fits &= self._agree(tried, *seen)
+            fits &= self._agree(
+                tried,
+                None if rewards is None else rewards[pending],
+                None if terminated is None else terminated[pending],
+            )
             found[pending[fits]] = tried[fits]
             outcomes += 1
         return found

@@ -22,33 +22,32 @@ CostFn = Callable[[Any], float]
 class MonitorSafety(AttachedEnv):
     """Runs a shield's monitor and blocks nothing, as a baseline with no shield.
 
-        It gives the observation, `labels` and `automaton_state` that the shield would. A violation is
-        permanent, so each step from it on costs 1.
+    It gives the observation, `labels` and `automaton_state` that the shield would. A violation is
+    permanent, so each step from it on costs 1.
 
-        Args:
-            env: The plain environment.
-            shield: A shield, or the path of its artifact.
-            observation: What the learner sees: "product", "dict" or "unchanged". By default the
-                first where the environment's observation is the state, and else the second.
-            state_fn: The spec's `state_fn`, if it had one.
-            key_fn: The spec's `explore.key_fn`, if it had one.
-            label_fn: A label function to compare with the stored labels.
-            check_model: If false, attaching and resetting check only the spaces.
+    Args:
+        env: The plain environment.
+        shield: A shield, or the path of its artifact.
+        observation: What the learner sees: "product", "dict" or "unchanged". By default the
+            first where the environment's observation is the state, and else the second.
+        state_fn: The spec's `state_fn`, if it had one.
+        key_fn: The spec's `explore.key_fn`, if it had one.
+        label_fn: A label function to compare with the stored labels.
+        check_model: If false, attaching and resetting check only the spaces.
 
-        Raises:
-            ModelMismatchError: This is not the environment that the shield was compiled for.
-            ArtifactError: The artifact cannot be loaded.
-            ArgumentError: An option is not one of those listed.
+    Raises:
+        ModelMismatchError: This is not the environment that the shield was compiled for.
+        ArtifactError: The artifact cannot be loaded.
+        ArgumentError: An option is not one of those listed.
 
-        Example:
-            >>> import gymnasium as gym
-    import numpy as np
-            >>> env = MonitorSafety(gym.make("FrozenLake8x8-v1"), "frozen_lake_8x8.h5")
-            >>> observation, info = env.reset(seed=0)
-            >>> while not any(env.step(1)[2:4]):
-            ...     pass
-            >>> env.constraint_episode_metrics()
-            {'cum_unsafe': 1.0, 'satisfied': 0.0}
+    Example:
+        >>> import gymnasium as gym
+        >>> env = MonitorSafety(gym.make("FrozenLake8x8-v1"), "frozen_lake_8x8.h5")
+        >>> observation, info = env.reset(seed=0)
+        >>> while not any(env.step(1)[2:4]):
+        ...     pass
+        >>> env.constraint_episode_metrics()
+        {'cum_unsafe': 1.0, 'satisfied': 0.0}
     """
 
     constraint_type = "ltl_safety"
@@ -80,8 +79,9 @@ class MonitorSafety(AttachedEnv):
             ResetNeededError: No episode is running.
         """
         episode = self.episode
+        sent: object
         if self._cut is None:
-            sent: object = (action := as_action(action, self._n_actions))
+            sent = action = as_action(action, self._n_actions)
         else:
             action, sent = self._cut.nearest(
                 self._cut.checked(action), np.ones(self._n_actions, bool)
@@ -117,16 +117,15 @@ class MonitorSafety(AttachedEnv):
 class LabelledEnv(RecordedWrapper):
     """Puts the labels of each observation into `info["labels"]`, as a frozenset.
 
-        Args:
-            env: The environment to label.
-            label_fn: `fn(observation)` returns the names of the labels that hold.
+    Args:
+        env: The environment to label.
+        label_fn: `fn(observation)` returns the names of the labels that hold.
 
-        Example:
-            >>> import gymnasium as gym
-    import numpy as np
-            >>> env = LabelledEnv(gym.make("FrozenLake8x8-v1"), lambda s: {"start"} if s == 0 else ())
-            >>> env.reset(seed=0)[1]["labels"]
-            frozenset({'start'})
+    Example:
+        >>> import gymnasium as gym
+        >>> env = LabelledEnv(gym.make("FrozenLake8x8-v1"), lambda s: {"start"} if s == 0 else ())
+        >>> env.reset(seed=0)[1]["labels"]
+        frozenset({'start'})
     """
 
     def __init__(self, env: gym.Env[Any, Any], label_fn: LabelFn) -> None:
@@ -226,23 +225,22 @@ class ProbabilisticSafety:
 class ProbabilisticSafetyEnv(RecordedWrapper):
     """Counts the unsafe steps of each episode, by giving its labels to a `ProbabilisticSafety`.
 
-        Args:
-            env: An environment with a `LabelledEnv` or a shield inside it.
-            cost_fn: `fn(labels)` returns a step's cost. The step is unsafe if that is 0.5 or more.
-            alpha: The largest share of unsafe steps that satisfies the constraint.
+    Args:
+        env: An environment with a `LabelledEnv` or a shield inside it.
+        cost_fn: `fn(labels)` returns a step's cost. The step is unsafe if that is 0.5 or more.
+        alpha: The largest share of unsafe steps that satisfies the constraint.
 
-        Raises:
-            MissingLabelsError: Nothing inside it gives labels.
-            ArgumentError: `alpha` is not a number from 0 to 1.
+    Raises:
+        MissingLabelsError: Nothing inside it gives labels.
+        ArgumentError: `alpha` is not a number from 0 to 1.
 
-        Example:
-            >>> import gymnasium as gym
-    import numpy as np
-            >>> env = MonitorSafety(gym.make("FrozenLake8x8-v1"), "frozen_lake_8x8.h5")
-            >>> env = ProbabilisticSafetyEnv(env, lambda labels: "hole" in labels)
-            >>> observation, info = env.reset(seed=0)
-            >>> env.constraint_episode_metrics()
-            {'cum_unsafe': 0.0, 'p_unsafe': 0.0, 'satisfied': 1.0}
+    Example:
+        >>> import gymnasium as gym
+        >>> env = MonitorSafety(gym.make("FrozenLake8x8-v1"), "frozen_lake_8x8.h5")
+        >>> env = ProbabilisticSafetyEnv(env, lambda labels: "hole" in labels)
+        >>> observation, info = env.reset(seed=0)
+        >>> env.constraint_episode_metrics()
+        {'cum_unsafe': 0.0, 'p_unsafe': 0.0, 'satisfied': 1.0}
     """
 
     constraint_type = ProbabilisticSafety.constraint_type

@@ -64,6 +64,7 @@ def describe(letters: tuple[frozenset[str], ...], chosen: Bools) -> str:
             needed[label] = False
             needed[label] = agrees[~chosen][:, needed].all(axis=1).any()
         covered = covered | agrees[:, needed].all(axis=1)
-        literals = (("" if letter[i] else "!") + labels[i] for i in np.flatnonzero(needed))
+        negated = [f"!({label})" if " " in label else f"!{label}" for label in labels]
+        literals = (labels[i] if letter[i] else negated[i] for i in np.flatnonzero(needed))
         cases.append(" & ".join(literals) or "true")
     return " | ".join(cases)

@@ -126,7 +126,7 @@ class GridTracer(Tracer):
             key.append(plain)
         values = [axis.variable.read(simulator, None) for axis in self._axes]
         for number, (axis, value) in enumerate(zip(self._axes, values, strict=True)):
-            if not isinstance(value, int | float | np.integer | np.floating):
+            if not issubclass(value.__class__, int | float | np.integer | np.floating):
                 raise ModelError(
                     f"`{axis.variable.name}` is a {value.__class__.__name__}, not a number."
                 )
