@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.boxes import UNBOUNDED, GridModel
 from shieldc_runtime.core.monitor import Monitor
 
 _SAMPLE = 20_000  # boxes
@@ -10,7 +10,7 @@ _SAMPLE = 20_000  # boxes
 
 def exit_of(model: GridModel, state: int, action: int) -> str | None:
     """Name the variable whose range a choice may leave, if there is one."""
-    axis = int(model.dynamics.exits[state * model.dynamics.n_actions + action])
+    axis = int(model.dynamics.exits[state * model.dynamics.n_actions + action]) % UNBOUNDED
     return model.states.axes[axis - 1].variable.name if axis else None
 
 
@@ -18,7 +18,14 @@ def advise_on_grid(model: GridModel, monitor: Monitor, last_state: int) -> list[
     """Advise on a loss whose forced path comes to `last_state`. A grid only errs towards losing."""
     boxes, advice = model.dynamics, []
     forbidden = np.asarray(monitor.accepting[monitor.transitions].all(axis=0))
-    for at in np.unique(boxes.exits.reshape(boxes.n_states, -1)[last_state]).tolist():
+    for code in np.unique(boxes.exits.reshape(boxes.n_states, -1)[last_state]).tolist():
+        is_unbounded, at = divmod(code, UNBOUNDED)
+        if is_unbounded:
+            return [
+                f"A step leaves `{model.states.axes[at - 1].variable.name}` with no bound. It "
+                "depends on a changing number that `state` does not name, or on a draw that is "
+                "not clipped, or it may be NaN."
+            ]
         edge, axis = model.states.coordinates(last_state), model.states.axes[at - 1]
         edge[at - 1] = (axis.size - 1) * (2 * edge[at - 1] >= axis.size)
         # There is no use in widening a range into what the property forbids.
@@ -32,7 +39,7 @@ def advise_on_grid(model: GridModel, monitor: Monitor, last_state: int) -> list[
         first, last = boxes.corners(outcomes)
         moves = np.abs((first + last) / 2 - np.unravel_index(states, boxes.shape)).mean(axis=1)
         cut = [at for at, axis in enumerate(model.states.axes) if axis.edges]
-        coarsest = min(cut, key=moves.__getitem__)
+        coarsest = min(cut, key=lambda at: (not moves[at], moves[at]))
         advice.append(
             f"Refine `{model.states.axes[coarsest].variable.name}` first: a step moves it by only "
             f"{moves[coarsest]:.1f} cells on average, and rounding to whole cells adds one."

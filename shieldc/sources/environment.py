@@ -183,9 +183,8 @@ def _action_cells(spec: Spec, space: object, cells: int) -> ActionCells:
     if not (
         isinstance(space, gym.spaces.Box) and space.is_bounded() and space.dtype in ("f4", "f8")
     ):
-        raise spec.problems.fatal(
-            ("actions",), f"`actions` cuts a bounded Box of floats, not {space}."
-        )
+        message = f"`actions` cuts a bounded Box of floats, not {space}."
+        raise spec.problems.fatal(("actions",), f"{message} Put a ClipAction outside the shield.")
     if cells**space.low.size > limits.ACTION_CELLS:
         message = f"{cells} cells in {space.low.size} dimensions are over the limit of"
         raise spec.problems.fatal(("actions",), f"{message} {limits.ACTION_CELLS:,} actions.")

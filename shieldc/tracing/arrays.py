@@ -1,26 +1,42 @@
 """Arrays that hold unknown numbers, and still round and cast as the real array would."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from shieldc.tracing.signals import Untraceable
+
 
 class UnknownArray(np.ndarray[Any, Any]):
-    """An array of objects, each a NumPy scalar or an unknown number of the real array's type."""
+    """An array of objects that stands for one of the type `kind`.
+
+    Compiled code can store any number in it, so an item is cast whenever it is read.
+    """
+
+    kind: type
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.kind = getattr(source, "kind", np.float64)
 
     @property
     def dtype(self) -> Any:
         """The type of the real array."""
-        return np.dtype(self.flat[0].__class__ if self.size else object)
+        return np.dtype(self.kind)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return found if type(found) is UnknownArray else as_type(self.kind, found)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        plain = self.view(np.ndarray)
-        if self.size and not any(item is None for item in plain.flat):  # as after `empty_like`
-            kind = plain.flat[0].__class__
-            value = each(lambda item: as_type(kind, item), value)
-        plain[index] = value
+        self.view(np.ndarray)[index] = each(partial(as_type, self.kind), value)
+
+    def mean(self, axis: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """Divide the sum by the number of its terms."""
+        total = self.sum(axis, keepdims=options.get("keepdims", False))
+        return total / (self.size if axis is None else self.shape[axis])
 
     def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:
         """Cast each item."""
@@ -35,11 +51,15 @@ class UnknownArray(np.ndarray[Any, Any]):
         if function is np.dot and all(map(np.ndim, arguments)):
             return np.matmul(*arguments, **options)
         result = super().__array_function__(function, types, arguments, options)
-        is_untyped = type(result) is np.ndarray and result.dtype.hasobject
-        return array_of(result) if is_untyped else result
+        if type(result) is not np.ndarray or not result.dtype.hasobject:
+            return result
+        with np.errstate(all="ignore"):  # Only real arrays show what type the result has.
+            return array_of(result, function(*_examples(arguments), **options).dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.pop("out", None)
+        if method == "__call__" and options.keys() - {"casting"}:
+            raise Untraceable(f"it passes `{min(options)}=` to `{ufunc.__name__}`")
         if method == "__call__" and ufunc.signature is None:
             result = each(ufunc, *inputs)
         else:
@@ -57,12 +77,40 @@ def packed(items: list[Any], shape: tuple[int, ...]) -> Any:
     """Return an array of these numbers, which is a plain one if they are all known."""
     if all(issubclass(type(item), np.generic | int | float) for item in items):
         return np.array(items).reshape(shape)
-    return np.fromiter(items, object, len(items)).reshape(shape).view(UnknownArray)
+    return typed(items, shape, np.result_type(*{item.__class__ for item in items}).type)
+
+
+def typed(items: Iterable[Any], shape: tuple[int, ...], kind: type) -> Any:
+    """Return an array of this type that can hold unknown numbers."""
+    array = np.fromiter(items, object).reshape(shape).view(UnknownArray)
+    array.kind = kind
+    return array
+
+
+def _objects(array: Any) -> Any:
+    """Return a plain array of objects, each of the array's own type."""
+    array = array_of(array) if type(array) in (list, tuple) else array
+    if type(array) not in ARRAYS:
+        return np.fromiter([array], object).reshape(())
+    items = (
+        map(partial(as_type, array.kind), array.flat) if type(array) is UnknownArray else array.flat
+    )
+    return np.fromiter(items, object).reshape(array.shape)
+
+
+def _examples(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_examples, value))
+    if type(value) is UnknownArray:
+        return np.ones(value.shape, value.kind)
+    return value if type(value) is value.__class__ else value.__class__(1)
 
 
 def array_of(value: Any, dtype: Any = None) -> Any:
     """Do what `np.array` does, for a value that holds unknown numbers."""
-    held = np.array(value, object)
+    if type(value) in (list, tuple):  # NumPy would turn the items of a plain array into Python's.
+        value = [_objects(part) if type(part) in (*ARRAYS, list, tuple) else part for part in value]
+    held = _objects(value) if type(value) in ARRAYS else np.array(value, object)
     if dtype is None or np.dtype(dtype).kind == "O":
         dtype = np.result_type(*{item.__class__ for item in held.flat})
     return packed([as_type(np.dtype(dtype).type, item) for item in held.flat], held.shape)
@@ -70,7 +118,7 @@ def array_of(value: Any, dtype: Any = None) -> Any:
 
 def as_type(kind: type, item: Any) -> Any:
     """Convert a number, known or not, to one of NumPy's types."""
-    if item.__class__ is kind:
+    if item.__class__ is kind or item is None:  # as after `empty_like`
         return item
     return kind(item) if type(item) is item.__class__ else item.astype(kind)
 
@@ -83,7 +131,7 @@ def each(function: Callable[..., Any], *inputs: Any) -> Any:
         return function(*operands)
     shape = np.broadcast_shapes(*shapes)
     columns = [
-        np.broadcast_to(operand.view(np.ndarray), shape).flat
+        np.broadcast_to(_objects(operand), shape).flat
         if type(operand) in ARRAYS
         else [operand] * math.prod(shape)
         for operand in operands
@@ -96,8 +144,7 @@ def _combined(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]
     options.pop("dtype", None)
 
     def run(operands: Any) -> Any:
-        objects = [np.array(list(np.ravel(x)), object).reshape(np.shape(x)) for x in operands]
-        result = getattr(ufunc, method)(*objects, **options)
+        result = getattr(ufunc, method)(*map(_objects, operands), **options)
         return array_of(result) if type(result) is np.ndarray else result
 
     result, terms = run(inputs), max(map(np.size, inputs))

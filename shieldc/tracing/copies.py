@@ -102,7 +102,7 @@ class Copy:
                 value = attributes[name]
                 if type(value) is UnknownArray and name not in self._camera.special:
                     items = [self._camera.leaf(name, item, False) for item in value.flat]
-                    attributes[name] = np.array(items).reshape(value.shape)
+                    attributes[name] = np.array(items, value.kind).reshape(value.shape)
                     self._changed = None
         return self._camera.take(self.root)
 

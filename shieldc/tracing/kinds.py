@@ -28,7 +28,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from shieldc.tracing.arrays import ARRAYS, UnknownArray, packed
+from shieldc.tracing.arrays import ARRAYS, UnknownArray, array_of
 from shieldc.tracing.constants import is_atom
 from shieldc.tracing.generators import stand_in_for
 from shieldc.tracing.swaps import Switch
@@ -148,7 +148,7 @@ def made(kind: Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
             return tuple.__new__(details[0], items)
         case "objects":
             if details[1]:
-                return packed(list(items), details[0])
+                return array_of(np.fromiter(items, object).reshape(details[0]), details[1])
             return np.fromiter(items, object, len(items)).reshape(details[0])
         case "view":
             return np.ndarray(details[0], details[1], items[0], details[2], details[3])
@@ -261,7 +261,12 @@ def stands_alone(array: Any) -> bool:
 
 def _opened_array(array: Any) -> Opened:
     if type(array) is UnknownArray or array.dtype.hasobject:
-        return "objects", (array.shape, type(array) is UnknownArray), None, list(array.flat)
+        return (
+            "objects",
+            (array.shape, type(array) is UnknownArray and array.dtype.str),
+            None,
+            list(array.flat),
+        )
     base = None if stands_alone(array) else array.base
     if type(base) is np.ndarray and base.flags.c_contiguous and base.flags.writeable and array.size:
         offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]

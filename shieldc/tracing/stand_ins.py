@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shieldc.tracing.arrays import UnknownArray, array_of
+from shieldc.tracing.arrays import UnknownArray, array_of, typed
 from shieldc.tracing.signals import active
 from shieldc.tracing.unknown import Unknown, apply, has_unknown
 
@@ -65,7 +65,7 @@ def _array_maker(real: Callable[..., Any]) -> Callable[..., Any]:
         if not has_unknown(value):
             return real(value, dtype, *arguments, **options)
         is_as_asked = type(value) is UnknownArray and (
-            dtype is None or np.dtype(dtype) == value.flat[0].__class__
+            dtype is None or np.dtype(dtype) == value.dtype
         )
         return value if is_as_asked and real is np.asarray else array_of(value, dtype)
 
@@ -75,11 +75,11 @@ def _array_maker(real: Callable[..., Any]) -> Callable[..., Any]:
 def _blank_maker(real: Callable[..., Any]) -> Callable[..., Any]:
     def make(*arguments: Any, **options: Any) -> Any:
         if arguments and type(like := arguments[0]) is UnknownArray:
-            arguments = np.empty(like.shape, like.flat[0].__class__), *arguments[1:]
+            arguments = np.empty(like.shape, like.kind), *arguments[1:]
         elif not getattr(active, "stores_unknowns", False):
             return real(*arguments, **options)
         blank = real(*arguments, **options)
-        return np.fromiter(blank.flat, object).reshape(blank.shape).view(UnknownArray)
+        return typed(blank.flat, blank.shape, blank.dtype.type)
 
     return make
 

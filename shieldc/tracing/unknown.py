@@ -159,7 +159,8 @@ def settled(value: Any) -> Any:
     if kind is Unknown:
         return value.settle()
     if kind is UnknownArray or (kind is np.ndarray and has_unknown(value)):
-        return np.array([settled(item) for item in value.flat]).reshape(value.shape)
+        items = [settled(item) for item in value.flat]
+        return np.array(items, getattr(value, "kind", None)).reshape(value.shape)
     if kind in (tuple, list):
         return value if _PLAIN.issuperset(map(type, value)) else kind(map(settled, value))
     if isinstance(value, dict):
@@ -176,6 +177,10 @@ def has_unknown(value: Any) -> bool:
 
 
 def _elementwise(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+    if ufunc is np.isfinite:
+        return np.less(np.abs(inputs[0]), np.inf)
+    if ufunc is np.isnan:
+        return np.logical_not(np.less_equal(np.abs(inputs[0]), np.inf))
     if ufunc not in _TESTS:
         return each(partial(apply, ufunc), *inputs)
     is_long = any(type(x) is np.ndarray and x.size > _FEW and not x.dtype.hasobject for x in inputs)

@@ -72,6 +72,36 @@ def test_updates_in_place_round_as_the_array_does():
     assert assert_holds_every_step(solved(square(20), env), env, Random(0), 2000) > 1000
 
 
+def filled(state, action, rng):
+    change = np.full_like(state, 0)
+    change[0] = 0.3 * (action - 1)
+    return np.where(state > 4, state, 0) + change + state / 2 + state.mean() / 9
+
+
+def truncated(state, action, rng):
+    state[0] = state[0] + 0.7 * (action - 1)
+    return state
+
+
+@pytest.mark.parametrize(("move", "dtype"), [(filled, np.float32), (truncated, np.int64)])
+def test_an_array_keeps_its_type_whatever_is_stored(move, dtype):
+    env = Plant(move, dtype)
+    assert assert_holds_every_step(solved(square(21), env), env, Random(0), 500) > 300
+
+
+def test_a_parameter_that_reset_draws_keeps_its_bounds():
+    class Laden(Plant):
+        def reset(self, **arguments):
+            result = super().reset(**arguments)
+            self.mass = self.np_random.uniform(0.9, 1.1)
+            return result
+
+        def step(self, action):
+            return super().step(1 + (action - 1) / self.mass)
+
+    assert synthesize(square(40), Laden(cart), probe_steps=2000).winning_region.mean() > 0.3
+
+
 def test_linear_terms_cancel():
     shield = solved(square(100), Plant(lambda s, a, rng: (s[0] - 0.9 * s[0], s[1] - s[0] + s[0])))
     first, last = shield.model.dynamics.corners(slice(None))

@@ -154,6 +154,11 @@ def test_a_losing_start_says_what_to_refine_or_widen():
     assert explain(drifting).advice[0].startswith("Widen the range of `y`")
 
 
+def test_or_that_a_variable_has_no_bound():
+    noisy = solved(square(20), Plant(lambda s, a, rng: (s[0] / 2, rng.normal())))
+    assert "`y` with no bound" in explain(noisy).advice[0]
+
+
 def test_acrobot_is_traced_or_refused_with_its_line():
     ranges = [["-pi", "pi"], ["-pi", "pi"], [-13, 13], [-29, 29]]
     state = {

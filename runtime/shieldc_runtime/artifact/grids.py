@@ -7,7 +7,7 @@ import numpy as np
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.actions import ActionCells
-from shieldc_runtime.core.boxes import Boxes, GridModel
+from shieldc_runtime.core.boxes import UNBOUNDED, Boxes, GridModel
 from shieldc_runtime.core.cells import Axis, ByCells
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.variables import Variable
@@ -47,9 +47,10 @@ def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> Gri
     added = {
         "shape": states.shape,
         "lasts": reader.array("grid/lasts", len(table.targets), below=table.n_states),
-        "exits": reader.array("grid/exits", len(table.indptr) - 1, below=len(axes) + 1),
+        "exits": reader.array("grid/exits", len(table.indptr) - 1),
     }
     boxes = Boxes.restore(vars(table) | added)
+    require((boxes.exits % UNBOUNDED).max() <= len(axes), "grid/exits")
     for at in range(0, len(boxes.lasts), rows.BLOCK_ENTRIES):
         first, last = boxes.corners(slice(at, at + rows.BLOCK_ENTRIES))
         require((first <= last).all(), "grid/lasts")

@@ -14,6 +14,8 @@ from shieldc_runtime.core.labelling import Letter
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.records import Bools, Floats, Ints
 
+UNBOUNDED = 128  # added to an exit where the variable has no useful bound
+
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Boxes(Dynamics):

@@ -24,7 +24,7 @@ from shieldc_runtime import ModelError
 
 # A start this rare comes from rounding. It is left out, since a reset into it raises.
 _NEGLIGIBLE = 1e-13
-_COMPARED_RESETS, _STEPS_PLAYED, _MAX_EPISODES = 4, 100, 1000
+_COMPARED_RESETS, _STEPS_PLAYED, _MAX_EPISODES = 4, 100, 200
 _CARRIED = "it changes from one episode to the next, and steps depend on it"
 
 Start = tuple[Variant, frozenset[str]]

@@ -30,7 +30,7 @@ from shieldc_runtime.core.variables import Variable
 Conditions = tuple[tuple[Node, bool], ...]
 Key = tuple[Any, ...]  # the values of the finite variables
 
-_MAX_DEPTH, _MAX_VALUES = 200, 256
+_MAX_DEPTH, _MAX_VALUES, _WIDE = 200, 256, 1e15
 
 
 class Branch(NamedTuple):
@@ -55,6 +55,7 @@ class GridTracer(Tracer):
         whole = [(np.float64(a.edges[0]), np.float64(a.span(a.size - 1)[1])) for a in axes]
         self._enclosures: dict[Conditions, Enclosure | None] = {(): Enclosure(forms, whole)}
         self._conditions: Conditions = ()
+        self.camera.span_of = self._span
 
     def enclosure(self, conditions: Conditions) -> Enclosure | None:
         """Return what is known over the whole grid under some conditions; None if they fail."""
@@ -86,6 +87,12 @@ class GridTracer(Tracer):
     def new_path(self, method: Method) -> Path[Any]:
         """Return a path on which this tracer decides the tests."""
         return Path(_MAX_DEPTH, limits.GRID_PATHS, self._decide)
+
+    def _span(self, node: Node) -> tuple[float, ...]:
+        whole = self.enclosure(())
+        assert whole is not None
+        low, high = whole.bounds(node)
+        return (float(low), float(high)) if high - low < _WIDE else ()
 
     def _decide(self, node: Node) -> Any:
         if is_test(node):
@@ -131,7 +138,7 @@ class GridTracer(Tracer):
                     f"`{axis.variable.name}` is a {value.__class__.__name__}, not a number."
                 )
             successors.append(value.node if type(value) is Unknown else constant(value))
-            kind = value.__class__ if isinstance(value, float | np.floating) else float
+            kind = value.__class__ if isinstance(value, np.number) else float
             try:
                 put(
                     simulator,

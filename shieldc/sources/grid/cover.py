@@ -14,12 +14,13 @@ from shieldc.sources.grid.branches import Branch, Key
 from shieldc.tracing.enclosures import Enclosure
 from shieldc.tracing.intervals import Interval, magnitude
 from shieldc.tracing.linear import Forms
-from shieldc_runtime.core.boxes import Boxes
+from shieldc_runtime.core.boxes import UNBOUNDED, Boxes
 from shieldc_runtime.core.cells import ByCells
 from shieldc_runtime.core.records import Array, Ints
 
 _BLOCK = 1 << 16  # cells
 _THREADS = 2
+_WILD = 10  # ranges. Bounds this far apart are as good as none.
 _LOOK_BACK = 4  # boxes, for a duplicate
 
 Span = tuple[Any, Any, Any]  # on one axis: the first cell, the last, and where it applies
@@ -139,10 +140,15 @@ class Cover:
             )
 
         for at, (axis, node) in enumerate(zip(self._axes, branch.successors, strict=True)):
-            spans, leaves = self._spans(at, enclosure.bounds(node, axis.period))
+            spans, leaves = self._spans(at, bounds := enclosure.bounds(node, axis.period))
             alternatives.append(spans)
             if leaves.any():
-                self._exits[where(choices, leaves & enclosure.possible)] = 1 + self._n_finite + at
+                is_wild = ~(bounds[1] - bounds[0] < _WILD * (axis.edges[-1] - axis.edges[0]))
+                code, leaving = (
+                    1 + self._n_finite + at + UNBOUNDED * is_wild,
+                    leaves & enclosure.possible,
+                )
+                self._exits[where(choices, leaving)] = where(code, leaving)
         kind = self._kinds.index((branch.terminated, branch.signal))
         for box in product(*alternatives):
             first = last = np.int32(self._offset(branch.key))

@@ -224,7 +224,8 @@ class Gridded(Source):
             if isinstance(cells := cover.cells_in(branch.key, bounds), str):
                 raise ModelError(f"an episode can start outside the range of `{cells}`. Widen it.")
             is_start[cells] = True
-        self._starts_are_sampled &= given is None
+        # `initial` says nothing of what else a reset sets.
+        self._starts_are_sampled &= not (given and self._written and axes == [*self._states.axes])
         return np.flatnonzero(is_start)
 
 

@@ -1,7 +1,7 @@
 """Snapshots in which the grid's variables, and numbers that may be anything, are symbols."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
 from typing import Any
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from shieldc.tracing import domains
-from shieldc.tracing.arrays import ARRAYS, UnknownArray
+from shieldc.tracing.arrays import ARRAYS, UnknownArray, typed
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.domains import Domain
 from shieldc.tracing.enclosures import OnAxis
-from shieldc.tracing.expressions import constant, operation, variable
+from shieldc.tracing.expressions import Node, constant, operation, variable
 from shieldc.tracing.hiding import NUMBERS
 from shieldc.tracing.linear import TURNS
 from shieldc.tracing.snapshots import NO_LEAF, Camera, Snapshot
@@ -31,6 +31,7 @@ class Symbol:
     axis: int | None = None
     period: float = 0.0
     turns: int = 0
+    span: tuple[float, ...] = ()  # the bounds, if it is no variable and has any
 
 
 def put(holder: Any, path: Steps, value: object, replaced: list[Any] | None = None) -> Any:
@@ -44,7 +45,7 @@ def put(holder: Any, path: Steps, value: object, replaced: list[Any] | None = No
     if type(holder) in ARRAYS and not is_attribute:
         if replaced is not None and type(holder) is not UnknownArray:
             replaced.append(holder)
-            holder = np.fromiter(holder.flat, object).reshape(holder.shape).view(UnknownArray)
+            holder = typed(holder.flat, holder.shape, holder.dtype.type)
         holder.view(np.ndarray)[tuple(key for _, key in path)] = value
         return holder
     inner = getattr(holder, key) if is_attribute else holder[key]
@@ -59,7 +60,9 @@ def put(holder: Any, path: Steps, value: object, replaced: list[Any] | None = No
 
 
 class SymbolicCamera(Camera):
-    """Keeps symbols, and forgets the value of each unknown number."""
+    """Keeps symbols, and keeps only the bounds of each unknown number."""
+
+    span_of: Callable[[Node], tuple[float, ...]]
 
     def take_symbolic(self, root: object, replaced: list[Any]) -> Snapshot:
         """Take a snapshot of a copy whose variables have been `put`."""
@@ -76,8 +79,12 @@ class SymbolicCamera(Camera):
         kind, is_hidden = type(value), name in self.settings.unknown
         if kind is Symbol:
             return value
-        if kind is Unknown or (is_hidden and kind in NUMBERS):
+        if is_hidden and (kind is Unknown or kind in NUMBERS):
             return Symbol(value.__class__)
+        if kind is Unknown:
+            return Symbol(
+                value.__class__, span=self.span_of(value.node) if name in self._read else ()
+            )
         if kind in ARRAYS:
             arrays = vars(self).setdefault("_arrays", {})
             is_replaced = arrays.get(id(value), (None, name))[1] == ""
@@ -104,7 +111,7 @@ class SymbolicCopy(Copy):
         if type(leaf) is not Symbol:
             return super()._live(at, leaf)
         if leaf.axis is None:
-            span = (0, 1) if leaf.kind in (bool, np.bool_) else ()
+            span = (0, 1) if leaf.kind in (bool, np.bool_) else leaf.span
             domain = domains.anything(not issubclass(leaf.kind, float | np.floating), *span)
             return Unknown(variable(("any", next(self._serials)), domain, leaf.kind))
         node = variable("axis", OnAxis(leaf.axis, leaf.axis), leaf.kind)
