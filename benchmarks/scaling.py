@@ -84,8 +84,9 @@ def synth(seed, file):
         indptr = np.arange(0, 10 * STATES + 1, 5, dtype=np.int32)
         return Dynamics(STATES, 2, indptr, targets.ravel(), np.full(10 * STATES, 0.2))
 
+    free = ["dynamics", "_start_state"]  # The simulator is given those later, from the artifact.
     env = models.Simulator(None, sizes=(STATES, 2))
-    shield = solved(avoiding(*random.choice(STATES, 20_000), model=model), env)
+    shield = solved(avoiding(*random.choice(STATES, 20_000), model=model, may_vary=free), env)
     shieldc.summarize(shield)
     shield.save(file)
 
