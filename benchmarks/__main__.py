@@ -17,6 +17,7 @@ SECTIONS = [
     "risk",
     "exploring",
     "grids",
+    "shipping",
     "starting",
     "scaling",
     "features",

@@ -117,6 +117,18 @@ class ReplayLanes(gym.vector.VectorEnv):
         return self.next_batch()
 
 
+def recorded_lanes(case, shield, mode, seed):
+    random = np.random.default_rng(seed)
+    real = gym.vector.SyncVectorEnv([case.env] * LANES)
+    envs = runtime.VectorShield(real, shield, mode, observation="unchanged")
+    first, proposals, batches = envs.reset(seed=seed)[0], [], []
+    for _ in range(200):
+        scores = random.random((LANES, shield.n_actions))
+        proposals.append((scores + (mode == "preemptive") * envs.action_masks()).argmax(axis=1))
+        batches.append((*envs.step(proposals[-1])[:4], {}))
+    return ReplayLanes(real, first, batches), proposals
+
+
 def vector(case, shield, masa_step, seed):
     table(
         f"`VectorShield`, {LANES:,} lanes",
@@ -125,16 +137,8 @@ def vector(case, shield, masa_step, seed):
         "MASA per step",
         "Less by",
     )
-    random = np.random.default_rng(seed)
     for mode in ("preemptive", "postposed"):
-        real = gym.vector.SyncVectorEnv([case.env] * LANES)
-        envs = runtime.VectorShield(real, shield, mode, observation="unchanged")
-        first, proposals, batches = envs.reset(seed=seed)[0], [], []
-        for _ in range(200):
-            scores = random.random((LANES, shield.n_actions))
-            proposals.append((scores + (mode == "preemptive") * envs.action_masks()).argmax(axis=1))
-            batches.append((*envs.step(proposals[-1])[:4], {}))
-        replay = ReplayLanes(real, first, batches)
+        replay, proposals = recorded_lanes(case, shield, mode, seed)
         shielded = runtime.VectorShield(replay, shield, mode, check_model=False)
         (bare, ours), last = race(player(replay, proposals), player(shielded, proposals), rounds=9)
         require(np.array_equal(last[0], last[1] % shield.n_states), mode)

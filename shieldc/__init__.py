@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from shieldc.check.verification import verify as verify
     from shieldc.errors import ShieldWarning as ShieldWarning
     from shieldc.errors import SpecError as SpecError
-    from shieldc.exporters.umb import export as export
+    from shieldc.exporters import export as export
     from shieldc.reports.difference import diff as diff
     from shieldc.reports.explanation import explain as explain
     from shieldc.reports.inspection import inspect as inspect
@@ -24,7 +24,7 @@ _MODULE_OF = {
     "__version__": "shieldc_runtime",
     "diff": "shieldc.reports.difference",
     "explain": "shieldc.reports.explanation",
-    "export": "shieldc.exporters.umb",
+    "export": "shieldc.exporters",
     "inspect": "shieldc.reports.inspection",
     "plot": "shieldc.reports.plots",
     "simulate": "shieldc.check.simulation",

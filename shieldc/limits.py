@@ -29,3 +29,4 @@ GRID_PATHS = 2_000  # through one step
 GRID_KEYS = 2_000  # values of a grid's finite variables, together
 GRID_TURNS = 10_000  # by which a wrapped variable may lie outside its range
 ACTION_CELLS = 4_096
+EXPORTED_OUTCOMES = 5_000_000  # in C, where labels need them

@@ -1,5 +1,6 @@
 import os
 
+import gymnasium as gym
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["TQDM_DISABLE"] = "1"
+if "Taxi-v4" not in gym.registry:  # Gymnasium 1.2
+    gym.register("Taxi-v4", gym.spec("Taxi-v3").entry_point, max_episode_steps=200)
 
 
 @pytest.hookimpl(wrapper=True)

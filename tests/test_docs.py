@@ -26,7 +26,15 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/ci.md", "docs/commands.md", "docs/runtime.md", "docs/spec.md"]
+    "page",
+    [
+        "README.md",
+        "docs/ci.md",
+        "docs/commands.md",
+        "docs/runtime.md",
+        "docs/spec.md",
+        "docs/shipping.md",
+    ],
 )
 def test_commands_and_programs(page, folder, lake):
     shutil.copytree(SPECS, folder / "specs")

@@ -2,11 +2,13 @@
 
 from functools import cached_property
 from os import PathLike
+from types import ModuleType
 
 from shieldc_runtime.artifact import codec, container, hashing
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArtifactError
 from shieldc_runtime.play.episode import Episode
+from shieldc_runtime.play.functional import Functional
 
 Path = str | PathLike[str]
 
@@ -43,6 +45,17 @@ class Shield(Compiled):
             ModelMismatchError: The model has no such state.
         """
         return Episode(self, state)
+
+    def functional(self, xp: ModuleType) -> Functional:
+        """Return the shield as pure functions, for compiled or batched rollouts.
+
+        Args:
+            xp: The namespace of the arrays: `numpy`, `jax.numpy` or `torch`.
+
+        Raises:
+            ArgumentError: The shield has a risk, and too many prices to tabulate.
+        """
+        return Functional(self, xp)
 
     def state_of(self, key: object) -> int:
         """Find the number of a state of an explored model.

@@ -211,6 +211,7 @@ class _Player:
             if isinstance(self._source, WrittenTable)
             else None,
         )
+        space = environment.env.observation_space
         episodes = violations = interventions = steps = refused = 0
         total_reward = 0.0
         with progress.stage("Playing", count) as advance:
@@ -224,7 +225,7 @@ class _Player:
                     refused += 1
                     continue
                 episode = env.episode
-                referee.start(episode, _original(observation, episode))
+                referee.start(episode, _original(observation, episode, space))
                 for _ in range(self._max_steps):
                     if not self._enabled_in(episode.state):
                         break
@@ -237,7 +238,7 @@ class _Player:
                         referee.violated = True  # It has left the grid, which loses.
                         break
                     action = info.get("shield_executed_action", action)
-                    original = _original(observation, episode)
+                    original = _original(observation, episode, space)
                     referee.follow(episode, action, original, reward, terminated)
                     steps, total_reward = steps + 1, total_reward + float(np.sum(reward))
                     interventions += info.get("shield_intervened", False)
@@ -254,9 +255,13 @@ class _Player:
         )
 
 
-def _original(observation: object, episode: Episode) -> object:
+def _original(observation: object, episode: Episode, space: object) -> object:
     """Return the environment's own observation, given the shield's default one."""
-    return observation["orig"] if isinstance(observation, dict) else episode.state
+    if not isinstance(observation, dict):
+        return episode.state
+    if keys := getattr(space, "keys", None):
+        return {key: observation[f"env_{key}" if key == "action_mask" else key] for key in keys()}
+    return observation["orig"]
 
 
 def _wilson(hits: int, trials: int, z: float = 1.96) -> tuple[float, float]:

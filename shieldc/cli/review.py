@@ -145,13 +145,14 @@ def plot(
 def export(
     artifact: options.Artifact,
     output: Output,
-    format: Annotated[str, typer.Option(metavar="umb", help="The format to write.")] = "umb",
+    format: Annotated[str, typer.Option(metavar="umb|c", help="The format to write.")] = "umb",
 ) -> None:
-    """Write the product as an MDP, for Storm and PRISM."""
+    """Write the product as an MDP for Storm and PRISM, or the shield as C."""
     with terminal.reporting_errors(as_json=False), terminal.working():
-        options.protect(output, ".umb", is_tarfile)
+        if format == "umb":
+            options.protect(output, ".umb", is_tarfile)
         shieldc.export(artifact, output, format)
-    terminal.say(f"Wrote {output}")
+    terminal.say(f"Wrote {output}" + (f" and {output.with_suffix('.h')}" if format == "c" else ""))
 
 
 def _state_in(text: str | None) -> int | dict[str, object] | None:

@@ -21,7 +21,7 @@ from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import product
 from shieldc_runtime.core.dynamics import MAX_ENTRIES
 from shieldc_runtime.core.records import Array, Bools, Ints
-from shieldc_runtime.shield import Path, as_shield
+from shieldc_runtime.shield import Path
 
 _STATES = "state-to-choices.bin"
 _CHOICES = "choice-to-branches.bin"
@@ -31,21 +31,8 @@ _CHANCES = "branch-to-probability.bin"
 _TYPES = {_STATES: "<u8", _CHOICES: "<u8", _ACTIONS: "<u4", _TARGETS: "<u8", _CHANCES: "<f8"}
 
 
-def export(shield: Shield | Path, path: Path, format: str = "umb") -> None:
-    """Write the whole game, unshielded, so that a model checker can solve it for itself.
-
-    Args:
-        shield: A shield, or the path of its artifact.
-        path: The file to write.
-        format: Only "umb", which Storm and PRISM read.
-
-    Raises:
-        ArgumentError: The format is unknown.
-        ArtifactError: The artifact cannot be read, or the file cannot be written.
-    """
-    if format != "umb":
-        raise ArgumentError(f"The only format is 'umb', not {format!r}.")
-    shield = as_shield(shield)
+def write(shield: Shield, path: Path) -> None:
+    """Write the whole game, unshielded, so that a model checker can solve it for itself."""
     if (size := int(shield.model.dynamics.sizes().sum())) > MAX_ENTRIES:
         raise ArgumentError(
             f"Listed cell by cell, this grid has {size:,} outcomes: too many to export."

@@ -5,10 +5,12 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from benchmarks.specs import solved
 from shieldc_runtime import MonitorSafety, PostposedLTLShield, PreemptiveLTLShield
+from tests.runtime.test_training import Keyed
 
 pytestmark = pytest.mark.peers
 torch.set_num_threads(1)
@@ -61,3 +63,20 @@ def test_the_monitor_inside_logs_each_episode_that_a_risk_shield_ends():
     ]
     assert {info["shield_violated"] for info in ends} == {True, False}
     assert all((info["episode"]["r"] <= -100) == info["shield_violated"] for info in ends)
+
+
+def test_monitor_logs_the_interventions_of_each_episode(lake, tmp_path):
+    env = PostposedLTLShield(gym.make("FrozenLake8x8-v1"), lake)
+    env = Monitor(env, str(tmp_path), info_keywords=("shield_interventions",))
+    PPO("MlpPolicy", env, n_steps=512, n_epochs=1, seed=0, device="cpu").learn(1024)
+    header, *rows = (tmp_path / "monitor.csv").read_text().splitlines()[1:]
+    counts = [int(row.split(",")[-1]) for row in rows]
+    assert header.endswith("shield_interventions")
+    assert counts != sorted(counts)
+
+
+def test_a_dict_observation_needs_no_glue():
+    shield = solved({"labels": {"far": {"actions": 1}}, "ltl": "G !far"}, Keyed())
+    env = PreemptiveLTLShield(Keyed(), shield)
+    MaskablePPO("MultiInputPolicy", env, n_steps=64, n_epochs=1, device="cpu").learn(64)
+    assert env.unwrapped.x == 0

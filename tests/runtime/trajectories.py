@@ -49,6 +49,10 @@ def assert_same_trajectories(make, shield, vector, autoreset, mode, steps=40, **
 
     def both(call):
         ours, theirs = call(actual), call(expected)
+        for each in (theirs[0], theirs[-1]):  # A lane that will reset allows everything.
+            if isinstance(each, dict) and "action_mask" in each:
+                masks = each["action_mask"]
+                masks[~masks.any(axis=1) & each.get("_action_mask", True)] = 1
         assert data_equivalence(ours[:-1], theirs[:-1], exact=True)
         np.testing.assert_equal(present(ours[-1]), present(theirs[-1]))
         assert ours[0] in actual.observation_space

@@ -18,7 +18,13 @@ _AXES = "grid/axes"
 def encode(model: GridModel) -> Datasets:
     """Return the datasets of a grid."""
     axes = [
-        {"edges": axis.edges, "values": axis.values, "period": axis.period, "turns": axis.turns}
+        {
+            "edges": axis.edges,
+            "values": axis.values,
+            "period": axis.period,
+            "turns": axis.turns,
+            "even": axis.even,
+        }
         for axis in model.states.axes
     ]
     boxes, cut = model.dynamics, model.action_cells
@@ -38,6 +44,7 @@ def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> Gri
             tuple(a["values"]),
             float(a["period"]),
             int(a["turns"]),
+            (float(a["even"][0]), float(a["even"][1]), int(a["even"][2])),
         )
         for v, a in zip(variables, reader.json(_AXES), strict=True)
     )

@@ -24,6 +24,7 @@ class Axis(NamedTuple):
     values: tuple[Any, ...] = ()
     period: float = 0.0  # if it wraps
     turns: int = 0  # how many periods the simulator's own number may lie outside the range
+    even: tuple[float, float, int] = (0.0, 0.0, 0)  # most edges are `[0] + i * [1]`, for `i < [2]`
 
     @property
     def size(self) -> int:

@@ -5,17 +5,20 @@ docs/risk.md has the proof.
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
 from shieldc_runtime.core import product as products
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.guarantee import Guarantee, Memory
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints
 from shieldc_runtime.core.solution import Solution
 
 # Positive probabilities and bounds are raised to this, so that no product of two rounds to zero.
 SMALLEST = 1e-150
+MAX_PRICES = 100_000_000
 _PRICES_KEPT = 1 << 16
 
 
@@ -93,6 +96,20 @@ class RiskBounded(Guarantee):
         for batch in products.batches(solution.model, np.flatnonzero(self.start_risks < 1)):
             masks[batch] = self._work_out_prices(solution, batch, self.horizon or -1) <= allowance
         return masks
+
+    def all_prices(self, solution: Solution) -> Floats:
+        """Return every price, by steps left less one (or just 0), product state and action."""
+        shape = self.horizon or 1, *solution.safe_actions.shape
+        if prod(shape) > MAX_PRICES:
+            raise ArgumentError(
+                f"This shield has {prod(shape):,} prices (steps x product states x actions), over "
+                f"the limit of {MAX_PRICES:,} for a table of them. Use a shorter horizon."
+            )
+        prices = np.empty(shape)
+        for batch in products.batches(solution.model, np.arange(shape[1])):
+            for layer in range(shape[0]):
+                prices[layer, batch] = self._work_out_prices(solution, batch, layer + 1)
+        return prices
 
     def _look_ahead(
         self,

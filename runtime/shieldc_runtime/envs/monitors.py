@@ -28,8 +28,8 @@ class MonitorSafety(AttachedEnv):
     Args:
         env: The plain environment.
         shield: A shield, or the path of its artifact.
-        observation: What the learner sees: "product", "dict" or "unchanged". By default the
-            first where the environment's observation is the state, and else the second.
+        observation: What the learner sees: "product", "dict", "merged" or "unchanged". By
+            default "product" if the observation is the state, "merged" for a `Dict`, else "dict".
         state_fn: The spec's `state_fn`, if it had one.
         key_fn: The spec's `explore.key_fn`, if it had one.
         label_fn: A label function to compare with the stored labels.
@@ -110,7 +110,9 @@ class MonitorSafety(AttachedEnv):
 
     def _report(self, episode: Episode, observation: object, info: Info) -> tuple[Any, Info]:
         automaton = episode.automaton_state
-        seen = self._observe(observation, episode.product_state, automaton, episode.allowed)
+        seen = self._observe(
+            observation, episode.product_state, automaton, episode.allowed, episode.memory
+        )
         return seen, {**info, "labels": episode.labels, "automaton_state": automaton}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shieldc_runtime.core.actions import ActionCells
-from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
+from shieldc_runtime.core.errors import ArgumentError, LosingStateError, ResetNeededError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.records import Bools
@@ -19,7 +19,7 @@ from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.gate import Passage, Step
 from shieldc_runtime.envs.observations import ObservationMode, Shielded
 from shieldc_runtime.play.episode import Episode
-from shieldc_runtime.play.faults import as_action, unsafe_action
+from shieldc_runtime.play.faults import as_action, check_options, unsafe_action
 from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
 from shieldc_runtime.shield import Path, Shield, as_shield
 
@@ -97,7 +97,7 @@ class AttachedEnv(RecordedWrapper, Shielded):
 class _EnforcedEnv(AttachedEnv):
     """Checks each action before the environment moves, and follows each step after it."""
 
-    _takes_nearest = False
+    _takes_nearest, _penalty, _interventions = False, 0.0, 0
 
     def __init__(
         self,
@@ -110,6 +110,7 @@ class _EnforcedEnv(AttachedEnv):
         label_fn: LabelFn | None = None,
         check_model: bool = True,
         mask_dtype: DTypeLike | None = None,
+        retry_resets: int = 0,
     ) -> None:
         super().__init__(
             env, shield, observation=observation, state_fn=state_fn, key_fn=key_fn,
@@ -118,6 +119,8 @@ class _EnforcedEnv(AttachedEnv):
         self._mask_dtype = None if mask_dtype is None else np.dtype(mask_dtype)
         self._saved_kwargs["mask_dtype"] = None if mask_dtype is None else np.dtype(mask_dtype).name
         self._label_sets = self.shield.model.labelling.sets
+        check_options(0, retry_resets)
+        self._saved_kwargs["retry_resets"] = self._retry_resets = retry_resets
 
     def action_masks(self) -> Bools:
         """Return a fresh bool array that says which actions are safe now.
@@ -139,6 +142,12 @@ class _EnforcedEnv(AttachedEnv):
             ModelMismatchError: The environment is no longer the one that was compiled for.
         """
         none = -1 if self._cut is None else np.zeros_like(self._cut.low)
+        self._interventions = 0
+        for _ in range(self._retry_resets):
+            try:
+                return self._report(*self._reset_inner(seed, options, enforced=True), none, none)
+            except LosingStateError:
+                seed = None  # The same seed would give the same start.
         return self._report(*self._reset_inner(seed, options, enforced=True), none, none)
 
     def step(self, action: object) -> Step:
@@ -188,6 +197,8 @@ class _EnforcedEnv(AttachedEnv):
         elif not truncated:
             self._episode = episode
         observation, info = self._report(episode, observation, info, action, sent)
+        if self._penalty and info["shield_intervened"]:
+            reward = reward - self._penalty  # type: ignore[operator]
         return observation, reward, terminated, truncated, info
 
     def _choose_point(self, cut: ActionCells, episode: Episode, action: Any) -> tuple[int, Any]:
@@ -208,13 +219,16 @@ class _EnforcedEnv(AttachedEnv):
         self, episode: Episode, observation: object, inner: Info, proposed: Any, executed: Any
     ) -> tuple[Any, Info]:
         allowed, dtype = episode.allowed, self._mask_dtype
+        intervened = (
+            executed != proposed if self._cut is None else not np.array_equal(executed, proposed)
+        )
+        self._interventions += intervened
         info: Info = {
             "action_mask": allowed.copy() if dtype is None else allowed.astype(dtype),
             "labels": self._label_sets[episode.letter],
             "automaton_state": episode.automaton_state,
-            "shield_intervened": executed != proposed
-            if self._cut is None
-            else not np.array_equal(executed, proposed),
+            "shield_intervened": intervened,
+            "shield_interventions": self._interventions,
             "shield_proposed_action": proposed,
             "shield_executed_action": executed,
         }
@@ -226,7 +240,7 @@ class _EnforcedEnv(AttachedEnv):
                 info["env_action_mask"] = inner["action_mask"]
         if self._mode == "product":
             return episode.product_state, info
-        return self._observe(observation, 0, episode.automaton_state, allowed), info
+        return self._observe(observation, 0, episode.automaton_state, allowed, episode.memory), info
 
 
 class PreemptiveLTLShield(_EnforcedEnv):
@@ -235,13 +249,14 @@ class PreemptiveLTLShield(_EnforcedEnv):
     Args:
         env: The plain environment.
         shield: A shield, or the path of its artifact.
-        observation: What the learner sees: "product", "dict" or "unchanged". By default the
-            first where the environment's observation is the state, and else the second.
+        observation: What the learner sees: "product", "dict", "merged" or "unchanged". By
+            default "product" if the observation is the state, "merged" for a `Dict`, else "dict".
         state_fn: The spec's `state_fn`, if it had one.
         key_fn: The spec's `explore.key_fn`, if it had one.
         label_fn: A label function to compare with the stored labels.
         check_model: If false, attaching and resetting check only the spaces.
         mask_dtype: The type of `info["action_mask"]`, if not bool.
+        retry_resets: How many more times to reset after a losing start, before raising.
 
     Raises:
         ModelMismatchError: This is not the environment that the shield was compiled for.
@@ -265,12 +280,14 @@ class PostposedLTLShield(_EnforcedEnv):
         shield: A shield, or the path of its artifact.
         replacement: `fn(product_state, proposed, mask)` returns the action to run in place of an
             unsafe one. By default that is the lowest safe action, or the nearest continuous one.
-        observation: What the learner sees: "product", "dict" or "unchanged".
+        observation: What the learner sees: "product", "dict", "merged" or "unchanged".
         state_fn: The spec's `state_fn`, if it had one.
         key_fn: The spec's `explore.key_fn`, if it had one.
         label_fn: A label function to compare with the stored labels.
         check_model: If false, attaching and resetting check only the spaces.
         mask_dtype: The type of `info["action_mask"]`, if not bool.
+        retry_resets: How many more times to reset after a losing start, before raising.
+        penalty: What each intervention takes off the reward.
 
     Raises:
         ModelMismatchError: This is not the environment that the shield was compiled for.
@@ -297,13 +314,18 @@ class PostposedLTLShield(_EnforcedEnv):
         label_fn: LabelFn | None = None,
         check_model: bool = True,
         mask_dtype: DTypeLike | None = None,
+        retry_resets: int = 0,
+        penalty: float = 0.0,
     ) -> None:
         check_replacement(replacement)
         super().__init__(
             env, shield, observation=observation, state_fn=state_fn, key_fn=key_fn,
             label_fn=label_fn, check_model=check_model, mask_dtype=mask_dtype,
+            retry_resets=retry_resets,
         )  # fmt: skip
         self._saved_kwargs["replacement"] = self._replacement = replacement
+        check_options(penalty, retry_resets)
+        self._saved_kwargs["penalty"] = self._penalty = penalty
         self._takes_nearest = replacement is None
 
     def _intervene(self, episode: Episode, proposed: int) -> int:

@@ -1,5 +1,7 @@
 """What can go wrong in an episode, in the same words for one episode and for many."""
 
+from math import inf
+from numbers import Integral, Real
 from operator import index
 
 import numpy as np
@@ -36,11 +38,20 @@ def as_state(observed: object) -> int:
         raise ModelMismatchError(f"{observed!r} is not a state. States are integers.") from None
 
 
+def check_options(penalty: object, retry_resets: object) -> None:
+    """Raise `ArgumentError` unless these options of the wrappers are in range."""
+    if not (isinstance(penalty, Real) and 0 <= float(penalty) < inf):
+        raise ArgumentError(f"penalty must be a number that is not negative, not {penalty!r}.")
+    if not (isinstance(retry_resets, Integral) and int(retry_resets) >= 0):
+        raise ArgumentError(f"retry_resets must be a count, not {retry_resets!r}.")
+
+
 def unsafe_action(shield: Solution, product: int, action: int, mask: Bools) -> UnsafeActionError:
     """Return the error for an action that the mask does not allow."""
     return UnsafeActionError(
         f"Action {action} is not safe in {shield.name_product_state(product)}. "
-        f"Safe actions: {np.flatnonzero(mask).tolist()}."
+        f"Safe actions: {np.flatnonzero(mask).tolist()}. Choose among `action_masks()`, or use a "
+        "postposed shield, which replaces an unsafe action."
     )
 
 

@@ -30,7 +30,12 @@ def continuous_axis(spec: Spec, variable: Variable) -> Axis:
     inner, sliver = edges[1:-1], _SLIVER * (high - low) / given.cells
     kept = inner[np.abs(inner[:, None] - cuts).min(axis=1, initial=inf) > sliver]
     edges = np.unique(np.concatenate([edges[[0, -1]], kept, cuts]))
-    return Axis(variable, tuple(edges.tolist()), period=(high - low) * given.wrap)
+    return Axis(
+        variable,
+        tuple(edges.tolist()),
+        period=(high - low) * given.wrap,
+        even=(low, (high - low) / given.cells, given.cells),
+    )
 
 
 def _cuts(spec: Spec, name: str) -> set[float]:

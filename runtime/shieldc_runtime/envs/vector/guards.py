@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from shieldc_runtime.core.errors import ShieldError
+from shieldc_runtime.core.errors import LosingStateError, ShieldError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.attachment import Attachment
@@ -36,6 +36,7 @@ class LaneSetup(NamedTuple):
     labels_are_compared: bool
     must_truncate: bool  # whether a wrapper around the lanes counts their episodes
     marks_resets: bool
+    retry_resets: int
 
 
 class LaneGuard:
@@ -63,11 +64,12 @@ class LaneGuard:
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         """Reset the lane, and check that it is still the shield's environment."""
         self._episode = None
-        reset = partial(type(self._env).reset, self._env, **arguments)
         try:
-            observation, info = self._passage.reset(reset) if self._passage.is_needed else reset()
-            if self._attachment is not None:
-                self._attachment.check_reset(arguments.get("options"))
+            observation, info = self._reset_once(arguments)
+            for _ in range(self._setup.retry_resets):
+                if self._can_start(observation):
+                    break
+                observation, info = self._reset_once(arguments | {"seed": None})
             if self._follows:
                 self._episode = self._setup.shield.start(self._read_state(observation))
             if self._reports:
@@ -75,6 +77,19 @@ class LaneGuard:
         except ShieldError as error:
             raise in_lane(self._lane, error) from None
         return observation, {**info, WAS_RESET: True} if self._setup.marks_resets else info
+
+    def _reset_once(self, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        reset = partial(type(self._env).reset, self._env, **arguments)
+        result = self._passage.reset(reset) if self._passage.is_needed else reset()
+        if self._attachment is not None:
+            self._attachment.check_reset(arguments.get("options"))
+        return result
+
+    def _can_start(self, observation: Any) -> bool:
+        try:
+            return bool(self._setup.shield.start(self._read_state(observation)))
+        except LosingStateError:
+            return False
 
     def step(self, action: SupportsInt) -> Step:
         """Step the lane under watch."""

@@ -30,7 +30,7 @@ from shieldc_runtime.envs.vector.guards import (
 )
 from shieldc_runtime.envs.vector.infos import Infos, extended, merged, restricted
 from shieldc_runtime.play.batch import Batch
-from shieldc_runtime.play.faults import as_state
+from shieldc_runtime.play.faults import as_state, check_options
 from shieldc_runtime.play.replacements import Replacement
 from shieldc_runtime.shield import Path, Shield, as_shield
 
@@ -46,13 +46,15 @@ class VectorShield(VectorWrapper, Shielded):
         mode: "preemptive" raises on an unsafe action, and "postposed" runs a safe one instead.
         replacement: If postposed, `fn(product_state, proposed, mask)` returns the action to run
             instead, or a list has such a function for each lane. By default the lowest safe action.
-        observation: What the learner sees: "product", "dict" or "unchanged". By default the
-            first where the environment's observation is the state, and else the second.
+        observation: What the learner sees: "product", "dict", "merged" or "unchanged". By
+            default "product" if the observation is the state, "merged" for a `Dict`, else "dict".
         state_fn: The spec's `state_fn`, if it had one.
         key_fn: The spec's `explore.key_fn`, if it had one.
         label_fn: A label function to compare with the stored labels.
         check_model: If false, attaching and resetting check only the spaces.
         mask_dtype: The type of `infos["action_mask"]`, if not bool.
+        retry_resets: How many more times a lane resets after a losing start, before raising.
+        penalty: If postposed, what each intervention takes off the reward.
 
     Raises:
         ModelMismatchError: This is not the environment that the shield was compiled for.
@@ -81,11 +83,17 @@ class VectorShield(VectorWrapper, Shielded):
         label_fn: LabelFn | None = None,
         check_model: bool = True,
         mask_dtype: DTypeLike | None = None,
+        retry_resets: int = 0,
+        penalty: float = 0.0,
     ) -> None:
         super().__init__(envs)
         if any(type(layer).__name__ == "DictInfoToList" for layer in layers(envs)):
             raise ArgumentError("Put DictInfoToList outside the shield.")
-        self.shield = as_shield(shield)
+        check_options(penalty, retry_resets)
+        if penalty and mode != "postposed":
+            raise ArgumentError("A penalty needs mode='postposed'.")
+        self.shield, self._penalty, self._retry_resets = as_shield(shield), penalty, retry_resets
+        self._interventions = np.zeros(self.num_envs, np.int64)
         self._batch = Batch(self.shield, self.num_envs)
         self._filter = ActionFilter(self._batch, mode, replacement)
         # The lanes' class shares `metadata` among all vector environments, so it comes second.
@@ -119,15 +127,24 @@ class VectorShield(VectorWrapper, Shielded):
         counted = shield.guarantee.ends_episodes and "statistics" in map(effect_of, wrappers)
         next_step = self._autoreset is AutoresetMode.NEXT_STEP
         marked = next_step and not getattr(base, "shared_memory", True)
-        setup = LaneSetup(shield, state_fn, key_fn, check, label_fn is not None, counted, marked)
+        setup = LaneSetup(
+            shield,
+            state_fn,
+            key_fn,
+            check,
+            label_fn is not None,
+            counted,
+            marked,
+            self._retry_resets,
+        )
         self._attachment = None
         self._readings: Floats | None = None  # by lane: the last state and signal that it gave
         if guard_lanes(base, setup):
             self._readings = np.zeros((self.num_envs, 2)) if is_read_in_lanes(shield) else None
             return
-        if shield.model.states.reads_simulator:
+        if shield.model.states.reads_simulator or self._retry_resets:
             raise ArgumentError(
-                "This shield reads each lane's simulator, which a native vector environment lacks. "
+                "This shield needs each lane's simulator, which a native vector environment lacks. "
                 'In `make_vec`, pass `vectorization_mode="sync"`.'
             )
         if counted:
@@ -190,8 +207,8 @@ class VectorShield(VectorWrapper, Shielded):
         self._start(np.flatnonzero(chosen), observation)
         self._unknown, self._ended = unknown & ~chosen, self._ended & ~chosen
         self._cut_short = self._cut_short & ~chosen
-        none = self._no_actions.copy()
-        return self._observe_all(observation), self._report(infos, chosen, none, none)
+        none, self._interventions[chosen] = self._no_actions.copy(), 0
+        return self._finish(observation, infos, chosen, none, none)
 
     def step(self, actions: ArrayLike) -> Step:
         """Check the actions, step every lane, and check that the model has those steps.
@@ -224,6 +241,12 @@ class VectorShield(VectorWrapper, Shielded):
             ended, any_ended = ended | restarted, True
             proposed[ended] = executed[ended] = self._no_actions[ended]
 
+        self._interventions += (intervened := _differ(proposed, executed))
+        if any_ended:
+            self._interventions[ended] = 0
+        if self._penalty:
+            rewards = rewards - self._penalty * intervened
+
         same_step = self._autoreset is AutoresetMode.SAME_STEP
         done = terminated | truncated
         states, signals = self._arrivals(observation, rewards, infos, done if same_step else None)
@@ -241,9 +264,10 @@ class VectorShield(VectorWrapper, Shielded):
         elif over.any():
             observation, infos = self._restart(observation, infos, done, proposed, executed)
             proposed[over] = executed[over] = self._no_actions[over]
+            self._interventions[over] = 0
         self._unknown[:] = False
-        infos = self._report(infos, ~self._unknown, proposed, executed)
-        return self._observe_all(observation), rewards, terminated, truncated, infos
+        observation, infos = self._finish(observation, infos, ~self._unknown, proposed, executed)
+        return observation, rewards, terminated, truncated, infos
 
     def _arrivals(
         self, observation: object, rewards: Floats, infos: Infos, reset: Bools | None
@@ -298,8 +322,9 @@ class VectorShield(VectorWrapper, Shielded):
             infos = merged(restricted(infos, ~cut_short), fresh)
         for lane in np.flatnonzero(done):
             place = int(carry.product_state[lane]), int(carry.automaton_state[lane])
-            final_obs[lane] = self._observe(final_obs[lane], *place, carry.allowed[lane])
-        final_info = self._report(final_info, done, proposed.copy(), executed.copy())
+            memory = tuple(each[lane] for each in carry.memory)
+            final_obs[lane] = self._observe(final_obs[lane], *place, carry.allowed[lane], memory)
+        final_info = self._report(final_info, done, proposed.copy(), executed.copy(), carry.allowed)
         self._start(np.flatnonzero(done), observation)
         finals = {"final_obs": final_obs, "final_info": final_info}
         return observation, infos | finals | {f"_{key}": done.copy() for key in finals}
@@ -323,23 +348,34 @@ class VectorShield(VectorWrapper, Shielded):
         read = self._read_state
         return as_state(observation if read is None else read(observation))
 
-    def _observe_all(self, observation: object) -> object:
-        carry = self._batch.carry
+    def _finish(
+        self, observation: object, infos: Infos, lanes: Bools, proposed: Ints, executed: Ints
+    ) -> tuple[Any, Infos]:
+        carry, masks = self._batch.carry, self._batch.carry.allowed
+        if len(ended := np.flatnonzero(self._ended)):  # A softmax over nothing would be NaN.
+            masks = masks.copy()
+            masks[ended[~masks[ended].any(axis=1)]] = True
         places = carry.product_state.copy(), carry.automaton_state.copy()
-        return self._observe(observation, *places, carry.allowed)
+        seen = self._observe(observation, *places, masks, carry.memory)
+        return seen, self._report(infos, lanes, proposed, executed, masks)
 
-    def _report(self, infos: Infos, lanes: Bools, proposed: Ints, executed: Ints) -> Infos:
-        differs = proposed != executed
+    def _report(
+        self, infos: Infos, lanes: Bools, proposed: Ints, executed: Ints, masks: Bools
+    ) -> Infos:
         values = {
-            "action_mask": self._batch.carry.allowed.astype(self._mask_dtype),
+            "action_mask": masks.astype(self._mask_dtype),
             **self._batch.info(),
-            "shield_intervened": differs
-            if differs.ndim == 1
-            else differs.reshape(len(lanes), -1).any(1),
+            "shield_intervened": _differ(proposed, executed),
+            "shield_interventions": self._interventions.copy(),
             "shield_proposed_action": proposed,
             "shield_executed_action": executed,
         }
         return extended(infos, values, lanes)
+
+
+def _differ(proposed: Ints, executed: Ints) -> Bools:
+    differs: Bools = proposed != executed
+    return differs if differs.ndim == 1 else np.asarray(differs.reshape(len(differs), -1).any(1))
 
 
 def _take_resets(infos: Infos) -> Bools | None:

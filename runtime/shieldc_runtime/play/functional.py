@@ -1,0 +1,253 @@
+"""A shield as pure functions over the arrays of NumPy, JAX or torch.
+
+It has the rules of `step`, without a branch or a loop that depends on the data.
+"""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.compiled import Compiled
+from shieldc_runtime.core.errors import ArgumentError
+from shieldc_runtime.core.records import Array, Floats
+from shieldc_runtime.core.risk import RiskBounded
+from shieldc_runtime.core.signals import REWARD_TOLERANCE
+
+Tensor = Any  # an array of the caller's library
+
+
+class Carry(NamedTuple):
+    """The state of an episode, or of a batch of them. Where `ok` is false, nothing is allowed."""
+
+    state: Tensor
+    automaton_state: Tensor
+    ok: Tensor
+    over: Tensor  # whether it has terminated, or the shield has cut it short
+    violated: Tensor
+    allowance: Tensor  # 0 with no risk
+    steps_left: Tensor  # -1 with no horizon
+
+
+class Functional:
+    """Pure functions that follow episodes, batched or not, and under `jit`, `vmap` and `scan`.
+
+    They cannot raise, so `carry.ok` turns false, for good, where an `Episode` would raise.
+    Get one from `Shield.functional`.
+    """
+
+    def __init__(self, shield: Compiled, xp: Any) -> None:
+        self._shield, self._xp = shield, xp
+        model, monitor, dynamics = shield.model, shield.monitor, shield.model.dynamics
+        self._longest = int(np.diff(dynamics.indptr).max())
+        self._tied = 1  # the most outcomes of a choice that a search by target must try
+        if isinstance(model, GridModel):
+            self._tied = self._longest
+        else:
+            alike = np.diff(dynamics.targets) == 0
+            alike[dynamics.indptr[(dynamics.indptr > 0) & (dynamics.indptr <= len(alike))] - 1] = (
+                False
+            )
+            while alike.any():
+                alike, self._tied = alike[1:] & alike[:-1], self._tied + 1
+        products = np.arange(len(shield.winning_region))
+        tables = {
+            "indptr": dynamics.indptr,
+            "targets": dynamics.targets,
+            "lasts": getattr(dynamics, "lasts", None),
+            "ends": model.ends,
+            "rewards": dynamics.rewards if model.compares_signal else None,
+            "of_state": model.labelling.of_state,
+            "of_outcome": model.labelling.of_outcome,
+            "terminal": model.terminal,
+            "transitions": monitor.transitions,
+            "accepting": monitor.accepting,
+            "safe_endings": monitor.safe_endings,
+            "can_start": shield.can_start(products),
+        }
+        if isinstance(model, GridModel) and model.labelling.of_outcome is not None:
+            tables["joined"] = model.joined
+        self._float = np.dtype(f"f{xp.asarray(np.zeros(1)).dtype.itemsize}")
+        if isinstance(bounded := shield.guarantee, RiskBounded):
+            tables["prices"] = _rounded(bounded.all_prices(shield), self._float, np.inf)
+            tables["allowances"] = _rounded(
+                np.maximum(bounded.risk - bounded.start_risks, 0), self._float, 0
+            )
+        else:
+            tables["masks"] = shield.safe_actions
+        self._tables = {
+            name: xp.asarray(np.array(table, np.int32 if table.dtype.kind in "iu" else None))
+            for name, table in tables.items()
+            if table is not None
+        }
+
+    def start(self, state: Tensor) -> Carry:
+        """Begin episodes. One is not `ok` if its start is unknown or loses.
+
+        Args:
+            state: The number of the model's state that each starts in.
+        """
+        tables, shield = self._tables, self._shield
+        state, is_known = self._within(state, shield.n_states)
+        after = tables["transitions"][shield.monitor.initial][tables["of_state"][state]]
+        product, no = after * shield.n_states + state, is_known & False
+        allowance = tables["allowances"][product] if "prices" in tables else state * 0.0
+        ok, steps_left = is_known & tables["can_start"][product], state * 0 + (shield.horizon or -1)
+        return Carry(state, after, ok, no, no, allowance, steps_left)
+
+    def mask(self, carry: Carry) -> Tensor:
+        """Return which actions are safe now, along a last axis. None is, once an episode is over.
+
+        Args:
+            carry: What `start` or `advance` returned.
+        """
+        is_live = self._xp.asarray(carry.ok & ~carry.over)[..., None]
+        if "masks" in self._tables:
+            return is_live & self._tables["masks"][self._product(carry)]
+        prices = self._tables["prices"][self._layer(carry), self._product(carry)]
+        return is_live & (prices <= self._xp.asarray(carry.allowance)[..., None])
+
+    def advance(
+        self,
+        carry: Carry,
+        action: Tensor,
+        next_state: Tensor,
+        reward: Tensor = None,
+        terminated: Tensor = False,
+        info: Mapping[str, Tensor] | None = None,
+    ) -> Carry:
+        """Follow a step of each episode.
+
+        Args:
+            carry: What `start` or `advance` returned.
+            action: The action that was taken; for continuous ones, the number of its cell.
+            next_state: The state that it led to.
+            reward: Its reward, which is required if labels read it.
+            terminated: Whether it ended the episode.
+            info: The entries of its `info` that labels read, if any do.
+
+        Raises:
+            ArgumentError: `reward` or `info` is missing.
+        """
+        xp, tables, shield = self._xp, self._tables, self._shield
+        action, is_action = self._within(action, shield.n_actions)
+        state, is_state = self._within(next_state, shield.n_states)
+        ended, before, allowance = (
+            xp.asarray(terminated) != 0,
+            carry.automaton_state,
+            carry.allowance,
+        )
+        if "masks" in tables:
+            is_allowed = tables["masks"][self._product(carry), action]
+        else:
+            price = tables["prices"][self._layer(carry), self._product(carry), action]
+            is_allowed = price <= allowance
+            left = (allowance - xp.where(is_allowed, price, allowance)) * float(
+                1 - np.finfo(self._float).eps
+            )
+            allowance = xp.where(price > 0, left, allowance)  # rounded down
+        choice = carry.state * shield.n_actions + action
+        is_found, letter = self._match(choice, state, self._signal(reward, info), ended)
+        after = tables["transitions"][before, letter]
+        accepts, is_unsafe = (
+            tables["accepting"][after],
+            ended & ~tables["safe_endings"][before, letter],
+        )
+        is_declared = (
+            tables["terminal"][state] if "terminal" in tables else ended & ("ends" in tables)
+        )
+        is_undeclared = is_unsafe & ~is_declared
+        ok = carry.ok & ~carry.over & is_action & is_state & is_allowed & is_found
+        if shield.model.claims_all_endings:
+            ok = ok & ~(is_undeclared & ~accepts)
+        violated = accepts | (is_unsafe & is_declared)
+        steps_left = xp.where(carry.steps_left > 0, carry.steps_left - 1, carry.steps_left)
+        result = Carry(state, after, ok, ended | (steps_left == 0), violated, allowance, steps_left)
+        if "prices" in tables:
+            return result._replace(over=result.over | (ok & ~self.mask(result).any(-1)))
+        return result
+
+    def _product(self, carry: Carry) -> Tensor:
+        return carry.automaton_state * self._shield.n_states + carry.state
+
+    def _layer(self, carry: Carry) -> Tensor:
+        return self._xp.clip(carry.steps_left - 1, 0, self._shield.horizon or 0)
+
+    def _within(self, numbers: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        """Return indices that are safe to use, and whether they are the numbers given."""
+        numbers = self._xp.asarray(numbers)
+        if "int" not in str(numbers.dtype):
+            raise ArgumentError(f"States and actions are integers, not {numbers.dtype}.")
+        numbers = numbers + self._tables["indptr"][:1].sum()  # of full width, whatever it was
+        is_within = (numbers >= 0) & (numbers < size)
+        return numbers * is_within, is_within
+
+    def _signal(self, reward: Tensor, info: Mapping[str, Tensor] | None) -> Tensor:
+        xp, model = self._xp, self._shield.model
+        if model.reads_reward and reward is None:
+            raise ArgumentError("This shield's labels read the reward. Pass reward=.")
+        if model.signals is None:
+            return xp.asarray(reward) if model.reads_reward else None
+        rewards, keys = model.signals
+        if not set(keys) <= set(info or ()):
+            raise ArgumentError(f"This shield's labels read {list(keys)}. Pass them in info=.")
+        code = xp.asarray(0)
+        for position, value in reversed(list(enumerate(rewards, 1))):
+            is_it = abs(xp.asarray(reward) - value) <= REWARD_TOLERANCE * abs(value)
+            code = xp.where(is_it, position << len(keys), code)
+        return code + sum(
+            (xp.asarray(info[key]) != 0) * (1 << bit) for bit, key in enumerate(keys) if info
+        )
+
+    def _match(
+        self, choice: Tensor, state: Tensor, signal: Tensor, ended: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return whether the model has each step, and its letter."""
+        xp, tables = self._xp, self._tables
+        outcome, stop = tables["indptr"][choice], tables["indptr"][choice + 1]
+        last = len(tables["targets"]) - 1
+        for bit in reversed(range(0 if "lasts" in tables else (self._longest - 1).bit_length())):
+            ahead = outcome + ((1 << bit) - 1)  # a binary search
+            is_below = (tables["targets"][xp.clip(ahead, 0, last)] < state) & (ahead < stop)
+            outcome = xp.where(is_below, ahead + 1, outcome)
+        is_found, found = stop < 0, outcome * 0
+        for offset in reversed(range(self._tied)):
+            at = xp.clip(outcome + offset, 0, last)
+            fits = (outcome + offset < stop) & self._leads_to(at, state)
+            if "ends" in tables:
+                ends = tables["ends"][at]
+                fits = fits & ((ended | ~ends) if "terminal" in tables else (ends == ended))
+            if signal is not None:
+                modelled = tables["rewards"][at]
+                fits = fits & (abs(signal - modelled) <= REWARD_TOLERANCE * abs(modelled))
+            is_found, found = is_found | fits, xp.where(fits, at, found)
+        if "of_outcome" not in tables:
+            return is_found, tables["of_state"][state]
+        letter = tables["of_outcome"][found]
+        return is_found, tables["joined"][
+            letter, tables["of_state"][state]
+        ] if "joined" in tables else letter
+
+    def _leads_to(self, outcome: Tensor, state: Tensor) -> Tensor:
+        first, model = self._tables["targets"][outcome], self._shield.model
+        if not isinstance(model, GridModel):
+            return first == state
+        last, shape, is_inside = self._tables["lasts"][outcome], model.dynamics.shape, True
+        for axis, size in enumerate(shape):
+            low, cell, high = (
+                each // prod(shape[axis + 1 :]) % size for each in (first, state, last)
+            )
+            is_inside = (low <= cell) & (cell <= high) & is_inside
+        return is_inside
+
+
+def _rounded(values: Floats, kind: Any, towards: float) -> Array:
+    """Convert to a narrower type, only ever rounding one way, and to nothing subnormal."""
+    narrow = values.astype(kind)
+    is_off = narrow < values if towards else narrow > values
+    narrow[is_off] = np.nextafter(narrow[is_off], kind.type(towards))
+    tiny = np.finfo(kind).tiny
+    narrow[(narrow > 0) & (narrow < tiny)] = tiny if towards else 0
+    return narrow

@@ -1,0 +1,1 @@
+"""Write a shield as C99."""

@@ -1,0 +1,31 @@
+"""The pure functions, with the arrays of JAX and torch."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+
+from tests.runtime.walks import KINDS, follow, shield_of
+
+pytestmark = pytest.mark.peers
+STEPS = 30_000
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_masks_are_an_episodes(kind):
+    assert np.array_equal(*follow(kind, np, STEPS, 300))
+    assert np.array_equal(*follow(kind, torch, STEPS, 300))
+    ours, expected = follow(kind, jnp, STEPS, 300, lambda call: jax.jit(jax.vmap(call)))
+    assert not (ours & ~expected).any()
+    assert (ours != expected).mean() <= (0 if shield_of(kind).risk is None else 0.01)
+
+
+def test_in_float32_prices_are_rounded_up_and_allowances_down():
+    shield = shield_of("horizon")
+    tables = shield.functional(jnp)._tables
+    prices, exact = np.asarray(tables["prices"]), shield.guarantee.all_prices(shield)
+    assert prices.dtype == np.float32
+    assert (prices >= exact).all()
+    assert (prices != exact).any()
+    assert (np.asarray(tables["allowances"]) <= np.maximum(0.3 - shield.risk_bound, 0)).all()
