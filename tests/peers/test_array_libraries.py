@@ -29,3 +29,7 @@ def test_in_float32_prices_are_rounded_up_and_allowances_down():
     assert (prices >= exact).all()
     assert (prices != exact).any()
     assert (np.asarray(tables["allowances"]) <= np.maximum(0.3 - shield.risk_bound, 0)).all()
+
+
+def test_a_wide_integer_does_not_wrap_round(lake):
+    assert not lake.functional(jnp).start(np.int64(2**32)).ok

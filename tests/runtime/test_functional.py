@@ -52,3 +52,17 @@ def test_what_labels_read_is_required():
             pure.advance(pure.start(0), 0, 0)
     with pytest.raises(ArgumentError, match="integers"):
         pure.start(np.nan)
+
+
+def test_a_finished_carry_stays_finished():
+    pure = shield_of("risk").functional(np)
+    fallen = pure.advance(pure.start(1)._replace(allowance=1.0), 0, 5, terminated=True)
+    later = pure.advance(fallen, 0, 0, terminated=None)
+    assert (fallen.ok, fallen.over, fallen.violated) == (True, True, True)
+    assert (later.ok, later.over, later.violated) == (False, True, True)
+
+
+def test_a_column_is_not_broadcast(lake):
+    pure, states = lake.functional(np), np.zeros(2, np.uint64)
+    with pytest.raises(ArgumentError, match="shape"):
+        pure.advance(pure.start(states), states[:, None], states)

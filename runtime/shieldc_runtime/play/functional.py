@@ -39,6 +39,8 @@ class Functional:
     """
 
     def __init__(self, shield: Compiled, xp: Any) -> None:
+        if not hasattr(xp, "asarray"):
+            raise ArgumentError(f"Pass the module numpy, jax.numpy or torch, not {xp!r}.")
         self._shield, self._xp = shield, xp
         model, monitor, dynamics = shield.model, shield.monitor, shield.model.dynamics
         self._longest = int(np.diff(dynamics.indptr).max())
@@ -129,13 +131,16 @@ class Functional:
             info: The entries of its `info` that labels read, if any do.
 
         Raises:
-            ArgumentError: `reward` or `info` is missing.
+            ArgumentError: `reward` or `info` is missing, or a shape is not the carry's.
         """
         xp, tables, shield = self._xp, self._tables, self._shield
+        for given in (action, next_state, reward, terminated, *(info or {}).values()):
+            if (shape := tuple(getattr(given, "shape", ()))) not in ((), tuple(carry.ok.shape)):
+                raise ArgumentError(f"The carry's shape is {tuple(carry.ok.shape)}, not {shape}.")
         action, is_action = self._within(action, shield.n_actions)
         state, is_state = self._within(next_state, shield.n_states)
         ended, before, allowance = (
-            xp.asarray(terminated) != 0,
+            self._truth(terminated),
             carry.automaton_state,
             carry.allowance,
         )
@@ -162,9 +167,17 @@ class Functional:
         ok = carry.ok & ~carry.over & is_action & is_state & is_allowed & is_found
         if shield.model.claims_all_endings:
             ok = ok & ~(is_undeclared & ~accepts)
-        violated = accepts | (is_unsafe & is_declared)
+        violated = carry.violated | (ok & (accepts | (is_unsafe & is_declared)))
         steps_left = xp.where(carry.steps_left > 0, carry.steps_left - 1, carry.steps_left)
-        result = Carry(state, after, ok, ended | (steps_left == 0), violated, allowance, steps_left)
+        result = Carry(
+            state,
+            after,
+            ok,
+            carry.over | ended | (steps_left == 0),
+            violated,
+            allowance,
+            steps_left,
+        )
         if "prices" in tables:
             return result._replace(over=result.over | (ok & ~self.mask(result).any(-1)))
         return result
@@ -175,8 +188,13 @@ class Functional:
     def _layer(self, carry: Carry) -> Tensor:
         return self._xp.clip(carry.steps_left - 1, 0, self._shield.horizon or 0)
 
+    def _truth(self, value: Tensor) -> Tensor:
+        return self._xp.asarray(False if value is None else value) != 0
+
     def _within(self, numbers: Tensor, size: int) -> tuple[Tensor, Tensor]:
         """Return indices that are safe to use, and whether they are the numbers given."""
+        if isinstance(numbers, np.ndarray | np.generic) and numbers.dtype.kind in "iu":
+            numbers = np.clip(numbers.astype(np.int64), -1, size)  # JAX would wrap them round.
         numbers = self._xp.asarray(numbers)
         if "int" not in str(numbers.dtype):
             raise ArgumentError(f"States and actions are integers, not {numbers.dtype}.")
@@ -198,7 +216,7 @@ class Functional:
             is_it = abs(xp.asarray(reward) - value) <= REWARD_TOLERANCE * abs(value)
             code = xp.where(is_it, position << len(keys), code)
         return code + sum(
-            (xp.asarray(info[key]) != 0) * (1 << bit) for bit, key in enumerate(keys) if info
+            self._truth(info[key]) * (1 << bit) for bit, key in enumerate(keys) if info
         )
 
     def _match(

@@ -37,8 +37,10 @@ def write(shield: Shield, path: Path) -> None:
     header = source.with_suffix(".h")
     if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", source.stem):
         raise ArgumentError(
-            f"{path}: name it NAME.c, where NAME is a C identifier, such as lake.c."
+            f"{path}: name it NAME.c, such as lake.c. NAME is an identifier, and begins with a letter."
         )
+    if source.stem in ("math", "stdbool", "stddef", "stdint"):
+        raise ArgumentError(f"{path}: its header would hide the standard one. Choose another name.")
     for file in (source, header):
         if file.is_file() and file.stat().st_size and not is_written_here(file):
             raise ArgumentError(f"{file}: shieldc did not write this file, so it is left alone.")
