@@ -13,6 +13,7 @@ from shieldc.sources.environment import Environment
 from shieldc.spec.document import Spec
 from shieldc.spec.formula import Comparison
 from shieldc.text import shortened
+from shieldc.tracing.signals import active
 from shieldc.tracing.unknown import settled
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.keys import plain_key
@@ -151,10 +152,15 @@ class _LazyView(UserDict[str, Any]):
         return type(self._simulator).gen_obs(self._simulator)
 
 
+def _view(simulator: Any) -> object:
+    is_traced = getattr(active, "path", None)
+    return _LazyView(simulator) if is_traced else type(simulator).gen_obs(simulator)
+
+
 def with_lazy_view(env: gym.Env[Any, Any], reads_observation: bool, run: Callable[[], T]) -> T:
     """Call `run` while MiniGrid skips its observation, which is nearly all the cost of its step."""
     simulator = env.unwrapped
     is_minigrid = any(base.__name__ == "MiniGridEnv" for base in type(simulator).__mro__)
     if not is_minigrid or reads_observation or any(map(effects.is_unknown, effects.layers(env))):
         return run()
-    return diverted(simulator, {"gen_obs": partial(_LazyView, simulator)}, run)
+    return diverted(simulator, {"gen_obs": partial(_view, simulator)}, run)

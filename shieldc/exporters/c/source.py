@@ -37,7 +37,7 @@ def write(shield: Shield, path: Path) -> None:
     header = source.with_suffix(".h")
     if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", source.stem):
         raise ArgumentError(
-            f"{path}: name it NAME.c, such as lake.c. NAME is an identifier, and begins with a letter."
+            f"{path}: name it NAME.c, such as lake.c. NAME is an identifier, a letter first."
         )
     if source.stem in ("math", "stdbool", "stddef", "stdint"):
         raise ArgumentError(f"{path}: its header would hide the standard one. Choose another name.")
