@@ -50,6 +50,8 @@ def _line(event: yaml.Event) -> int:
 
 
 def _hint(line: str) -> str:
+    if re.search(r"\{.*: *(env|observation)[\w.]*\[", line):
+        return 'Between braces, a path with brackets goes in quotes: at: "env.state[0]".'
     if "\t" in line:
         return "Indent with spaces, not tabs."
     if re.search(r"[!&|]|->|[FGX]\[", line):

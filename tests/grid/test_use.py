@@ -194,3 +194,9 @@ X = square(5)["state"]["x"]
 def test_mistakes(keys, message):
     with pytest.raises(SpecError, match=message):
         solved(square(5) | keys, Plant(cart))
+
+
+def test_a_path_that_needs_quotes(folder):
+    (folder / "spec.yaml").write_text("state:\n  x: {at: env.state[0], cells: 5}\n")
+    with pytest.raises(SpecError, match="goes in quotes"):
+        solved("spec.yaml")
