@@ -1,6 +1,7 @@
 """Notice when a simulator's code changes data that lies outside it, and so is in no snapshot."""
 
 import pickle
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 
@@ -103,6 +104,9 @@ def _is_local(value: type | ModuleType) -> bool:
 
 def _content(value: object) -> bytes | None:
     try:
+        if isinstance(value, defaultdict) and value.default_factory:  # A mere read adds an entry.
+            blank = value.default_factory()
+            value = {key: item for key, item in value.items() if item != blank}
         return pickle.dumps(vars(value) if hasattr(value, "__dict__") else value)
     except Exception:  # Each library refuses in its own way.
         return None
