@@ -1,14 +1,18 @@
 """What takes the place of an attribute whose value is to be shown not to matter."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from shieldc.tracing.arrays import UnknownArray
 from shieldc.tracing.signals import Untraceable, active
+from shieldc_runtime import ModelError
+
+T = TypeVar("T")
 
 NUMBERS = frozenset({
     int, float, np.float16, np.float32, np.float64, np.int8, np.int16, np.int32, np.int64,
@@ -67,6 +71,17 @@ class Retry(Exception):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.settings = settings
+
+
+def retrying(attempt: Callable[[Settings], T], settings: Settings) -> tuple[T, Settings]:
+    """Call `attempt` until it raises no `Retry`. Return its result, and the settings it had."""
+    while True:
+        try:
+            return attempt(settings), settings
+        except Retry as retry:
+            if retry.settings == settings:
+                raise ModelError("the simulator cannot be copied faithfully.") from retry
+            settings = retry.settings
 
 
 class Hidden:

@@ -1,16 +1,16 @@
 """States that are the cells of a grid over named variables."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import floor, nextafter
 from typing import Any, NamedTuple
 
-from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError
+from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.keys import KeyFn, plain_key
 from shieldc_runtime.core.states import StateFn, StateMap
-from shieldc_runtime.core.variables import Variable
+from shieldc_runtime.core.variables import Variable, values_by_name
 
 
 class Axis(NamedTuple):
@@ -97,12 +97,7 @@ class ByCells(StateMap):
 
     def state_of(self, key: object) -> int:
         """Return the cell in which the variables have these values, given by name."""
-        names = [axis.variable.name for axis in self.axes]
-        if not isinstance(key, Mapping) or key.keys() != set(names):
-            raise ArgumentError(
-                f"Give a value for each of the variables {', '.join(names)}, not {key!r}."
-            )
-        return self._cell([key[name] for name in names])
+        return self._cell(values_by_name(self.variables, key))
 
     def coordinates(self, state: int) -> list[int]:
         """Return a state's cell on each axis."""

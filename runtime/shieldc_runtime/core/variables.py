@@ -31,6 +31,16 @@ class Variable(NamedTuple):
         return value
 
 
+def values_by_name(variables: tuple[Variable, ...], given: object) -> list[Any]:
+    """Return a dictionary's value for each variable, in order, or raise `ArgumentError`."""
+    names = [variable.name for variable in variables]
+    if not isinstance(given, Mapping) or given.keys() != set(names):
+        raise ArgumentError(
+            f"Give a value for each of the variables {', '.join(names)}, not {given!r}."
+        )
+    return [given[name] for name in names]
+
+
 def name_values(variables: tuple[Variable, ...], key: str) -> str:
     """Show the values in a key, as in `charge=8, hour=0`."""
     try:
@@ -64,12 +74,7 @@ class ByVariables(ByKey):
 
     def state_of(self, key: object) -> int:
         """Look up the state in which the variables have these values, given by name."""
-        names = [variable.name for variable in self.variables]
-        if not isinstance(key, Mapping) or key.keys() != set(names):
-            raise ArgumentError(
-                f"Give a value for each of the variables {', '.join(names)}, not {key!r}."
-            )
-        return self._number(key_text([key[name] for name in names]))
+        return self._number(key_text(values_by_name(self.variables, key)))
 
     def _read(self, simulator: object, observation: object) -> int:
         return self._number(key_text([v.read(simulator, observation) for v in self.variables]))

@@ -24,7 +24,7 @@ from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.spec import schema
 from shieldc.spec.document import Spec
 from shieldc.tracing.constants import Constants
-from shieldc.tracing.hiding import Retry, Settings
+from shieldc.tracing.hiding import Settings, retrying
 from shieldc.tracing.tracer import CannotFollow, Tracer
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import classify
@@ -77,20 +77,13 @@ class Explored(Source):
             open_pool(workers, modules) as pool,
         ):
             check_variables(spec, env)  # Gymnasium's checker also inspects that first reset.
-            while True:
-                try:
-                    notes = with_lazy_view(
-                        env, spec.reads_observation, partial(self._search_with, settings, pool)
-                    )
-                    break
-                except Retry as retry:
-                    if retry.settings == settings:
-                        raise ModelError("the simulator cannot be copied faithfully.") from retry
-                    settings = retry.settings
-                except CannotFollow as error:
-                    raise ModelError(
-                        f"{error} Sampling would prove nothing, so give a `model`."
-                    ) from None
+            try:
+                search_all = partial(retrying, partial(self._search_with, pool=pool), settings)
+                notes, _ = with_lazy_view(env, spec.reads_observation, search_all)
+            except CannotFollow as error:
+                raise ModelError(
+                    f"{error} Sampling would prove nothing, so give a `model`."
+                ) from None
             search, state_map = self._search, self._state_map()
             size = len(search.keys)
             self._states: Ints = np.arange(size)

@@ -1,7 +1,7 @@
 """Trace a step into branches: the conditions of each path, and the expressions that it gives."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -41,6 +41,11 @@ class Branch(NamedTuple):
     key: Key
     terminated: bool
     signal: float
+
+
+def every_branch(branches: dict[Key, list[dict[Branch, None]]]) -> Iterator[Branch]:
+    """Yield the branches of all keys and actions."""
+    return (branch for by_action in branches.values() for found in by_action for branch in found)
 
 
 class GridTracer(Tracer):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc import progress
-from shieldc.sources.grid.branches import Branch, Key
+from shieldc.sources.grid.branches import Branch, Key, every_branch
 from shieldc.tracing.enclosures import Enclosure
 from shieldc.tracing.intervals import Interval, magnitude
 from shieldc.tracing.linear import Forms
@@ -52,7 +52,7 @@ class Cover:
         signals: bool,
     ) -> Boxes:
         """Return the dynamics. They keep which outcomes end, and their signals, as asked."""
-        every = (b for by_action in branches.values() for found in by_action for b in found)
+        every = every_branch(branches)
         self._kinds = sorted({(branch.terminated, branch.signal) for branch in every})
         shape, self._n_actions = self._states.shape, n_actions
         self._exits = np.zeros(prod(shape) * n_actions, np.uint8)

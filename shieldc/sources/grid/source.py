@@ -13,7 +13,7 @@ from shieldc import limits
 from shieldc.sources import user_code
 from shieldc.sources.environment import Environment
 from shieldc.sources.grid import axes as cutting
-from shieldc.sources.grid.branches import Branch, GridTracer, stepping
+from shieldc.sources.grid.branches import Branch, GridTracer, every_branch, stepping
 from shieldc.sources.grid.cover import Cover
 from shieldc.sources.grid.search import VariantSearch
 from shieldc.sources.observer import Observer
@@ -21,7 +21,7 @@ from shieldc.sources.reading import check_variables, idle_wrappers
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.spec.document import Spec
 from shieldc.tracing.constants import Constants
-from shieldc.tracing.hiding import Retry, Settings
+from shieldc.tracing.hiding import Settings, retrying
 from shieldc.tracing.intervals import Interval
 from shieldc.tracing.linear import Forms
 from shieldc.tracing.signals import Untraceable
@@ -130,13 +130,7 @@ class Gridded(Source):
     def _trace(self, axes: list[Axis]) -> tuple[VariantSearch, list[Axis]]:
         settings = Settings(has_stand_ins=True)
         while True:
-            try:
-                search = self._search(settings, axes)
-            except Retry as retry:
-                if retry.settings == settings:
-                    raise ModelError("the simulator cannot be copied faithfully.") from retry
-                settings = retry.settings
-                continue
+            search, settings = retrying(partial(self._search, axes=axes), settings)
             if (turning := self._with_turns(search, axes)) == axes:
                 return search, axes
             axes = turning
@@ -196,7 +190,7 @@ class Gridded(Source):
 
     def _with_turns(self, search: VariantSearch, axes: list[Axis]) -> list[Axis]:
         """Let a wrapped variable be many turns on, unless the simulator wraps it itself."""
-        steps = (b for by_action in search.branches.values() for found in by_action for b in found)
+        steps = every_branch(search.branches)
         axes = list(axes)
         for branch in [*search.starts, *steps] if any(axis.period for axis in axes) else ():
             for at, (low, high) in enumerate(self._bounds(branch, [0.0] * len(axes))):
@@ -205,7 +199,7 @@ class Gridded(Source):
         return axes
 
     def _finite_axes(self, search: VariantSearch) -> list[Axis]:
-        steps = (b for by_action in search.branches.values() for found in by_action for b in found)
+        steps = every_branch(search.branches)
         keys = {*search.branches, *(branch.key for branch in steps)}
         finite = (v for v in self.spec.variables if v.name not in self.spec.continuous)
         return [
