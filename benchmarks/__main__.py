@@ -17,6 +17,7 @@ SECTIONS = [
     "risk",
     "exploring",
     "grids",
+    "teams",
     "shipping",
     "starting",
     "scaling",

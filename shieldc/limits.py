@@ -29,4 +29,6 @@ GRID_PATHS = 2_000  # through one step
 GRID_KEYS = 2_000  # values of a grid's finite variables, together
 GRID_TURNS = 10_000  # by which a wrapped variable may lie outside its range
 ACTION_CELLS = 4_096
+JOINT_ACTIONS = 65_536  # of a vector, or of all the agents of a game
+ACTION_PARTS = 30
 EXPORTED_OUTCOMES = 5_000_000  # in C, where labels need them

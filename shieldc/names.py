@@ -53,11 +53,19 @@ class Names:
 
     def action(self, action: int) -> str:
         """Name an action by its number, and by its own name or direction if it has one."""
-        if (cut := self.shield.model.action_cells) is not None:
-            return f"action {action} ({cut.describe(action)})"
+        if (model := self.shield.model).action_cells or model.action_parts:
+            return model.name_action(action)
         given = self.shield.origin.get("action_names")
         name = given[action] if given else DIRECTIONS.get(self.moves.get(action, (0, 0)))
         return f"action {action} ({name})" if name else f"action {action}"
+
+    def answer(self, outcome: int) -> str:
+        """Say what the outsiders of a game can do to cause an outcome, if there are any."""
+        parts, answers = self.shield.action_parts, self.shield.model.answers
+        if answers is None or parts is None or (team := parts.team) is None:
+            return ""
+        values = np.unravel_index(answers[outcome], [team.sizes[at] for at in team.outsiders])
+        return f", against {team.describe(team.outsiders, values)},"
 
     def monitor_state(self, given: str | int) -> int:
         """Find a monitor state by name, or else by position. An integer is always a position."""

@@ -34,6 +34,7 @@ def blocks(page, language):
         "docs/runtime.md",
         "docs/spec.md",
         "docs/shipping.md",
+        "docs/teams.md",
     ],
 )
 def test_commands_and_programs(page, folder, lake):

@@ -1,6 +1,7 @@
 """Load shields compiled by shieldc, and enforce them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import (
@@ -26,6 +27,9 @@ from shieldc_runtime.installation import warn_if_installed_twice
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.play.replacements import highest_score, random_safe
 from shieldc_runtime.shield import Shield, load
+
+if TYPE_CHECKING:
+    from shieldc_runtime.envs.teams import CoalitionLTLShield as CoalitionLTLShield
 
 __version__ = "0.1.0"
 
@@ -53,5 +57,14 @@ __all__ = [
     "load",
     "random_safe",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "CoalitionLTLShield":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from shieldc_runtime.envs.teams import CoalitionLTLShield  # It imports PettingZoo.
+
+    return CoalitionLTLShield
+
 
 warn_if_installed_twice(Path(__file__).parent.parent)

@@ -12,16 +12,24 @@ from shieldc_runtime.core.records import Bools, Ints
 _BLOCK = 1 << 18  # boxes
 
 
+def pairs(choices: Ints, n_actions: int) -> Ints:
+    """Return a row of a product state and an action for each choice."""
+    return np.column_stack(np.divmod(choices, n_actions))
+
+
 def grid_faults(shield: Shield, model: GridModel) -> Iterator[tuple[str, Ints]]:
-    """Yield each kind of fault, with the product states that have it."""
+    """Yield each kind of fault, with the product states, or `pairs`, that have it."""
     size, width, allowed = shield.n_states, shield.n_actions, shield.safe_actions
     disagreeing = np.flatnonzero(allowed.any(axis=1) != shield.winning_region)
     yield "the region and the table disagree", disagreeing
     impossible = allowed.reshape(-1, size, width) & ~model.dynamics.enabled()
-    yield "an allowed action can leave the grid", np.flatnonzero(impossible) // width
+    yield "an allowed action can leave the grid", pairs(np.flatnonzero(impossible), width)
     for q in np.flatnonzero(~shield.monitor.accepting).tolist():
         for choices in _leaving_choices(shield, model, q):
-            yield "an allowed action can leave the region", q * size + choices // width
+            yield (
+                "an allowed action can leave the region",
+                pairs(q * size * width + choices.astype(np.int64), width),
+            )
 
 
 def _leaving_choices(shield: Shield, model: GridModel, q: int) -> Iterator[Ints]:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from shieldc.model.steering import Roadmap
 from shieldc.sources.user_code import describe
 from shieldc_runtime import Episode, Shield
 from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.envs.games import GONE
 from shieldc_runtime.play.faults import as_action
 
 # Proposes an action, given the observation and the running episode.
@@ -29,8 +31,10 @@ def random_policy(shield: Shield, random: Random) -> Policy:
 
 
 def _sent(shield: Shield, action: int, random: Random) -> object:
-    """Return the action itself, or an end or a random point of a cell of continuous ones."""
-    cut = shield.model.action_cells
+    """Return what a wrapper takes for an action. In a cell, that is an end or a random point."""
+    cut, parts = shield.model.action_cells, shield.action_parts
+    if parts is not None and parts.team is None:
+        return parts.action(action)
     return action if cut is None else cut.point(action, random.choice((0, 1, random.random())))
 
 
@@ -67,7 +71,7 @@ def reckless_policy(shield: Shield, random: Random) -> Policy:
     routes = [roadmap.route(chosen) for chosen in (goals, *far)]
     current: tuple[Episode | None, int] = None, 0
 
-    def propose(observation: object, episode: Episode) -> int:
+    def choose(episode: Episode) -> int:
         nonlocal current
         if current[0] is not episode:
             current = episode, current[1] + 1
@@ -80,19 +84,28 @@ def reckless_policy(shield: Shield, random: Random) -> Policy:
             return int(random.choice(actions))
         return int(min(actions, key=route.costs[position].tolist().__getitem__))
 
-    return propose
+    return lambda _, episode: _sent(shield, choose(episode), random)
 
 
 def users_policy(function: Callable[..., object], shield: Shield) -> Policy:
     """Call `function(observation, mask)`, or `function(observation)` if it needs no mask."""
     parameters = list(inspect.signature(function).parameters.values())[1:2]
     takes_mask = any(p.default is p.empty or p.name == "mask" for p in parameters)
+    cut, parts = shield.model.action_cells, shield.action_parts
 
     def propose(observation: object, episode: Episode) -> object:
         try:
-            mask = [episode.allowed.copy()] if takes_mask else []
-            action, cut = function(observation, *mask), shield.model.action_cells
-            return as_action(action, shield.n_actions) if cut is None else cut.checked(action)
+            if parts is not None and parts.team is not None:
+                seen: Any = observation
+                observation = {a: own for a, own in seen["orig"].items() if a != GONE}
+            is_vector = parts is not None and parts.team is None
+            mask = parts.sides(episode.allowed) if parts and is_vector else episode.allowed.copy()
+            action = function(observation, *[mask] * takes_mask)
+            if cut is not None:
+                return cut.checked(action)
+            if parts is not None and (is_vector or np.iterable(action)):
+                action = parts.number(action)
+            return _sent(shield, as_action(action, shield.n_actions), Random())
         except Exception as error:
             raise SpecError(f"The policy failed: {describe(error)}") from error
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cache, partial
 from math import ceil, sqrt
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from shieldc import limits, progress
 from shieldc.check.policies import Policy, random_policy, reckless_policy, users_policy
 from shieldc.check.referee import Referee
+from shieldc.names import Names
 from shieldc.sources import user_code
 from shieldc.sources.choice import source_for
 from shieldc.sources.environment import EnvSource, open_environment
@@ -30,6 +31,7 @@ from shieldc_runtime import (
     random_safe,
 )
 from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.envs.games import MOVES
 from shieldc_runtime.shield import Path, as_shield
 
 _BUILT_IN = {"random": random_policy, "reckless": reckless_policy}
@@ -50,6 +52,7 @@ class Play:
     mean_return: float
     mean_length: float
     losing_starts: int  # resets that the shield refused
+    first_violation: str | None = None  # the step, in words
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,9 @@ class Simulation:
             title: list(map(cell, plays.values())) for title, cell in rows.items()
         }
         lines = [f"{title:16}" + "".join(f" {c:>19}" for c in row) for title, row in table.items()]
+        for name, play in plays.items():
+            if play.first_violation:
+                lines.append(f"First violation, {name}: {play.first_violation}.")
         if self.losing_starts:
             lines.append(f"The shield refused {self.losing_starts:,} resets into losing starts.")
         if self.risk:
@@ -213,7 +219,7 @@ class _Player:
         )
         space = environment.env.observation_space
         episodes = violations = interventions = steps = refused = 0
-        total_reward = 0.0
+        total_reward, first_violation = 0.0, None
         with progress.stage("Playing", count) as advance:
             # A refused reset is no episode, so it does not count, unless there are only such.
             while episodes < count and refused < count + 100 * episodes:
@@ -229,7 +235,7 @@ class _Player:
                 for _ in range(self._max_steps):
                     if not self._enabled_in(episode.state):
                         break
-                    action = policy(observation, episode)
+                    action, before = policy(observation, episode), episode.state
                     try:
                         observation, reward, terminated, truncated, info = env.step(action)
                     except ModelMismatchError:
@@ -237,9 +243,11 @@ class _Player:
                             raise
                         referee.violated = True  # It has left the grid, which loses.
                         break
-                    action = info.get("shield_executed_action", action)
+                    action = self._number(info.get("shield_executed_action", action))
                     original = _original(observation, episode, space)
                     referee.follow(episode, action, original, reward, terminated)
+                    if referee.violated and first_violation is None:
+                        first_violation = self._describe(before, action, info)
                     steps, total_reward = steps + 1, total_reward + float(np.sum(reward))
                     interventions += info.get("shield_intervened", False)
                     if terminated or truncated:
@@ -251,8 +259,27 @@ class _Player:
         n = max(episodes, 1)
         interval = _wilson(violations, n)
         return Play(
-            episodes, violations, interval, interventions, total_reward / n, steps / n, refused
+            episodes,
+            violations,
+            interval,
+            interventions,
+            total_reward / n,
+            steps / n,
+            refused,
+            first_violation,
         )
+
+    def _number(self, action: Any) -> int:
+        """Return the number of an action as the wrappers take it."""
+        cut, parts = self._shield.model.action_cells, self._shield.action_parts
+        if cut is not None:
+            return int(cut.nearest(np.asarray(action), np.ones(self._shield.n_actions, bool))[0])
+        return parts.number(action) if parts and not parts.team else int(action)
+
+    def _describe(self, state: int, action: int, info: dict[str, Any]) -> str:
+        names = Names(self._shield)
+        moves = ", ".join(f"{agent}={move}" for agent, move in info.get(MOVES, {}).items())
+        return f"{moves or names.action(action)} in {names.state(state)}"
 
 
 def _original(observation: object, episode: Episode, space: object) -> object:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shieldc.check.boxes import grid_faults
+from shieldc.check.boxes import grid_faults, pairs
 from shieldc.names import Names
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core import rows
@@ -67,12 +67,13 @@ def verify(
     if spec is None and (env is not None or env_kwargs):
         raise ArgumentError("An environment is compared through its spec. Give the spec too.")
     shield = as_shield(shield)
-    first_of_each_kind: dict[str, int] = {}
+    first_of_each_kind, names = dict[str, str](), Names(shield)
     for fault, found in _faults(shield, allow_losing_starts):
-        if len(found):
-            first_of_each_kind.setdefault(fault, int(found[0]))
-    names = Names(shield)
-    faults = [f"{fault}: {names.product_state(at)}" for fault, at in first_of_each_kind.items()]
+        if len(found) and fault not in first_of_each_kind:
+            product, *action = np.atleast_1d(found[0]).tolist()
+            where = [*map(names.action, action), names.product_state(product)]
+            first_of_each_kind[fault] = f"{fault}: {' in '.join(where)}"
+    faults = list(first_of_each_kind.values())
     stale = None
     if spec is not None:
         from shieldc.check.staleness import changed_parts  # a plain check needs no compiler
@@ -82,7 +83,7 @@ def verify(
 
 
 def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, Ints]]:
-    """Yield each kind of fault, with the product states that have it."""
+    """Yield each kind of fault, with the product states, or `pairs`, that have it."""
     model, monitor, winning = shield.model, shield.monitor, shield.winning_region
     size, width = shield.n_states, shield.n_actions
     accepting, transitions = monitor.accepting, monitor.transitions
@@ -129,12 +130,15 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, In
             if not has_action.any():
                 continue
             impossible = np.flatnonzero(allowed & disabled)
-            yield "a disabled action is allowed", here.start + impossible // width
+            yield "a disabled action is allowed", pairs(here.start * width + impossible, width)
             stays = winning.take(after)
             stays[ends] = ends_safely
             leaving = choice[~stays]
             unsafe = leaving[allowed[leaving]]
-            yield "an allowed action can leave the region", here.start + unsafe // width
+            yield (
+                "an allowed action can leave the region",
+                pairs(here.start * width + unsafe, width),
+            )
 
 
 def _not_inductive(

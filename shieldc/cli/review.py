@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict
 from pathlib import Path
 from tarfile import is_tarfile
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -59,7 +59,10 @@ def explain(
     monitor: Annotated[
         str | None, typer.Option(help="A monitor state's name or position. Default: as at reset.")
     ] = None,
-    action: Annotated[int | None, typer.Option(help="Explain this action alone.")] = None,
+    action: Annotated[
+        str | None,
+        typer.Option(metavar="NUMBER|A,B,...|AGENT=A,...", help="Explain this action alone."),
+    ] = None,
     env: options.Env = None,
     env_arg: options.EnvArgs = None,
     as_json: options.Json = False,
@@ -75,7 +78,9 @@ def explain(
             )
         elif env or env_arg:
             raise ArgumentError("--env and --env-arg go with a spec. An artifact has its model.")
-        report = shieldc.explain(shield, _state_in(state), monitor, action)
+        report = shieldc.explain(
+            shield, _value("--state", state), monitor, _value("--action", action)
+        )
     _print(report, as_json)
 
 
@@ -155,18 +160,21 @@ def export(
     terminal.say(f"Wrote {output}" + (f" and {output.with_suffix('.h')}" if format == "c" else ""))
 
 
-def _state_in(text: str | None) -> int | dict[str, object] | None:
-    """Read a state's number, or its variables as reports print them."""
+def _value(option: str, text: str | None) -> Any:
+    """Read a number, a list of them, or values by name, as reports print them."""
     if text is None:
         return None
     try:
         if "=" not in text:
-            return int(text)
-        call = cast(ast.Call, ast.parse(f"state({text})", mode="eval").body)
-        return {str(named.arg): ast.literal_eval(named.value) for named in call.keywords}
-    except (AttributeError, SyntaxError, ValueError):
+            is_list = option == "--action" and re.search(r"[,\[]", text)
+            return list(map(int, text.strip("[]() ").split(","))) if is_list else int(text)
+        # A name need not be Python's, as an agent may be called `0` or `red-1`.
+        _, *named = re.split(r"(?:^|,)\s*([^\s,='\"()\[\]]+)\s*=", text)
+        pairs = zip(named[::2], named[1::2], strict=True)
+        return {name: ast.literal_eval(value.strip()) for name, value in pairs}
+    except (SyntaxError, ValueError):
         raise ArgumentError(
-            f'--state takes a number, or variables as in "day=2, stock=3", not {text!r}.'
+            f'{option} takes a number, or values by name as in "a=2, b=3", not {text!r}.'
         ) from None
 
 

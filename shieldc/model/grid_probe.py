@@ -50,7 +50,7 @@ class GridProbe:
                 break
             action = random.choice(actions)
             sent = (
-                action
+                self._source.environment.sent(action)
                 if cut is None
                 else cut.point(action, np.array([self._share() for _ in cut.low.flat]))
             )

@@ -2,36 +2,36 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from shieldc import progress
 from shieldc.errors import Place
 from shieldc.sources.classes import Classes, LabelClasses, united, unlabelled, where
-from shieldc.sources.environment import Functions
+from shieldc.sources.environment import Environment, Functions
 from shieldc.sources.source import Draft
 from shieldc.sources.table import FIXED_LABELS
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
-from shieldc.text import listed
+from shieldc.text import listed, unknown
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.boxes import Boxes, GridModel
 from shieldc_runtime.core.labelling import Labelling, Letter, classify
 from shieldc_runtime.core.model import Model, outcome_ends, same_reward
+from shieldc_runtime.core.parts import ActionParts
 from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
-from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.readers import read_tiles
 from shieldc_runtime.envs.values import Memo
 
 
-def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | None) -> Model:
+def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints | None) -> Model:
     """Add the spec's labels to a draft. The model has no starts yet."""
-    dynamics, states = draft.dynamics, draft.labels
+    dynamics, states, functions = draft.dynamics, draft.labels, environment.functions
     if draft.states.identities is not None:
         _refuse_numbered_states(spec)
     for name, label in spec.labels.items():
@@ -44,7 +44,9 @@ def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | No
     outcomes = _call_transition_label_fn(spec, functions, draft, ends)
     for name, label in spec.labels.items():
         if not is_state_label(label):
-            holds = _outcomes_where(spec, ("labels", name), label, draft, ends)
+            holds = _outcomes_where(
+                spec, ("labels", name), label, draft, ends, environment.action_parts
+            )
             outcomes = united(outcomes or unlabelled(len(holds)), where(name, holds))
     labelling = _letters(dynamics, states, outcomes)
     _check_uses(spec, functions, labelling)
@@ -53,10 +55,11 @@ def label_model(spec: Spec, functions: Functions, draft: Draft, tiles: Ints | No
     starts = np.zeros(0, np.int32)
     kind: type[Model] = GridModel if isinstance(dynamics, Boxes) else Model
     parts = dynamics, labelling, starts, terminal, reads_reward, draft.states
-    return kind(*parts, signals=draft.signals, action_cells=draft.action_cells)
+    actions = environment.action_cells, environment.action_parts, draft.answers
+    return kind(*parts, True, draft.signals, *actions)
 
 
-def map_checker(spec: Spec, simulator: Environment, tiles: Ints | None) -> Callable[[], None]:
+def map_checker(spec: Spec, simulator: Any, tiles: Ints | None) -> Callable[[], None]:
     """Return a function that raises once the tiles that labels read have moved."""
     read = [ord(tile) for label in spec.labels.values() for tile in label.tiles or ()]
     memo = Memo(getattr(simulator, "desc", None) if read else None)
@@ -117,13 +120,18 @@ def _states_where(
 
 
 def _outcomes_where(
-    spec: Spec, place: Place, label: schema.Label, draft: Draft, ends: Bools | None
+    spec: Spec,
+    place: Place,
+    label: schema.Label,
+    draft: Draft,
+    ends: Bools | None,
+    parts: ActionParts | None,
 ) -> Bools:
     dynamics, signals = draft.dynamics, draft.signals
     n_states, n_actions = dynamics.n_states, dynamics.n_actions
     choices = np.ones((n_states, n_actions), bool)
     if label.actions is not None:
-        choices &= _mask_of(spec, (*place, "actions"), label.actions, n_actions, "action")
+        choices &= _actions_where(spec, (*place, "actions"), label.actions, n_actions, parts)
     if label.from_states is not None:
         sources = _mask_of(spec, (*place, "from_states"), label.from_states, n_states, "state")
         choices &= sources[:, None]
@@ -150,6 +158,31 @@ def _outcomes_where(
             rewards = dynamics.rewards[block]
             holds[block] &= np.any([same_reward(value, rewards) for value in label.reward], axis=0)
     return holds
+
+
+def _actions_where(
+    spec: Spec, place: Place, given: Any, n_actions: int, parts: ActionParts | None
+) -> Bools:
+    chosen = np.ones(n_actions, bool)
+    if not isinstance(given, dict):
+        if parts is None or len(parts.sizes) == 1:
+            return _mask_of(spec, place, given, n_actions, "action")
+        example = f"{{{parts.names[0]}: {parts.least.flat[0]}}}"
+        spec.problems.add(place, f"these actions have parts. Say which is meant, as in {example}.")
+    elif parts is None:
+        spec.problems.add(place, "these actions have no parts. Give their numbers.")
+    else:
+        for name, values in given.items():
+            if name not in parts.names:
+                spec.problems.add(
+                    place, unknown("member" if parts.team else "part", name, parts.names)
+                )
+                continue
+            own = parts.values[:, parts.names.index(name)]
+            if stray := sorted(set(values) - set(own.tolist())):
+                spec.problems.add(place, f"{name} has no action {listed(stray)}.")
+            chosen &= np.isin(own, values) | bool(stray)
+    return chosen
 
 
 def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Bools | None:

@@ -56,6 +56,7 @@ class Probe:
         self._model, self._source, self._after_reset = model, source, after_reset
         self._reset, self._step, self._read_state = observer.reset, observer.step, source.read_state
         self._enabled_in, self._random = cache(model.dynamics.enabled_in), Random(0)
+        self._sent = source.environment.sent
         self._untried: dict[int, list[int]] = {}  # actions, by visited state
         self._starts: list[int] = []
         self._unchecked: list[tuple[int, int, float, bool]] = []
@@ -144,7 +145,7 @@ class Probe:
             if action in untried:
                 untried.remove(action)
                 limit = max(limit, length + extra_steps)
-            observation, reward, terminated, truncated, info = self._step(action)
+            observation, reward, terminated, truncated, info = self._step(self._sent(action))
             choice, state = state * n_actions + action, self._read_state(observation)
             counted = self._model.signal(reward, info)
             self._unchecked.append((choice, state, counted, bool(terminated)))

@@ -51,7 +51,7 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
         else read_tiles(env, draft.dynamics.n_states)
     )
     with observer.watching("build"):
-        model = labels.label_model(spec, source.environment.functions, draft, tiles)
+        model = labels.label_model(spec, source.environment, draft, tiles)
     with blamed_on(spec, "env", doing="reading its attributes"):
         if source.has_table:
             observer.simulator.exempt.update(table_attributes(env.unwrapped))

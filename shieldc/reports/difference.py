@@ -109,7 +109,8 @@ def _shared_states(old: Shield, new: Shield) -> _States | None:
     before, after = old.model.states.identities, new.model.states.identities
     if old.n_actions != new.n_actions or (before is None) != (after is None):
         return None
-    if _layout(old) != _layout(new):
+    first, second = _layout(old), _layout(new)
+    if first[:2] != second[:2] or (first[2] != second[2] and first[2] and second[2]):
         return None
     if before is None or after is None:
         return (slice(None), slice(None)) if old.n_states == new.n_states else None
@@ -118,10 +119,12 @@ def _shared_states(old: Shield, new: Shield) -> _States | None:
     return np.flatnonzero(found >= 0), found[found >= 0]
 
 
-def _layout(shield: Shield) -> object:
-    """Return the cells of a grid's states and actions, which must be the same to be compared."""
+def _layout(shield: Shield) -> tuple[object, ...]:
+    """Return what the numbers of cells and actions stand for, which must agree to be compared."""
     cut, axes = shield.model.action_cells, getattr(shield.model.states, "axes", ())
-    return [(axis.edges, axis.values) for axis in axes], cut and np.array(cut.corners).tolist()
+    parts = shield.action_parts
+    actions = cut and np.array(cut.corners).tolist(), parts and (parts.names, parts.sizes)
+    return [(axis.edges, axis.values) for axis in axes], *actions
 
 
 def _monitor_pairs(old: Shield, new: Shield, states: _States) -> list[tuple[int, int]] | None:

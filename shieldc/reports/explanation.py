@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def explain(
     shield: Shield | Path,
     state: int | Mapping[str, object] | None = None,
     monitor: str | int | None = None,
-    action: int | None = None,
+    action: Any = None,
 ) -> Explanation:
     """Explain why a state, or one action in it, wins or loses.
 
@@ -83,7 +83,7 @@ def explain(
             start that loses, or else the first start.
         monitor: A monitor state's name or position. By default, where an episode that starts in
             `state` would put the monitor.
-        action: Explain this action alone.
+        action: Explain this action alone: its number or, for a joint one, the value of each part.
 
     Raises:
         ArgumentError: There is no such state, monitor state or action.
@@ -102,7 +102,9 @@ def explain(
     else:
         product = explainer.names.monitor_state(monitor) * shield.n_states + state
     monitor_state, winning = product // shield.n_states, bool(shield.can_start(product))
-    if action is not None:
+    if shield.action_parts is not None and np.iterable(action):
+        action = shield.action_parts.number(action)
+    elif action is not None:
         action = as_action(action, shield.n_actions)
 
     violated = bool(shield.monitor.accepting[monitor_state])
@@ -112,6 +114,8 @@ def explain(
         moves = explainer.priced(product, moves)
     if action is not None:
         moves = moves[action : action + 1]
+    elif shield.action_parts is not None:  # Most joint actions are often illegal.
+        moves = [move for move in moves if move.verdict != "disabled"]
     unsafe_moves = [move for move in moves if move.verdict == "unsafe"]
     path = []
     if unsafe_moves and (action is not None or not winning):
@@ -205,7 +209,8 @@ class _Explainer:
         after, target = divmod(int(found.targets[worst]), shield.n_states)
         before, letter = product // shield.n_states, found.letters[worst]
         culprit = shield.monitor.culprits[shield.monitor.blame[before, letter]]
-        text = f"{name} {'leads' if stop - first == 1 else 'can lead'} to "
+        text = f"{name}{self.names.answer(found.outcomes[worst])} "
+        text += "leads to " if stop - first == 1 else "can lead to "
         text += self.names.state(target) + self.labels(letter)
         if shield.monitor.accepting[after]:
             text += f", which violates {culprit}"

@@ -26,11 +26,14 @@ class Inspection:
     hashes: dict[str, str]
     origin: dict[str, Any]
     spec: str
+    coalition: list[str] | None = None
 
     def __str__(self) -> str:
         spec = self.spec.splitlines()
         lines = [f"A shield of format {self.format_version}. {self.guarantee}", str(self.summary)]
         lines.append(f"labels   {listed(self.labels)}")
+        if self.coalition:
+            lines.append(f"team     {listed(self.coalition)}")
         if self.parameters:
             lines += ["bound", *(f"  {name:13} {text}" for name, text in self.parameters.items())]
         if self.not_plain_data:
@@ -68,4 +71,5 @@ def inspect(shield: Shield | Path) -> Inspection:
         hashes=dict(shield.hashes),
         origin=shield.origin,
         spec=shield.spec,
+        coalition=parts.names if (parts := shield.action_parts) and parts.team else None,
     )

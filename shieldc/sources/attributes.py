@@ -24,6 +24,7 @@ from shieldc_runtime.envs.values import (
 Phase = Literal["build", "step", "reset", "idle"]
 
 _MAX_DEPTH, _MAX_KEYS = 6, 64
+_EMPTY = fingerprint({})
 
 
 class Findings(NamedTuple):
@@ -45,7 +46,9 @@ class AttributeWatch:
     def __init__(self, owner: object, functions: Iterable[object]) -> None:
         """Watch `owner`. `functions` are those of the spec's that are given the simulator."""
         self.owner = owner
-        self.exempt = {"env"} if isinstance(owner, gym.Wrapper) else set()
+        self.exempt = set() if getattr(owner, "unwrapped", owner) is owner else {"env", "aec_env"}
+        self._forwards = bool(self.exempt) and hasattr(type(owner), "__getattr__")
+        self._at_first: set[str] | None = None  # the names that it had after the first reset
         self.read: dict[Phase, set[str]] = defaultdict(set)
         self._written: dict[Phase, set[str]] = defaultdict(set)
         self._in_step = mentions(owner, functions, "step")
@@ -88,12 +91,15 @@ class AttributeWatch:
 
     def look(self, *, thoroughly: bool = False) -> None:
         """Note which values have changed since play first showed them."""
-        values = dict(self._values())
+        values, self._at_first = dict(self._values()), self._at_first or self._own_names()
+        earlier = {path: found for path, (found, _) in self._in_play.items()}
         self._varying |= self._in_play.keys() - values.keys()  # as when None gives way to an object
         for path, value in values.items():
             known = self._in_play.get(path)
             if known is None:
                 self._in_play[path] = fingerprint(value), Memo(value)
+                if earlier and self._was_missing(path, earlier):
+                    self._varying.add(path)
             elif path not in self._varying and known[0] is not None:
                 may_differ = known[1].may_differ(value, thoroughly=thoroughly)
                 if may_differ and fingerprint(value) != known[0]:
@@ -148,10 +154,27 @@ class AttributeWatch:
         is_changed = any(f"{path}.".startswith(f"{name}.") for name in self._in_step.changed)
         return is_changed and (is_count or path.partition(".")[0] not in self.read["step"])
 
+    def _was_missing(self, path: str, earlier: dict[str, Fingerprint | None]) -> bool:
+        """Tell whether play has added a value that is new here, rather than first read it."""
+        name, holders = (
+            path.partition(".")[0],
+            [path.rsplit(".", n)[0] for n in range(1, path.count(".") + 1)],
+        )
+        is_new = name in vars(self.owner) and name not in (self._at_first or ())
+        return is_new or any(
+            f"{holder}.{KEYS}" in earlier or earlier.get(holder) == _EMPTY for holder in holders
+        )
+
+    def _own_names(self) -> set[str]:
+        return {*vars(self.owner), *dir(type(self.owner))}
+
     def _values(self) -> Iterator[tuple[str, object]]:
         ran = self.read["build"] | self.read["step"]
         names = (self._in_step.read | ran) - INCIDENTAL
-        return _data_attributes(self.owner, names - self.exempt, names, ran, "", {id(self.owner)})
+        own = set(names) - self.exempt
+        if self._forwards:  # What a game's wrapper does not have itself is the game's.
+            own &= self._own_names()
+        return _data_attributes(self.owner, own, names, ran, "", {id(self.owner)})
 
 
 def _data_attributes(

@@ -3,6 +3,7 @@
 from shieldc.sources.environment import Environment
 from shieldc.sources.source import Source
 from shieldc.sources.table import OwnTable, WrittenTable
+from shieldc.sources.team_table import TeamTable
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec, check_explorable
 from shieldc_runtime.core.compiled import FORMAT_VERSION
@@ -19,10 +20,10 @@ def source_for(
         return Gridded(spec, environment)
     if not spec.asks_to_explore:
         if spec.fields.model is not None:
-            return WrittenTable(spec, environment)
+            return (TeamTable if environment.team else WrittenTable)(spec, environment)
         with blamed_on(spec, "env", doing="reading the model"):
             if has_table(environment.env):
-                return OwnTable(spec, environment)
+                return (TeamTable if environment.team else OwnTable)(spec, environment)
         check_explorable(spec)
     from shieldc.sources.explore.exploration import Explored  # It is slow to import.
 

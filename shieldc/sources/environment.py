@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import EnumType
+from math import prod
 from operator import methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,11 +19,13 @@ from shieldc.spec.document import Spec, plain
 from shieldc_runtime import ModelError
 from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.parts import ActionParts, Team
 from shieldc_runtime.core.ties import Ties
-from shieldc_runtime.envs.comparisons import discrete_size
+from shieldc_runtime.envs.games import Game, JointEnv, is_game
+from shieldc_runtime.envs.spaces import discrete_size, parts_of
 
 Function = Callable[..., Any]
-EnvSource = gym.Env[Any, Any] | str | Callable[..., Any] | None
+EnvSource = gym.Env[Any, Any] | Game | str | Callable[..., Any] | None
 
 _GYMNASIUM_ID = re.compile(r"[^:]*|(?!.*\.py:)[\w.]+:[^:]*[-/][^:]*")
 
@@ -47,6 +50,17 @@ class Environment(NamedTuple):
     functions: Functions
     origin: dict[str, object]  # the entry point and its arguments
     action_cells: ActionCells | None = None
+    action_parts: ActionParts | None = None
+
+    @property
+    def team(self) -> Team | None:
+        """The agents, if the environment is a game."""
+        return self.action_parts.team if self.action_parts else None
+
+    def sent(self, action: int) -> object:
+        """Return what the environment takes for the action of this number."""
+        parts = self.action_parts
+        return action if parts is None or parts.team else parts.action(action)
 
 
 def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[str, object]:
@@ -67,7 +81,7 @@ def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[st
             case (int(rows), int(columns)) if rows * columns == n_cells:
                 found.setdefault("grid", [rows, columns])
     actions = getattr(base, "actions", None)
-    if isinstance(actions, EnumType) and not ties.wrappers.names:
+    if isinstance(actions, EnumType) and not (ties.wrappers.names or model.action_parts):
         names = {member.value: name for name, member in actions.__members__.items()}  # type: ignore[var-annotated]
         if all(action in names for action in range(environment.n_actions)):
             found["action_names"] = [names[action] for action in range(environment.n_actions)]
@@ -85,13 +99,14 @@ def open_environment(
 ) -> Iterator[Environment]:
     """Make the spec's environment and import its functions. Close it afterwards if made here."""
     section = spec.fields.env or schema.Env()
-    if isinstance(env, gym.Env):
+    if isinstance(env, gym.Env) or is_game(env):
         if env_kwargs:
             raise spec.problems.fatal((), "env_kwargs needs an entry point, not an instance.")
-        made_by = env.unwrapped.spec
-        name = made_by.id if made_by else type(env.unwrapped)
+        given: Any = env
+        made_by = None if is_game(env) else given.unwrapped.spec
+        name = made_by.id if made_by else type(given.unwrapped)
         with user_code.importable(spec.folder, Path.cwd()):
-            yield _environment(spec, env, name, made_by and made_by.kwargs)
+            yield _environment(spec, given, name, made_by and made_by.kwargs)
         return
 
     entry_point = section.entry_point if env is None else env
@@ -147,8 +162,10 @@ def _make(entry_point: str | Function, kwargs: dict[str, Any], folder: Path) -> 
         maker = user_code.resolve(entry_point, folder)
         env = maker(**kwargs)
     _check_booleans(maker, kwargs)
-    if not isinstance(env, gym.Env):
-        raise ModelError(f"the entry point gave a {type(env).__name__}, not a gymnasium.Env.")
+    if not (isinstance(env, gym.Env) or is_game(env)):
+        raise ModelError(
+            f"the entry point gave a {type(env).__name__}, not a gymnasium.Env or PettingZoo game."
+        )
     return env
 
 
@@ -166,17 +183,53 @@ def _environment(
     spec: Spec, env: gym.Env[Any, Any], entry_point: object, kwargs: object
 ) -> Environment:
     origin = {"entry_point": plain(entry_point), "kwargs": plain(kwargs or {})}
+    if is_game(env):
+        return _game(spec, env, origin)
+    if spec.fields.coalition is not None:
+        raise spec.problems.fatal(("coalition",), "coalition needs a PettingZoo game. Remove it.")
     space = getattr(env, "action_space", None)
     if spec.fields.actions is not None:
         cut = _action_cells(spec, space, spec.fields.actions.cells)
         return Environment(env, cut.cells**cut.low.size, _functions(spec, env), origin, cut)
+    if (parts := parts_of(space)) is not None:
+        _check_joint_actions(spec, parts.sizes)
+        return Environment(env, parts.count, _functions(spec, env), origin, None, parts)
     n_actions = discrete_size(space)
     if n_actions is None:
         hint = " On a grid, cut it with `actions: {cells: 8}`." * isinstance(space, gym.spaces.Box)
         raise spec.problems.fatal(
-            ("env",), f"the action space must be a zero-based Discrete, not {space}.{hint}"
+            ("env",),
+            "the action space must be a zero-based Discrete, a MultiDiscrete or a MultiBinary, "
+            f"not {space}.{hint}",
         )
     return Environment(env, n_actions, _functions(spec, env), origin)
+
+
+def _game(spec: Spec, game: Game, origin: dict[str, object]) -> Environment:
+    with user_code.blamed_on(
+        spec, "coalition" if spec.fields.coalition else "env", doing="the game"
+    ):
+        env = JointEnv(game, spec.fields.coalition)
+    _check_joint_actions(spec, env.team.sizes)
+    if spec.continuous:
+        raise spec.problems.fatal(("state",), "a game cannot go on a grid. Remove the `cells`.")
+    if spec.fields.risk is not None and env.team.outsiders:
+        raise spec.problems.fatal(
+            ("risk",),
+            "risk needs the coalition to be everyone, as nothing says how likely an outsider is "
+            "to take each action. Remove `risk` or `coalition`.",
+        )
+    parts = ActionParts.of_team(env.team)
+    return Environment(env, parts.count, _functions(spec, env), origin, None, parts)
+
+
+def _check_joint_actions(spec: Spec, sizes: tuple[int, ...]) -> None:
+    if prod(sizes) > limits.JOINT_ACTIONS or len(sizes) > limits.ACTION_PARTS:
+        raise spec.problems.fatal(
+            ("env",),
+            f"there are {prod(sizes):,} joint actions of {len(sizes)} parts, over the limit of "
+            f"{limits.JOINT_ACTIONS:,} and {limits.ACTION_PARTS}. Shield fewer parts at once.",
+        )
 
 
 def _action_cells(spec: Spec, space: object, cells: int) -> ActionCells:

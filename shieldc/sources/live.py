@@ -31,6 +31,7 @@ class LiveTracer(ExitStack):
         """`runs` is about how many steps of copies it may take in all."""
         super().__init__()
         self._root, self._read, self._runs_left = root_of(environment), read, runs
+        self._sent = environment.sent
         self._idle = idle_wrappers(environment.env, True, reads_reward)
         self._tables = table_attributes(environment.env.unwrapped)
         self._settings, self._failures = Settings(needs_chances=True), 0
@@ -67,7 +68,7 @@ class LiveTracer(ExitStack):
     def _follow(self, tracer: Tracer, actions: list[int]) -> Iterator[list[tuple[float, Outcome]]]:
         def run(action: int, copy: Copy) -> Outcome:
             self._runs_left -= 1
-            return self._read(copy.root, copy.root[0].step(action))
+            return self._read(copy.root, copy.root[0].step(self._sent(action)))
 
         snapshot = tracer.camera.take(self._root)
         for action in actions:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from shieldc.sources.attributes import AttributeWatch, Phase
 from shieldc.sources.environment import Environment
-from shieldc.sources.wrappers import WrapperWatch
+from shieldc.sources.wrappers import GameWrappers, WrapperWatch
 from shieldc.spec.document import Spec
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.gate import Step
@@ -19,7 +19,8 @@ class Observer:
     def __init__(self, environment: Environment, spec: Spec) -> None:
         self._env, functions = environment.env, environment.functions
         relied_on = effects.relied_on(spec.reads_observation, spec.reads_reward)
-        self.wrappers = WrapperWatch(self._env, relied_on | {"endings", "info"}, spec.info_keys)
+        watch = GameWrappers if environment.team else WrapperWatch
+        self.wrappers = watch(self._env, relied_on | {"endings", "info"}, spec.info_keys)
         self.simulator = AttributeWatch(self._env.unwrapped, functions.given_simulator)
         self.watches = [*(AttributeWatch(w, []) for w in self.wrappers.candidates), self.simulator]
         self._episodes = 0

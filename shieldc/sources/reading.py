@@ -21,6 +21,7 @@ from shieldc_runtime.core.labelling import label_set
 from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.variables import Variable, name_values
 from shieldc_runtime.envs import effects
+from shieldc_runtime.envs.games import JointEnv, is_idle, joined_labels
 from shieldc_runtime.envs.gate import diverted
 
 T = TypeVar("T")
@@ -60,6 +61,8 @@ def check_variables(spec: Spec, env: gym.Env[Any, Any]) -> None:
 
 def idle_wrappers(env: gym.Env[Any, Any], reads_observation: bool, reads_reward: bool) -> set[int]:
     """Return the ids of the wrappers that a copy can do without."""
+    if isinstance(env, JointEnv):
+        return {id(wrapper) for wrapper in env.layers() if is_idle(wrapper)}
     needed, idle = effects.relied_on(reads_observation, reads_reward), set()
     for wrapper in effects.layers(env):
         is_limit = isinstance(wrapper, gym.wrappers.TimeLimit)
@@ -79,6 +82,7 @@ class Reader:
     reads_reward: bool
     signals: Signals | None
     spells_values: bool  # whether keys are written as in format 2
+    is_game: bool  # whether an observation has one for each agent
 
     def state(self, root: list[Any], observation: object) -> tuple[str, frozenset[str]]:
         """Return the key and the labels of the state that the simulator is in."""
@@ -100,7 +104,8 @@ class Reader:
         if simulator_label_fn is not None:
             labels |= label_set(simulator_label_fn(env.unwrapped))
         if label_fn is not None:
-            labels |= label_set(label_fn(observation))
+            seen: Any = observation
+            labels |= joined_labels(label_fn, seen) if self.is_game else label_set(label_fn(seen))
         return ascii(key), labels
 
     def signal(self, reward: Any, info: Mapping[str, Any]) -> float:

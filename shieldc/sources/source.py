@@ -13,7 +13,6 @@ from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
-from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.states import StateMap
@@ -37,7 +36,7 @@ class Draft(NamedTuple):
     labels: LabelClasses  # of states, as functions gave them
     notes: dict[str, object]  # for the shield's origin
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
-    action_cells: ActionCells | None = None
+    answers: Ints | None = None  # as in `Model`
 
 
 class Outcome(NamedTuple):
@@ -70,9 +69,9 @@ class Source(ABC):
     def read_state(self, observation: object) -> int:
         """Tell the probe which state the environment is in. Raise if its labels have changed."""
 
-    @abstractmethod
     def read_outcome(self, root: list[Any], step: Step) -> Outcome:
-        """Tell the probe where the step of a traced copy has led."""
+        """Tell the probe where the step of a traced copy has led. A grid's probe never asks."""
+        raise NotImplementedError
 
     @abstractmethod
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:

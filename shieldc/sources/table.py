@@ -1,6 +1,7 @@
 """Read a model from a table: the environment's own, or one that the user has written."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,17 @@ import numpy as np
 from shieldc import progress
 from shieldc.sources.classes import Classes, unlabelled
 from shieldc.sources.observer import Observer
+from shieldc.sources.reading import root_of
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.sources.user_code import blamed_on
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import classify, label_set
+from shieldc_runtime.core.labelling import LabelFn, classify, label_set
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByFunction, StateMap
 from shieldc_runtime.core.ties import TableTie
-from shieldc_runtime.envs.comparisons import discrete_size
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import read_p, read_table
+from shieldc_runtime.envs.spaces import discrete_size
 from shieldc_runtime.play.faults import as_state
 
 FIXED_LABELS = "Labels must depend on the state alone: make what varies a part of the state."
@@ -28,22 +30,12 @@ class WrittenTable(Source):
 
     def labels_now(self, observation: object, state: int) -> frozenset[str]:
         """Call `label_fn` on the state's number."""
-        label_fn = self.environment.functions.label_fn
-        return frozenset() if label_fn is None else label_set(label_fn(state))
+        return frozenset() if self._label_fn is None else label_set(self._label_fn(state))
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
         """Read the table, check its size against the spaces, and label its states."""
-        env, functions, n_states = self.environment.env, self.environment.functions, None
-        if functions.state_fn is None:
-            space = getattr(env, "observation_space", None)
-            n_states = discrete_size(space)
-            if n_states is None:
-                raise self.spec.problems.fatal(
-                    ("env",),
-                    f"the observation space is a {type(space).__name__}, not a zero-based "
-                    "Discrete. Add `state_fn` to turn an observation into a state, or name "
-                    "variables with `state`.",
-                )
+        env, functions = self.environment.env, self.environment.functions
+        states, n_states = self._state_map()
         place = "model" if functions.model else "env"
         with (
             progress.stage("Reading the model"),
@@ -57,21 +49,21 @@ class WrittenTable(Source):
                     f"are {env.observation_space} and {env.action_space}."
                 )
         self._labels = unlabelled(table.n_states)
-        if functions.label_fn is not None:
+        if self._label_fn is not None:
             with (
                 blamed_on(self.spec, "label_fn"),
                 progress.stage("Labelling states"),
                 observer.watching("build"),
             ):
-                self._labels = Classes(*classify(map(functions.label_fn, range(table.n_states))))
+                self._labels = Classes(*classify(map(self._label_fn, range(table.n_states))))
         if self.spec.fields.initial is not None:
             self.starts(TableTie("none"))  # so that a mistake in them shows before the probe
-        return Draft(table, ByFunction() if functions.state_fn else StateMap(), self._labels, {})
+        return Draft(table, states, self._labels, {})
 
     def read_state(self, observation: object) -> int:
         """Take the observation as the state, after `state_fn` if the spec has one."""
-        state_fn, labels = self.environment.functions.state_fn, self._labels
-        if state_fn is not None and not hasattr(observation := state_fn(observation), "__index__"):
+        labels, observation = self._labels, self._state_in(self._root, observation)
+        if self.environment.functions.state_fn and not hasattr(observation, "__index__"):
             message = f"state_fn returned {observation!r}. It must return a state, an integer."
             raise self.spec.problems.fatal(("state_fn",), message)
         state = as_state(observation)
@@ -86,8 +78,8 @@ class WrittenTable(Source):
 
     def read_outcome(self, root: list[Any], step: Step) -> Outcome:
         """Read a copy's observation, through its own `state_fn` if there is one."""
-        (observation, reward, terminated, _, _), state_fn = step, root[4]
-        state = as_state(observation if state_fn is None else state_fn(observation))
+        observation, reward, terminated, _, _ = step
+        state = as_state(self._state_in(root, observation))
         return Outcome(state, float(reward) if self.spec.reads_reward else 0.0, bool(terminated))
 
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
@@ -109,15 +101,47 @@ class WrittenTable(Source):
                 raise ModelError(f"there is no state {stray[0]}. States are 0 to {n_states - 1}.")
         return found, True
 
+    @cached_property
+    def _root(self) -> list[Any]:
+        return root_of(self.environment)
+
+    @property
+    def _label_fn(self) -> LabelFn | None:
+        """The function from a state's number to its labels."""
+        return self.environment.functions.label_fn
+
+    def _state_map(self) -> tuple[StateMap, int | None]:
+        """Return how states are found, and their number if the environment says."""
+        if self.environment.functions.state_fn is not None:
+            return ByFunction(), None
+        space = getattr(self.environment.env, "observation_space", None)
+        if (n_states := discrete_size(space)) is None:
+            raise self.spec.problems.fatal(
+                ("env",),
+                f"the observation space is a {type(space).__name__}, not a zero-based Discrete. "
+                "Add `state_fn` to turn an observation into a state, or name variables with "
+                "`state`.",
+            )
+        return StateMap(), n_states
+
+    def _state_in(self, root: list[Any], observation: object) -> object:
+        state_fn = root[4]
+        return observation if state_fn is None else state_fn(observation)
+
     def _read(self, observer: Observer, n_states: int | None) -> Dynamics:
+        return self._written(observer, self.environment.env, n_states, self.environment.n_actions)
+
+    def _written(
+        self, observer: Observer, env: object, n_states: int | None, n_actions: int
+    ) -> Dynamics:
         assert self.environment.functions.model is not None
         with observer.watching("build"):
-            table = self.environment.functions.model(self.environment.env)
+            table = self.environment.functions.model(env)
         if isinstance(table, Dynamics):
             return table
         if not isinstance(table, Mapping | Sequence) or isinstance(table, str):
             raise ModelError(f"got a {type(table).__name__}, not a P-style table or a Dynamics.")
-        return read_p(table, n_states, self.environment.n_actions)
+        return read_p(table, n_states, n_actions)
 
 
 class OwnTable(WrittenTable):

@@ -71,6 +71,22 @@ class WrapperWatch:
         ]
 
 
+class GameWrappers(WrapperWatch):
+    """Takes each wrapper of a game that is not known to be idle for a part of the model."""
+
+    def __init__(self, env: Any, relied_on: set[Effect], info_keys: tuple[str, ...]) -> None:
+        super().__init__(env, relied_on, info_keys)
+        self.candidates = env.modelled()
+        self._seen = {id(wrapper): {"endings"} for wrapper in self.candidates}
+
+    def run(self, call: Callable[[], T]) -> T:
+        """Run a step or a reset, with no need to watch it."""
+        return call()
+
+    def assume_the_worst(self) -> None:
+        """Do nothing, as the worst is assumed already."""
+
+
 def _logged(
     step: Callable[..., T], log: list[tuple[Any, Any]], *given: object, **named: object
 ) -> T:

@@ -87,6 +87,12 @@ class Spec:
         return Signals(tuple(map(float, rewards)), self.info_keys) if is_coded else None
 
     @property
+    def ignored(self) -> frozenset[str]:
+        """Return the bare names of the attributes that `explore.ignore` lists."""
+        listed = (self.fields.explore and self.fields.explore.ignore) or ()
+        return frozenset(name.rpartition(".")[2] for name in listed)
+
+    @property
     def asks_to_explore(self) -> bool:
         """Tell whether the simulator is to be explored even if it has a table."""
         return bool(self.fields.explore is not None or self.variables or self.info_keys)

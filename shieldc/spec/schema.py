@@ -84,6 +84,22 @@ Rate = Annotated[Fraction, PlainValidator(_rate), _typed("number", "string")]
 Index = Annotated[int, Field(ge=0)]
 
 
+class _Or:
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> object:
+        return {"anyOf": [handler(core), {"type": self._kind}]}
+
+
+def _by_part(value: object, as_actions: Callable[[object], object]) -> object:
+    if isinstance(value, Mapping):
+        return {_name(part): as_actions(values) for part, values in value.items()}
+    return as_actions(value)
+
+
 class Section(BaseModel):
     """A mapping in a spec, which takes no unknown keys and converts no types."""
 
@@ -108,7 +124,9 @@ class Label(Section):
     states: Many[Index] | None = _key("These states.")
     reward: Many[FiniteFloat] | None = _key("Transitions with one of these rewards.")
     info: Many[Name] | None = _key("Transitions whose info has one of these, not zero or false.")
-    actions: Many[Index] | None = _key("Transitions by one of these actions.")
+    actions: Annotated[Many[Index], WrapValidator(_by_part), _Or("object")] | None = _key(
+        "Transitions by one of these actions. For joint actions, values by agent or by position."
+    )
     terminated: Many[bool] | None = _key("Transitions that end the episode, or do not.")
     from_states: Many[Index] | None = _key("Transitions out of these states.")
     to_states: Many[Index] | None = _key("Transitions into these states.")
@@ -208,16 +226,6 @@ def _initial(value: object, as_states: Callable[[object], object]) -> object:
     return as_states(value)
 
 
-class _Or:
-    def __init__(self, kind: str) -> None:
-        self._kind = kind
-
-    def __get_pydantic_json_schema__(
-        self, core: CoreSchema, handler: GetJsonSchemaHandler
-    ) -> object:
-        return {"anyOf": [handler(core), {"type": self._kind}]}
-
-
 class Property(Section):
     """Gives one safety property, as exactly one of dfa, ltl and frequency."""
 
@@ -231,6 +239,9 @@ class SpecFile(Property):
 
     properties: dict[Name, Property] | None = _key("Named properties, all enforced together.")
     env: Env | None = _key("The environment. Optional when given as --env.")
+    coalition: Many[Name] | None = _key(
+        "In a PettingZoo game: the agents that the shield controls. Default: all.", min_length=1
+    )
     state: dict[Name, Annotated[Variable, _Or("string")]] | None = _key(
         "Variables, each a path such as env.level, or a mapping with at, range and cells."
     )

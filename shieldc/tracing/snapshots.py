@@ -1,7 +1,7 @@
 """All that a simulator holds at one moment, as a value: equal snapshots have equal futures."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -111,7 +111,14 @@ def _are_names(kind: kinds.Kind, keys: Any) -> bool:
 
 def names_in(part: Part) -> Iterator[str]:
     """Yield the name of the attribute that each item of a part lies in."""
-    return iter(part.keys or () if part.has_names else [part.name] * len(part.links))
+    return iter(_names(part.kind, part.keys, part.name, len(part.links)))
+
+
+def _names(kind: kinds.Kind, keys: Any, holder: str, count: int) -> Sequence[str]:
+    if not _are_names(kind, keys):
+        return [holder] * count
+    # Several dictionaries often have the same keys, such as the agents of a game.
+    return keys if kind == "object" else [f"{holder}.{key}" for key in keys]
 
 
 class Camera:
@@ -145,9 +152,7 @@ class Camera:
                 items = [item for key, item in zip(keys, items, strict=True) if key not in absent]
                 keys = [key for key in keys if key not in absent]
             is_named, links, own = _are_names(kind, keys), [], []
-            for item_name, item in zip(
-                keys if is_named and keys else [name] * len(items), items, strict=True
-            ):
+            for item_name, item in zip(_names(kind, keys, name, len(items)), items, strict=True):
                 if type(item) in ATOMS and item_name not in self.special:
                     links.append(LEAF)
                     own.append(item)
@@ -211,9 +216,13 @@ class Camera:
             value = tuple(self.leaf(name, item, False) for item in value)
         return value if is_atom(value) else NO_LEAF
 
+    def is_ignored(self, name: str) -> bool:
+        """Tell whether the spec ignores an attribute, or the dictionary that an entry lies in."""
+        return not self.ignored.isdisjoint(name.split("."))
+
     def _needed(self, name: str, value: Any) -> Any:
         """Return a value that is not known if it must be kept exactly. Else try hiding it."""
-        if name in self.settings.exact or name in self.ignored:
+        if name in self.settings.exact or self.is_ignored(name):
             return value
         if name in self.settings.unknown:
             raise Retry(self.settings.revealing(frozenset([name])))
@@ -227,7 +236,7 @@ class Camera:
                 if name != "_np_random":
                     note_fixed_seed()
                 number = constants.number_of(generator)
-            elif kinds.is_unchanging(value) or (name in self.ignored and not _can_copy(value)):
+            elif kinds.is_unchanging(value) or (self.is_ignored(name) and not _can_copy(value)):
                 number = constants.share(value)
                 return LEAF if number is None else -2 - number
             elif holder in ("object", "cell") and name not in self.settings.unshared:

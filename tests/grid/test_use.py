@@ -200,3 +200,24 @@ def test_a_path_that_needs_quotes(folder):
     (folder / "spec.yaml").write_text("state:\n  x: {at: env.state[0], cells: 5}\n")
     with pytest.raises(SpecError, match="goes in quotes"):
         solved("spec.yaml")
+
+
+LARGE = np.zeros(10_000)
+
+
+def test_a_step_that_edits_a_large_global_is_refused():
+    class Wearing(gym.Env):
+        action_space = observation_space = gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            self.x = 0.5
+            return 0, {}
+
+        def step(self, action):
+            LARGE[0] += 1
+            self.x += 0.1 * action - 0.05
+            return 0, 0.0, False, False, {}
+
+    spec = {"state": {"x": {"at": "env.x", "range": [0, 1], "cells": 50}}, "ltl": "G(x < 0.8)"}
+    with pytest.raises(SpecError, match="changes `LARGE`"):
+        synthesize(spec, Wearing(), probe_steps=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.records import Array, Ints
-from shieldc_runtime.core.states import ByFunction, ByKey, ByKeyFunction, StateMap
+from shieldc_runtime.core.states import ByFunction, ByKey, ByKeyFunction, ByStateId, StateMap
 
 Datasets = dict[str, Array]
 
@@ -31,6 +31,7 @@ DATASETS = {
     "model/terminated": Dataset("support", "b1"),
     "model/terminal": Dataset("support", "b1"),
     "model/keys": Dataset("support", "u1"),
+    "model/parts": Dataset("support", "S"),
     "model/probabilities": Dataset("probabilities", "f4 f8"),
     "model/rewards": Dataset("rewards", "f4 f8"),
     "model/starts": Dataset("starts", "i4"),
@@ -54,6 +55,7 @@ DATASETS = {
     "environment/tiles": Dataset("environment", "u4"),
     "about/names": Dataset("about", "S"),
     "about/blame": Dataset("about", "i4"),
+    "about/answers": Dataset("about", "i4"),
     "about/spec": Dataset("about", "S"),
     "about/origin": Dataset("about", "S"),
 }
@@ -93,7 +95,7 @@ class Reader:
     def state_map(self, kind: str, n_states: int, *, by_value: bool) -> StateMap:
         """Return the state map of this kind."""
         if "model/keys" not in self.datasets:
-            return {each.kind: each for each in (StateMap, ByFunction)}[kind]()
+            return {each.kind: each for each in (StateMap, ByFunction, ByStateId)}[kind]()
         keys = tuple(self.datasets["model/keys"].tobytes().decode().split("\n"))
         require(len(keys) == n_states, "model/keys")
         return {each.kind: each for each in (ByKey, ByKeyFunction)}[kind](keys, by_value)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shieldc_runtime.artifact import grids
+from shieldc_runtime.artifact import grids, parts
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
@@ -31,6 +31,8 @@ def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object])
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
     if isinstance(model, GridModel):
         datasets |= grids.encode(model)
+    if model.action_parts is not None:
+        datasets |= parts.encode(model.action_parts, model.answers)
     if model.signals is not None:
         datasets["labels/signals"] = as_json(
             {"rewards": model.signals.rewards, "info": model.signals.info}
@@ -63,6 +65,8 @@ def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monit
                 tuple(map(float, signals["rewards"])), tuple(map(str, signals["info"]))
             ),
         )
+    if "model/parts" in reader.datasets:
+        model = parts.decode(reader, model)
     if "variables" not in stored:
         return (
             replace(model, states=reader.state_map(stored["states"], n_states, by_value=True)),

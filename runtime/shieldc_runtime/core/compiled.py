@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shieldc_runtime.core.guarantee import Guarantee
+from shieldc_runtime.core.parts import ActionParts
 from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.solution import Solution
 from shieldc_runtime.core.ties import Ties
@@ -35,6 +36,11 @@ class Compiled(Solution):
     def risk_bound(self) -> Floats | None:
         """For each product state, an upper bound on the least risk from there; None if certain."""
         return self.guarantee.start_risks
+
+    @property
+    def action_parts(self) -> ActionParts | None:
+        """How joint actions are numbered, if actions have several parts."""
+        return self.model.action_parts
 
     def can_start(self, product: int | Ints) -> Bools:
         """Tell whether the guarantee can be kept from these product states.

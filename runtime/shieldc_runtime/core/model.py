@@ -11,6 +11,7 @@ from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import Labelling
+from shieldc_runtime.core.parts import ActionParts
 from shieldc_runtime.core.records import Bools, Floats, Ints, Record
 from shieldc_runtime.core.signals import REWARD_TOLERANCE, Signals
 from shieldc_runtime.core.states import StateMap
@@ -29,6 +30,13 @@ class Model(Record):
     claims_all_endings: bool = True  # so that any other must owe nothing; format 1 does not
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
     action_cells: ActionCells | None = None  # if actions are continuous
+    action_parts: ActionParts | None = None  # if actions are joint
+    answers: Ints | None = None  # [E], for display: a joint action of outsiders that leads there
+
+    def name_action(self, action: int) -> str:
+        """Describe an action to a person, by its number and what that stands for."""
+        numbering = self.action_cells or self.action_parts
+        return f"action {action}" + (f" ({numbering.describe(action)})" if numbering else "")
 
     @property
     def compares_signal(self) -> bool:
@@ -129,7 +137,7 @@ class Model(Record):
         if len(outcomes) > 6:
             expected.append(f"{len(outcomes) - 6:,} more")
         return ModelMismatchError(
-            f"{lead}: in {self.states.name(state)}, action {action} leads to "
+            f"{lead}: in {self.states.name(state)}, {self.name_action(action)} leads to "
             f"{seen}, but the model has "
             f"{'only ' + '; '.join(expected) if expected else 'no outcome there'}."
         )

@@ -72,6 +72,23 @@ class ByFunction(StateMap):
         return super().reader(simulator, state_fn, key_fn)
 
 
+class ByStateId(StateMap):
+    """A game gives the number of its state itself, as MASA's `TabularParallelEnv` does."""
+
+    kind = "state_id"
+
+    def reader(self, simulator: object, state_fn: StateFn | None, key_fn: KeyFn | None) -> StateFn:
+        """Return a function that ignores the observation, and calls `get_state_id`."""
+        if super().reader(simulator, state_fn, key_fn) is not None:
+            raise ModelMismatchError("The game gives its states itself. Leave out state_fn=.")
+        if not hasattr(simulator, "get_state_id"):
+            raise ModelMismatchError("The shield is for a game that has `get_state_id`.")
+        return partial(self._read, simulator)
+
+    def _read(self, simulator: Any, observation: object) -> int:
+        return int(simulator.get_state_id())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ByKey(StateMap):
     """A search numbered the states, and the observation is the key that finds one."""

@@ -1,6 +1,6 @@
 """Tie a shield to one environment: check it when attaching, and again at each reset."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
@@ -10,6 +10,7 @@ from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.ties import Parameter
 from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment
+from shieldc_runtime.envs.games import JointEnv
 from shieldc_runtime.envs.mentions import mentions
 from shieldc_runtime.envs.readers import table_attributes
 from shieldc_runtime.envs.values import Absent, Memo, fingerprint, value_at
@@ -41,7 +42,7 @@ class Attachment:
 
         `labels_are_compared` says that the caller compares a label function itself.
         """
-        self._shield, self._label_fn = shield, label_fn
+        self._shield, self._env, self._label_fn = shield, env, label_fn
         self._labels_are_compared = labels_are_compared
         self._simulator = simulator = env.unwrapped
         wrappers = check_wrappers(shield, env, shield.ties.wrappers.names)
@@ -100,7 +101,9 @@ class Attachment:
             label_fn = getattr(simulator, method, None)
         comparisons.check_tiles(shield.ties, simulator, self._labels_are_compared or bool(label_fn))
         has_risk = shield.risk is not None
-        comparisons.check_table(shield.model, shield.ties.table, simulator, probabilities=has_risk)
+        comparisons.check_table(shield.model, shield.ties.table, self._env, probabilities=has_risk)
+        if label_fn is not None and isinstance(self._env, JointEnv):
+            label_fn = partial(self._env.labels_of_state, label_fn)
         if label_fn is not None:
             comparisons.check_labels(shield, label_fn)
         size = len(shield.model.dynamics.targets)
@@ -140,6 +143,13 @@ def _differs(name: str, found: str, expected: str, remedy: str = "") -> ModelMis
 
 def check_wrappers(shield: Shield, env: Environment, expected: list[str]) -> list[Environment]:
     """Return the wrappers that belong to the model. Raise if one is missing or one too many."""
+    if isinstance(env, JointEnv):
+        if (found := list(map(effects.name_of, env.modelled()))) != expected:
+            raise ModelMismatchError(
+                f"The shield was compiled for a game inside the wrappers {expected}, not {found} "
+                "(outermost first). Put others outside the shield."
+            )
+        return env.modelled()
     wrappers = effects.layers(env)
     modelled = effects.named(wrappers, expected)
     relied_on = effects.relied_on(shield.model.states.reads_observation, shield.model.reads_reward)

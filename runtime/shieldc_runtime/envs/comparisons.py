@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core import rows
@@ -18,29 +17,6 @@ from shieldc_runtime.envs.readers import read_table, read_tiles
 from shieldc_runtime.shield import Shield
 
 OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
-
-
-def discrete_size(space: object) -> int | None:
-    """Return the size of a zero-based `Discrete`, or None for any other space."""
-    return int(space.n) if isinstance(space, spaces.Discrete) and space.start == 0 else None
-
-
-def check_spaces(shield: Shield, actions: object, observations: object) -> None:
-    """Raise unless the spaces fit the shield. `observations` is None if they are not states."""
-    if (cut := shield.model.action_cells) is not None:
-        space = spaces.Box(cut.low, cut.high, dtype=cut.low.dtype.type)
-        if actions != space:
-            raise ModelMismatchError(f"The shield is for the action space {space}, not {actions}.")
-    elif discrete_size(actions) != shield.n_actions:
-        raise ModelMismatchError(
-            f"The shield is for the action space Discrete({shield.n_actions}), not {actions}."
-        )
-    if observations is not None and discrete_size(observations) != shield.n_states:
-        raise ModelMismatchError(
-            f"The shield is for the observation space Discrete({shield.n_states}), not "
-            f"{observations}. Use the environment that it was compiled for, and put wrappers "
-            "that change observations outside the shield."
-        )
 
 
 def check_table(model: Model, tie: TableTie, env: Environment, *, probabilities: bool) -> None:

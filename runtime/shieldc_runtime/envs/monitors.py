@@ -80,7 +80,9 @@ class MonitorSafety(AttachedEnv):
         """
         episode = self.episode
         sent: object
-        if self._cut is None:
+        if self._parts is not None:
+            sent = self._parts.action(action := self._parts.number(action))
+        elif self._cut is None:
             sent = action = as_action(action, self._n_actions)
         else:
             action, sent = self._cut.nearest(

@@ -8,8 +8,9 @@ from gymnasium import spaces
 
 from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.guarantee import Memory
+from shieldc_runtime.core.parts import Team
 from shieldc_runtime.core.records import Bools, Ints
-from shieldc_runtime.envs.comparisons import check_spaces
+from shieldc_runtime.envs.spaces import check_spaces
 from shieldc_runtime.shield import Shield
 
 ObservationMode = Literal["product", "dict", "merged", "unchanged"]
@@ -37,6 +38,7 @@ class Shielded:
         observations: spaces.Space[Any],
         mode: ObservationMode | None,
         observation_is_state: bool,
+        team: Team | None = None,
     ) -> spaces.Space[Any]:
         """Check one environment's spaces, choose the mode, and return the learner's space."""
         if mode not in (None, *get_args(ObservationMode)):
@@ -47,14 +49,17 @@ class Shielded:
         self._mode = mode or (
             "product" if observation_is_state else "merged" if self._is_dict else "dict"
         )
-        check_spaces(self.shield, actions, observations if observation_is_state else None)
+        model = self.shield.model
+        check_spaces(model, actions, observations if observation_is_state else None, team)
+        # A team's joint actions come here as numbers.
+        self._parts = parts = None if team else model.action_parts
         if self._mode == "product":
             return spaces.Discrete(len(self.shield.winning_region))
         if self._mode == "unchanged":
             return observations
         added: dict[str, spaces.Space[Any]] = {
             "automaton": spaces.Discrete(self.shield.monitor.n_states),
-            "action_mask": spaces.MultiBinary(self.shield.n_actions),
+            "action_mask": spaces.MultiBinary(sum(parts.sizes) if parts else self.shield.n_actions),
         }
         if self._mode == "dict":
             return spaces.Dict({"orig": observations, **added})
@@ -72,6 +77,10 @@ class Shielded:
             )
         return spaces.Dict(own | added)
 
+    def _shown(self, mask: Bools) -> Bools:
+        """Return a fresh mask as the learner takes it: for joint actions, one for each part."""
+        return mask.copy() if self._parts is None else self._parts.sides(mask)
+
     def _observe(
         self, original: Any, product: int | Ints, automaton: int | Ints, mask: Bools, memory: Memory
     ) -> object:
@@ -80,7 +89,10 @@ class Shielded:
             return product
         if self._mode == "unchanged":
             return original
-        seen: dict[str, object] = {"action_mask": mask.astype(np.int8), "automaton": automaton}
+        seen: dict[str, object] = {
+            "action_mask": self._shown(mask).view(np.int8),
+            "automaton": automaton,
+        }
         if self._mode == "dict":
             return seen | {"orig": original}
         for key, value in zip(("risk_allowance", "steps_left"), memory, strict=False):

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, product, repeat, starmap
+from math import prod
 from operator import eq
 from typing import Any
 
@@ -14,6 +15,8 @@ from shieldc_runtime.core.dynamics import Dynamics, check_size
 from shieldc_runtime.core.errors import ModelError
 from shieldc_runtime.core.records import Array, Ints
 from shieldc_runtime.envs.effects import Environment
+from shieldc_runtime.envs.games import JointEnv
+from shieldc_runtime.envs.spaces import parts_of
 
 _P_FORM = "P[state][action] must be a list of (probability, next state, reward, terminated)"
 # An entry of P, packed as C lays it out, and the same as NumPy reads it.
@@ -28,15 +31,26 @@ def read_table(env: Environment, n_states: int | None = None) -> Dynamics | None
 
     Without `n_states`, the table itself says how many states there are.
     """
+    if isinstance(env, JointEnv):
+        table = (
+            read_own_table(env.unwrapped, n_states, prod(env.team.sizes))
+            if has_table(env)
+            else None
+        )
+        return None if table is None else env.coalition_table(table)[0]
     base: Any = env.unwrapped
-    n_actions = getattr(getattr(base, "single_action_space", base.action_space), "n", None)
-    if n_actions is None:
-        return None
-    if (table := getattr(base, "P", None)) is not None:
-        return read_p(table, n_states, int(n_actions))
+    space = getattr(base, "single_action_space", base.action_space)
+    n_actions = parts.count if (parts := parts_of(space)) else getattr(space, "n", None)
+    return None if n_actions is None else read_own_table(base, n_states, int(n_actions))
+
+
+def read_own_table(base: Any, n_states: int | None, n_actions: int) -> Dynamics | None:
+    """Read the first table that a simulator exposes, or return None."""
+    if (table := _p_of(base)) is not None:
+        return read_p(table, n_states, n_actions)
     if getattr(base, "has_successor_states_dict", False):
         successors, probabilities = base.get_successor_states_dict()
-        return read_successors(successors, probabilities, n_states, int(n_actions))
+        return read_successors(successors, probabilities, n_states, n_actions)
     if hasattr(base, "get_transition_matrix"):
         matrix = base.get_transition_matrix()
         return None if matrix is None else read_matrix(np.asarray(matrix))
@@ -45,7 +59,7 @@ def read_table(env: Environment, n_states: int | None = None) -> Dynamics | None
 
 def table_attributes(simulator: Any) -> list[str]:
     """Name the attributes in which a simulator keeps the table that `read_table` reads."""
-    if getattr(simulator, "P", None) is not None:
+    if _p_of(simulator) is not None:
         names, tables = {"P"}, [simulator.P]
     elif getattr(simulator, "has_successor_states_dict", False):
         names, tables = set(), list(simulator.get_successor_states_dict())
@@ -153,12 +167,20 @@ def read_tiles(env: Environment, n_states: int) -> Ints | None:
     return codes if codes.size == n_states else None
 
 
+def _p_of(simulator: object) -> Any:
+    """Return the attribute `P`, unless it is a mere number, such as a payoff or a power."""
+    table = getattr(simulator, "P", None)
+    return None if np.isscalar(table) else table
+
+
 def _in_order(table: Any, size: int | None, noun: str, n_actions: int = 1) -> list[Any]:
     """List the values of a mapping or sequence over `0..size-1`, with `()` for those missing."""
     if not isinstance(table, Mapping):
         if size in (None, len(table)):
             return list(table)
         table = dict(enumerate(table))
+    if noun == "action" and len(table) == size and isinstance(next(iter(table)), tuple):
+        return [table[key] for key in sorted(table)]  # Joint actions are numbered in this order.
     if size is None:
         size = int(max(table, default=-1)) + 1
     check_size(size, n_actions)
@@ -204,6 +226,8 @@ def _joined(vectors: list[Any], size: int) -> Array:
 def has_table(env: Environment) -> bool:
     """Tell whether the unwrapped environment exposes a table that `read_table` would read."""
     base = env.unwrapped
-    if getattr(base, "P", None) is not None or getattr(base, "has_successor_states_dict", False):
+    if isinstance(env, JointEnv) and env.modelled():
+        return False  # A game's table says nothing of its wrappers.
+    if _p_of(base) is not None or getattr(base, "has_successor_states_dict", False):
         return True
     return getattr(base, "get_transition_matrix", lambda: None)() is not None

@@ -16,6 +16,7 @@ from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.attachment import Attachment
+from shieldc_runtime.envs.games import JointEnv, is_game
 from shieldc_runtime.envs.gate import Passage, Step
 from shieldc_runtime.envs.observations import ObservationMode, Shielded
 from shieldc_runtime.play.episode import Episode
@@ -50,6 +51,8 @@ class AttachedEnv(RecordedWrapper, Shielded):
         label_fn: LabelFn | None = None,
         check_model: bool = True,
     ) -> None:
+        if is_game(env):
+            raise ArgumentError("This is a PettingZoo game. Use CoalitionLTLShield.")
         self.shield = as_shield(shield)
         super().__init__(
             env,
@@ -61,13 +64,15 @@ class AttachedEnv(RecordedWrapper, Shielded):
             check_model=check_model,
         )
         self._read_state = self.shield.model.states.reader(env.unwrapped, state_fn, key_fn)
+        team = env.team if isinstance(env, JointEnv) else None
         self.observation_space = self._fit(
-            env.action_space, env.observation_space, observation, self._read_state is None
+            env.action_space, env.observation_space, observation, self._read_state is None, team
         )
         self._attachment = Attachment(self.shield, env, label_fn) if check_model else None
         passage = Passage(self.shield, env, self._state, self._attachment)
         self._passage = passage if passage.is_needed else None
         self._n_actions, self._cut = self.shield.n_actions, self.shield.model.action_cells
+        self._is_numbered = self._cut is None and self._parts is None
         self._episode: Episode | None = None
 
     @property
@@ -125,10 +130,12 @@ class _EnforcedEnv(AttachedEnv):
     def action_masks(self) -> Bools:
         """Return a fresh bool array that says which actions are safe now.
 
+        For joint actions it is a mask for each part, joined. Every mix that they allow is safe.
+
         Raises:
             ResetNeededError: No episode is running.
         """
-        return self.episode.allowed.copy()
+        return self._shown(self.episode.allowed)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start an episode.
@@ -141,7 +148,8 @@ class _EnforcedEnv(AttachedEnv):
             LosingStateError: No policy can keep the guarantee from the start state.
             ModelMismatchError: The environment is no longer the one that was compiled for.
         """
-        none = -1 if self._cut is None else np.zeros_like(self._cut.low)
+        space = self.action_space
+        none = -1 if self._is_numbered else np.zeros(space.shape or (), space.dtype)
         self._interventions = 0
         for _ in range(self._retry_resets):
             try:
@@ -167,17 +175,17 @@ class _EnforcedEnv(AttachedEnv):
         if episode is None:
             raise ResetNeededError
         sent: object
-        if self._cut is not None:
-            action = self._cut.checked(action)
-            executed, sent = self._choose_point(self._cut, episode, action)
-        else:
+        if self._is_numbered:
             if type(action) is _INT64:  # what most learners give, and worth a short cut
                 action = index(action)
             if type(action) is not int or not 0 <= action < self._n_actions:
                 action = as_action(action, self._n_actions)
-            sent = executed = (
+            sent = ran = executed = (
                 action if episode.allowed[action] else self._intervene(episode, action)
             )
+        else:
+            action, executed, ran = self._choose(episode, action)
+            sent = ran.copy()  # The simulator may write to it.
         self._episode = None  # If anything below raises, the state is no longer known.
         if self._passage is None:
             observation, reward, terminated, truncated, info = self.env.step(sent)
@@ -196,10 +204,20 @@ class _EnforcedEnv(AttachedEnv):
             truncated = truncated or not terminated
         elif not truncated:
             self._episode = episode
-        observation, info = self._report(episode, observation, info, action, sent)
+        observation, info = self._report(episode, observation, info, action, ran)
         if self._penalty and info["shield_intervened"]:
             reward = reward - self._penalty  # type: ignore[operator]
         return observation, reward, terminated, truncated, info
+
+    def _choose(self, episode: Episode, action: Any) -> tuple[Any, int, Any]:
+        """Return a proposal that is an array, the number of the action to run, and that action."""
+        if self._parts is None:
+            assert self._cut is not None
+            action = self._cut.checked(action)
+            return action, *self._choose_point(self._cut, episode, action)
+        number = self._parts.number(action)
+        executed = number if episode.allowed[number] else self._intervene(episode, number)
+        return self._parts.action(number), executed, self._parts.action(executed)
 
     def _choose_point(self, cut: ActionCells, episode: Episode, action: Any) -> tuple[int, Any]:
         """Return the safe cell, and the point in it, that stand for a continuous action."""
@@ -220,11 +238,12 @@ class _EnforcedEnv(AttachedEnv):
     ) -> tuple[Any, Info]:
         allowed, dtype = episode.allowed, self._mask_dtype
         intervened = (
-            executed != proposed if self._cut is None else not np.array_equal(executed, proposed)
+            executed != proposed if self._is_numbered else not np.array_equal(executed, proposed)
         )
         self._interventions += intervened
+        mask = allowed.copy() if self._parts is None else self._parts.sides(allowed)
         info: Info = {
-            "action_mask": allowed.copy() if dtype is None else allowed.astype(dtype),
+            "action_mask": mask if dtype is None else mask.astype(dtype),
             "labels": self._label_sets[episode.letter],
             "automaton_state": episode.automaton_state,
             "shield_intervened": intervened,
@@ -279,7 +298,8 @@ class PostposedLTLShield(_EnforcedEnv):
         env: The plain environment.
         shield: A shield, or the path of its artifact.
         replacement: `fn(product_state, proposed, mask)` returns the action to run in place of an
-            unsafe one. By default that is the lowest safe action, or the nearest continuous one.
+            unsafe one. By default that is the lowest safe action, the nearest continuous one,
+            or the joint one that changes the fewest parts.
         observation: What the learner sees: "product", "dict", "merged" or "unchanged".
         state_fn: The spec's `state_fn`, if it had one.
         key_fn: The spec's `explore.key_fn`, if it had one.
@@ -327,6 +347,8 @@ class PostposedLTLShield(_EnforcedEnv):
         check_options(penalty, retry_resets)
         self._saved_kwargs["penalty"] = self._penalty = penalty
         self._takes_nearest = replacement is None
+        if replacement is None and self._parts is not None:
+            self._replacement = self._parts.repair
 
     def _intervene(self, episode: Episode, proposed: int) -> int:
         if self._replacement is None:

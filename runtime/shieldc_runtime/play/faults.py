@@ -17,6 +17,7 @@ from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.solution import Solution
 
 LEFT_THE_MODEL = "The environment left the shield's model"
+_SHOWN = 8  # joint actions
 
 
 def as_action(action: object, n_actions: int) -> int:
@@ -48,10 +49,14 @@ def check_options(penalty: object, retry_resets: object) -> None:
 
 def unsafe_action(shield: Solution, product: int, action: int, mask: Bools) -> UnsafeActionError:
     """Return the error for an action that the mask does not allow."""
+    numbers, parts = np.flatnonzero(mask).tolist(), shield.model.action_parts
+    safe = str(numbers)
+    if parts is not None:
+        safe = "; ".join(map(parts.describe, numbers[:_SHOWN])) + "; ..." * (len(numbers) > _SHOWN)
     return UnsafeActionError(
-        f"Action {action} is not safe in {shield.name_product_state(product)}. "
-        f"Safe actions: {np.flatnonzero(mask).tolist()}. Choose among `action_masks()`, or use a "
-        "postposed shield, which replaces an unsafe action."
+        f"A{shield.model.name_action(action)[1:]} is not safe in "
+        f"{shield.name_product_state(product)}. Safe actions: {safe}. Choose from the mask, or use "
+        "a postposed shield, which replaces an unsafe action."
     )
 
 

@@ -1,11 +1,13 @@
 """Follow every action from one snapshot. This is what runs in the workers."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from shieldc.sources.explore.moves import Moves
 from shieldc.sources.reading import Arrival, Reader
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.hiding import Retry
@@ -14,9 +16,13 @@ from shieldc.tracing.signals import Dependence
 from shieldc.tracing.snapshots import Snapshot
 from shieldc.tracing.tracer import Tracer
 from shieldc.tracing.unknown import Unknown
+from shieldc_runtime.envs.gate import Step
+
+T = TypeVar("T")
 
 _ANY_VALUE = (-inf, inf)
 _MAX_REMEMBERED = 50_000
+_ILLEGAL: dict[Arrival, float] = {}
 
 
 class Variant(NamedTuple):
@@ -39,15 +45,16 @@ class Expander:
     """Turns snapshots into expansions."""
 
     def __init__(
-        self, tracer: Tracer, reader: Reader, n_actions: int, reads_observation: bool
+        self, tracer: Tracer, reader: Reader, moves: Moves, reads_observation: bool
     ) -> None:
-        self.tracer, self.reader, self.n_actions = tracer, reader, n_actions
+        self.tracer, self.reader, self.moves = tracer, reader, moves
         self.reads_observation = reads_observation
         self._camera = tracer.camera
         self._ranges = {
             n: span for n, span in tracer.settings.unknown.items() if span != _ANY_VALUE
         }
-        self._steps = [partial(self._step, action) for action in range(n_actions)]
+        self._steps = [partial(self._step, action) for action in range(moves.size)]
+        self._make, self._is_game = moves.make, moves.is_game
         self._states: dict[Snapshot, tuple[Variant, frozenset[str]]] = {}
         self._last: tuple[Snapshot | None, Any] = None, None
 
@@ -70,11 +77,11 @@ class Expander:
         self, copy: Copy, key: str, truncated: bool = False, snapshot: Snapshot | None = None
     ) -> Variant:
         """Read a copy back, and check that each hidden number is within its supposed range."""
-        camera = self._camera
-        if self._ranges and not truncated:
-            camera.spans, snapshot = [], None
+        camera, has_ranges = self._camera, bool(self._ranges) and not truncated
+        if has_ranges:
+            camera.spans = []
         snapshot = snapshot or copy.read()
-        if self._ranges and not truncated:
+        if has_ranges:
             self.check_ranges()
         return Variant(
             key, snapshot, self.identity(copy) if camera.ignored else snapshot, truncated
@@ -95,22 +102,35 @@ class Expander:
     def snapshot_after(self, source: Snapshot, key: str, labels: frozenset[str]) -> Snapshot:
         """Return how the simulator stands once a step has given this state, or else `source`."""
 
-        def run(action: int, copy: Copy) -> Snapshot | None:
-            state = self.reader.state(copy.root, copy.root[0].step(action)[0])
-            return copy.read() if state == (key, labels) else None
+        def if_there(copy: Copy, step: Step) -> Snapshot | None:
+            return copy.read() if self.reader.state(copy.root, step[0]) == (key, labels) else None
+
+        return next(filter(None, self.after_each_step(source, if_there)), source)
+
+    def after_each_step(self, snapshot: Snapshot, then: Callable[[Copy, Step], T]) -> list[T]:
+        """Call `then` after each way in which a step from a snapshot can go."""
+
+        def run(action: int, copy: Copy) -> T:
+            return then(copy, self._make(copy.root[0], action))
 
         with self.tracer.swapped():
-            for action in range(self.n_actions):
-                for _, found in self.tracer.follow(source, "step", partial(run, action), None):
-                    if found is not None:
-                        return found
-        return source
+            return [
+                result
+                for action in self._legal_in(snapshot)
+                for _, result in self.tracer.follow(snapshot, "step", partial(run, action), None)
+            ]
+
+    def _legal_in(self, snapshot: Snapshot) -> Sequence[int]:
+        if not self._is_game:
+            return range(len(self._steps))
+        runs = self.tracer.follow(snapshot, "step", lambda c: self.moves.legal(c.root[0]), None)
+        return runs[0][1]
 
     def _expand(self, snapshot: Snapshot) -> Expansion:
-        outcomes, successors = [], dict[object, Variant]()
-        for step in self._steps:
+        outcomes, successors = [_ILLEGAL] * len(self._steps), dict[object, Variant]()
+        for action in self._legal_in(snapshot):
             try:
-                runs = self.tracer.follow(snapshot, "step", step, _arrival)
+                runs = self.tracer.follow(snapshot, "step", self._steps[action], _arrival)
             except Dependence as dependence:
                 raise self._narrowed(snapshot, dependence.names) from None
             chances: dict[Arrival, float] = {}
@@ -120,19 +140,20 @@ class Expander:
                     successors.setdefault(
                         (id(variant.snapshot), variant.key, variant.truncated), variant
                     )
-            outcomes.append(chances)
+            outcomes[action] = chances
         return Expansion(outcomes, list(successors.values()))
 
     def _step(self, action: int, copy: Copy) -> tuple[Arrival, Variant | None]:
-        observation, reward, terminated, truncated, info = copy.root[0].step(action)
+        observation, reward, terminated, truncated, info = self._make(copy.root[0], action)
         terminated, path = bool(terminated), current()
         signal = self.reader.signal(reward, info)
         # Forking on a time limit pays only where it bounds a hidden number.
         is_open = type(truncated) is Unknown and not self._ranges
         truncated = not (terminated or is_open) and bool(truncated)
-        if self.reads_observation or terminated or path.n_draws or self._ranges:
+        is_over = terminated or (truncated and self._is_game)
+        if self.reads_observation or is_over or path.n_draws or self._ranges:
             key, labels = self.reader.state(copy.root, observation)
-            variant = None if terminated else self.variant(copy, key, truncated)
+            variant = None if is_over else self.variant(copy, key, truncated)
             return Arrival(key, labels, terminated, signal), variant
         variant, labels = self._remembered(copy)
         if truncated:
@@ -165,15 +186,13 @@ class Expander:
             return Retry(settings.revealing(names))
         spans: list[tuple[str, tuple[Any, Any]]] = []
 
-        def measure(action: int, copy: Copy) -> None:
-            _, _, terminated, truncated, _ = copy.root[0].step(action)
-            if not terminated and not truncated:
+        def measure(copy: Copy, step: Step) -> None:
+            if not step[2] and not step[3]:
                 self._camera.spans = spans
                 copy.read()
                 self._camera.spans = None
 
-        for action in range(self.n_actions):
-            self.tracer.follow(snapshot, "step", partial(measure, action), None)
+        self.after_each_step(snapshot, measure)
         ranges = {}
         for name in names:
             low = min((span[0] for each, span in spans if each == name), default=-inf)

@@ -15,6 +15,7 @@ from shieldc.sources.classes import Classes
 from shieldc.sources.environment import Environment
 from shieldc.sources.explore.expansion import Expander
 from shieldc.sources.explore.hidden import Advisor
+from shieldc.sources.explore.moves import Moves
 from shieldc.sources.explore.search import Search
 from shieldc.sources.explore.starts import Starts
 from shieldc.sources.explore.workers import Pool, open_pool
@@ -27,14 +28,15 @@ from shieldc.tracing.constants import Constants
 from shieldc.tracing.hiding import Settings, retrying
 from shieldc.tracing.tracer import CannotFollow, Tracer
 from shieldc_runtime import ModelError, ModelMismatchError
+from shieldc_runtime.core.coalitions import for_coalition
 from shieldc_runtime.core.labelling import classify
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByKey, ByKeyFunction, StateMap
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.core.variables import ByVariables
-from shieldc_runtime.envs.comparisons import discrete_size
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import table_attributes
+from shieldc_runtime.envs.spaces import discrete_size
 
 _FURTHER_RESETS = 100
 _MAX_OBSERVATIONS = 1_000_000  # for states to be numbered by their observation
@@ -53,10 +55,15 @@ class Explored(Source):
         is_current = format_version > 1
         signals = spec.signals if is_current else None
         self._reader = Reader(
-            spec.variables, spec.comparisons, spec.reads_reward, signals, is_current
+            spec.variables,
+            spec.comparisons,
+            spec.reads_reward,
+            signals,
+            is_current,
+            bool(environment.team),
         )
         self._resets = self._options.resets or (None if is_current else 1)
-        self._ignored = frozenset(name.rpartition(".")[2] for name in self._options.ignore or ())
+        self._ignored = spec.ignored
         self.is_worth_tracing = bool(self._ignored) or (
             self._resets is not None and spec.fields.risk is not None
         )
@@ -93,10 +100,14 @@ class Explored(Source):
                     raise ModelError(f"an observation is outside {env.observation_space}.")
             signals = self._reader.signals
             dynamics = search.dynamics(self._states, size, spec.reads_reward or signals is not None)
+        answers = None
+        if (team := self.environment.team) is not None:
+            dynamics, answers = for_coalition(dynamics, team, None)
         labels = [frozenset[str]()] * size
         for state, found in zip(self._states.tolist(), search.labels, strict=True):
             labels[state] = found
-        return Draft(dynamics, state_map, Classes(*classify(labels)), {"explored": notes}, signals)
+        classes = Classes(*classify(labels))
+        return Draft(dynamics, state_map, classes, {"explored": notes}, signals, answers)
 
     def read_state(self, observation: object) -> int:
         """Find the live simulator's state among those that were explored."""
@@ -124,9 +135,8 @@ class Explored(Source):
         constants = Constants(table_attributes(env.unwrapped))
         tracer = Tracer(self._root, settings, constants, self._ignored)
         tracer.camera.skipped = idle_wrappers(env, spec.reads_observation, spec.reads_reward)
-        expander = Expander(
-            tracer, self._reader, self.environment.n_actions, spec.reads_observation
-        )
+        moves = Moves(self.environment.n_actions, self.environment.action_parts)
+        expander = Expander(tracer, self._reader, moves, spec.reads_observation)
         named_by = "state" if spec.variables else "key_fn" if self._options.key_fn else ""
         advisor = Advisor(env.unwrapped, named_by, self._ignored)
         self._search = search = Search(expander, advisor, self._max_states())

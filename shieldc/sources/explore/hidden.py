@@ -30,7 +30,7 @@ class Advisor:
         """Return the error for attributes that decide what happens, and are not in the key."""
         found = [snapshot.attributes() for snapshot in snapshots]
         paths = {
-            name: re.sub(r"^\[0\](\.env\b)*", "env", attributes[name][0])
+            name: re.sub(r"^\[0\](\.(aec_)?env\b)*", "env", attributes[name][0])
             for attributes in found
             for name in sorted(names)
             if name in attributes
@@ -55,7 +55,8 @@ class Advisor:
         if not own:
             return f"It belongs to a wrapper or a function, so put it in the observation. {ignore}"
         lines = ", ".join(
-            f'{name}: "{path}"' if "[" in path else f"{name}: {path}" for name, path in own.items()
+            name.replace(".", "_") + (f': "{path}"' if "[" in path else f": {path}")
+            for name, path in own.items()
         )
         if self._named_by == "state":
             return f"Add `{lines}` under `state`. {ignore}"

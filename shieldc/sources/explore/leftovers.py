@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from shieldc.sources.explore.expansion import Expander
@@ -42,16 +41,7 @@ class Leftovers:
         return len(self._values) > count
 
     def _after(self, snapshot: Snapshot) -> list[Snapshot]:
-        def run(action: int, copy: Copy) -> Snapshot:
-            copy.root[0].step(action)
-            return copy.read()
-
-        with self._tracer.swapped():
-            return [
-                after
-                for action in range(self._expander.n_actions)
-                for _, after in self._tracer.follow(snapshot, "step", partial(run, action), None)
-            ]
+        return self._expander.after_each_step(snapshot, lambda copy, _: copy.read())
 
     def _changed(self, snapshots: list[Snapshot]) -> frozenset[str]:
         settings, some = self._tracer.settings, snapshots[:: 1 + len(snapshots) // _COMPARED]

@@ -116,7 +116,9 @@ class Search:
 
     def dynamics(self, states: Ints, size: int, with_signals: bool) -> Dynamics:
         """Return what was found, with the search's state `i` as `states[i]` of `size` states."""
-        width, offsets = self._expander.n_actions, np.asarray(self._offsets)
+        if self._expander.moves.is_game:
+            self._rest_where_cut_short()
+        width, offsets = self._expander.moves.size, np.asarray(self._offsets)
         expanded = states[list(self._rows)]
         choices = (np.argsort(expanded)[:, None] * width + np.arange(width)).ravel()
         entries = rows.spans(offsets[choices], np.diff(offsets)[choices])
@@ -131,6 +133,14 @@ class Search:
             np.asarray(self._signals)[entries] if with_signals else None,
             np.asarray(self._endings)[entries],
         )
+
+    def _rest_where_cut_short(self) -> None:
+        """Have each state that only a truncation reaches stay as it is, since the game is over."""
+        onward = np.asarray(self._targets)[np.asarray(self._endings) == 0]
+        for state in sorted(set(onward.tolist()) - self._rows.keys()):
+            stay = {Arrival(self.keys[state], self.labels[state], False, 0.0): 1.0}
+            others = [dict[Arrival, float]()] * (self._expander.moves.size - 1)
+            self._record(state, self._sources[state], Expansion([stay, *others], []))
 
     def _number(self, key: str, labels: frozenset[str], source: Snapshot) -> int:
         state = self.numbers.setdefault(key, len(self.keys))
@@ -192,7 +202,8 @@ class Search:
                     ),
                 )
                 evidence = (
-                    f"from {self._reader.describe_key(self.keys[state])}, action {action} leads to "
+                    f"from {self._reader.describe_key(self.keys[state])}, "
+                    f"{self._expander.moves.name(action)} leads to "
                     f"{self._reader.describe(worst)} with probability {known.get(worst, 0):.6g} or "
                     f"{outcomes.get(worst, 0):.6g}"
                 )

@@ -139,9 +139,9 @@ class Starts:
             search_on()
 
     def _play(self) -> None:
-        env, random = self._root[0], Random(0)
+        env, moves, random = self._root[0], self._expander.moves, Random(0)
         for _ in range(_STEPS_PLAYED):
-            if any(env.step(random.randrange(self._expander.n_actions))[2:4]):
+            if any(moves.make(env, random.choice(moves.legal(env)))[2:4]):
                 env.reset(seed=0)
 
     def _hide_unread(self, first: Snapshot, *others: Snapshot) -> None:

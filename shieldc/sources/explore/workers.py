@@ -167,7 +167,7 @@ def open_pool(workers: Workers, modules: list[ModuleType]) -> Iterator[Pool]:
 
 def _packed(expander: Expander, example: Snapshot) -> bytes:
     tracer, camera = expander.tracer, expander.tracer.camera
-    options = expander.reader, expander.n_actions, expander.reads_observation
+    options = expander.reader, expander.moves, expander.reads_observation
     return bytes(
         cloudpickle.dumps((tracer.settings, camera.constants, camera.ignored, example, options))
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc import limits
+from shieldc.sources.environment import Environment
 from shieldc.sources.grid.symbols import Symbol, SymbolicCamera, SymbolicCopy, put
 from shieldc.tracing.arrays import packed
 from shieldc.tracing.copies import Copy
@@ -21,7 +22,6 @@ from shieldc.tracing.snapshots import Snapshot
 from shieldc.tracing.tracer import Method, Tracer
 from shieldc.tracing.unknown import Unknown, settled
 from shieldc_runtime import ModelError
-from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.cells import Axis
 from shieldc_runtime.core.keys import plain_key
 from shieldc_runtime.core.signals import Signals
@@ -159,11 +159,11 @@ class GridTracer(Tracer):
 
 
 def stepping(
-    cut: ActionCells | None, signals: Signals | None, action: int, env: Any
+    environment: Environment, signals: Signals | None, action: int, env: Any
 ) -> tuple[bool, float]:
     """Take a step with an action, or with any point of a cell of actions."""
-    given: Any = action
-    if cut is not None:
+    given: Any = environment.sent(action)
+    if (cut := environment.action_cells) is not None:
         spans = zip(*(corner[action].tolist() for corner in cut.corners), strict=True)
         nodes = (
             variable(("action", at), anything(False, *span), cut.low.dtype.type)

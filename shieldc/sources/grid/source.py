@@ -18,7 +18,7 @@ from shieldc.sources.grid.cover import Cover
 from shieldc.sources.grid.search import VariantSearch
 from shieldc.sources.observer import Observer
 from shieldc.sources.reading import check_variables, idle_wrappers
-from shieldc.sources.source import Draft, Outcome, Source, Workers
+from shieldc.sources.source import Draft, Source, Workers
 from shieldc.spec.document import Spec
 from shieldc.tracing.constants import Constants
 from shieldc.tracing.hiding import Settings, retrying
@@ -54,8 +54,6 @@ class _Written(gym.Env[Any, Any]):
 
 class Gridded(Source):
     """A model that holds for every point of every cell."""
-
-    is_worth_tracing = False
 
     def __init__(self, spec: Spec, environment: Environment) -> None:
         super().__init__(spec, environment)
@@ -108,20 +106,11 @@ class Gridded(Source):
                 raise ModelError(f"`step` cannot be followed: {stop.reason}.") from None
             labels = cutting.label_cells(spec, states.axes)
         self._read = states.reader(self.environment.env.unwrapped, None, None)
-        return Draft(boxes, states, labels, {}, spec.signals, self.environment.action_cells)
+        return Draft(boxes, states, labels, {}, spec.signals)
 
     def read_state(self, observation: object) -> int:
         """Find the cell that the live simulator is in."""
         return self._read(observation)
-
-    def read_outcome(self, root: list[Any], step: Step) -> Outcome:
-        """Find where a step of the simulator in `root` has led."""
-        observation, reward, terminated, _, info = step
-        state = self._states.reader(root[0].unwrapped, None, None)(observation)
-        signals = self.spec.signals
-        return Outcome(
-            state, 0.0 if signals is None else signals.code(reward, info), bool(terminated)
-        )
 
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
         """Return the cells that `initial` or `reset` gives."""
@@ -132,19 +121,19 @@ class Gridded(Source):
         while True:
             search, settings = retrying(partial(self._search, axes=axes), settings)
             if (turning := self._with_turns(search, axes)) == axes:
+                self._tracer.surroundings.check(thoroughly=True)
                 return search, axes
             axes = turning
 
     def _search(self, settings: Settings, axes: list[Axis]) -> VariantSearch:
         spec, env = self.spec, self.environment.env
-        ignored = frozenset((spec.fields.explore and spec.fields.explore.ignore) or ())
-        self._tracer = tracer = GridTracer(self._root, settings, Constants(()), ignored)
+        self._tracer = tracer = GridTracer(self._root, settings, Constants(()), spec.ignored)
         tracer.camera.skipped = idle_wrappers(env, False, spec.reads_reward)
         finite = [self._traced(v) for v in spec.variables if v.name not in spec.continuous]
         traced = [axis._replace(variable=self._traced(axis.variable)) for axis in axes]
         tracer.watch_over(traced, finite, self._forms)
-        cut, n_actions = self.environment.action_cells, self.environment.n_actions
-        search = VariantSearch(tracer, partial(stepping, cut, spec.signals), n_actions)
+        step = partial(stepping, self.environment, spec.signals)
+        search = VariantSearch(tracer, step, self.environment.n_actions)
         if not self._starts_are_sampled and self._written is None:
             env.reset(seed=0)
             snapshots, done = [tracer.camera.take(self._root)], 0

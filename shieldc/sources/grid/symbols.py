@@ -83,7 +83,8 @@ class SymbolicCamera(Camera):
             return Symbol(value.__class__)
         if kind is Unknown:
             return Symbol(
-                value.__class__, span=self.span_of(value.node) if name in self._read else ()
+                value.__class__,
+                span=self.span_of(value.node) if name.partition(".")[0] in self._read else (),
             )
         if kind in ARRAYS:
             arrays = vars(self).setdefault("_arrays", {})

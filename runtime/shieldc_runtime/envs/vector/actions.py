@@ -1,6 +1,7 @@
 """Check a batch of proposed actions, and replace those that are unsafe."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,12 +25,23 @@ class ActionFilter:
             raise ArgumentError("A replacement needs mode='postposed'.")
         count = len(batch.carry.state)
         self._batch = batch
+        self._parts = batch.shield.action_parts
+        if mode == "postposed" and replacement is None and self._parts is not None:
+            replacement = self._parts.repair
         self._takes_lowest = mode == "postposed" and replacement is None
         self._replacements = None if replacement is None else _one_each(replacement, count)
         self._row_starts = np.arange(count) * batch.shield.n_actions
 
     def choose(self, actions: ArrayLike, ignored: Bools) -> tuple[Array, Array, Ints]:
         """Return the proposed actions, those to run, and the shield's numbers for the latter."""
+        if (parts := self._parts) is not None:
+            given: Any = actions
+            if np.shape(given)[:1] != ignored.shape:
+                raise ArgumentError(f"Give an action for each of the {len(ignored)} lanes.")
+            lanes = zip(given, ignored, strict=True)
+            asked = np.array([0 if is_idle else parts.number(own) for own, is_idle in lanes])
+            numbers = self._executed(asked, ignored)
+            return parts.action(asked), parts.action(numbers), numbers
         if (cut := self._batch.shield.model.action_cells) is None:
             proposed = self._proposals(actions, ignored)
             executed = self._executed(proposed, ignored)

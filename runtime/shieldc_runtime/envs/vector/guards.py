@@ -100,6 +100,8 @@ class LaneGuard:
         try:
             if episode is None:
                 result = step(action)
+            elif (parts := self._setup.shield.action_parts) is not None:
+                result = self._passage.step(step, episode, parts.number(action), action)
             elif (cut := self._setup.shield.model.action_cells) is None:
                 result = self._passage.step(step, episode, int(action), int(action))
             else:

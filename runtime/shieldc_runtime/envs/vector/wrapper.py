@@ -108,8 +108,11 @@ class VectorShield(VectorWrapper, Shielded):
             self.single_observation_space = single
             self.observation_space = batch_space(single, self.num_envs)
         self._mask_dtype = np.dtype(bool if mask_dtype is None else mask_dtype)
-        cut, lanes = self.shield.model.action_cells, self.num_envs
-        self._no_actions = np.full(lanes, -1) if cut is None else np.zeros_like([cut.low] * lanes)
+        space = envs.single_action_space
+        self._is_numbered = space.shape == () and self.shield.model.action_cells is None
+        self._no_actions = np.zeros((self.num_envs, *(space.shape or ())), space.dtype)
+        if self._is_numbered:
+            self._no_actions = np.full(self.num_envs, -1)
         self._unknown = np.ones(self.num_envs, bool)  # lanes whose state has been lost
         self._ended = np.zeros(self.num_envs, bool)
         self._cut_short = self._ended  # by the shield alone, so that the lane does not know
@@ -186,7 +189,7 @@ class VectorShield(VectorWrapper, Shielded):
             raise ResetNeededError
         masks = self._batch.carry.allowed.copy()
         masks[np.flatnonzero(self._ended)] = True
-        return masks
+        return masks if self._parts is None else self._parts.sides(masks)
 
     def reset(self, *, seed: Any = None, options: Infos | None = None) -> tuple[Any, Infos]:
         """Start an episode in every lane, or in those that `options["reset_mask"]` chooses.
@@ -235,7 +238,7 @@ class VectorShield(VectorWrapper, Shielded):
         if any_ended and self._cut_short.any():
             result = self._step_and_reset(sent, self._cut_short)
         else:
-            result = self._step_inner(sent if executed.dtype.kind == "i" else executed.copy())
+            result = self._step_inner(sent if self._is_numbered else executed.copy())
         observation, rewards, terminated, truncated, infos = result
         if (restarted := _take_resets(infos)) is not None:
             ended, any_ended = ended | restarted, True
@@ -293,7 +296,9 @@ class VectorShield(VectorWrapper, Shielded):
         self._start(np.flatnonzero(cut_short), self._reset_lanes(cut_short)[0])
         prices = np.asarray(self.shield.guarantee.prices(self._batch.carry.memory))
         actions[cut_short] = prices[cut_short].argmin(axis=1)
-        _, rewards, terminated, truncated, infos = self._step_inner(actions)
+        _, rewards, terminated, truncated, infos = self._step_inner(
+            actions if self._parts is None else self._parts.action(actions)
+        )
         observation, fresh = self._reset_lanes(cut_short)
         stepped = ~cut_short
         infos = merged(restricted(infos, stepped), fresh)
@@ -363,7 +368,7 @@ class VectorShield(VectorWrapper, Shielded):
         self, infos: Infos, lanes: Bools, proposed: Ints, executed: Ints, masks: Bools
     ) -> Infos:
         values = {
-            "action_mask": masks.astype(self._mask_dtype),
+            "action_mask": self._shown(masks).astype(self._mask_dtype, copy=False),
             **self._batch.info(),
             "shield_intervened": _differ(proposed, executed),
             "shield_interventions": self._interventions.copy(),
