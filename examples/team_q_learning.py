@@ -18,7 +18,7 @@ env = CoalitionLTLShield(Robots(), "robots.h5", execution="decentralised")
 values = {agent: defaultdict(lambda: np.zeros(5)) for agent in env.possible_agents}
 random, crashes = np.random.default_rng(0), 0
 
-for _ in range(300):
+for _ in range(150):
     observations, infos = env.reset()
     total = 0.0
     while env.agents:

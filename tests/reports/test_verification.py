@@ -33,7 +33,7 @@ def test_an_unsafe_table_with_a_correct_digest_is_caught(lake, lake_file):
     allowing(lake, 11, 1).save(lake_file)
     result = cli("verify", lake_file)
     assert result.exit_code == 1
-    assert "can leave the region: state 11 (row 1, column 3)" in result.stdout
+    assert "can leave the region: action 1 (down) in state 11 (row 1, column 3)" in result.stdout
 
 
 def test_a_region_with_no_safe_action_is_caught(lake):

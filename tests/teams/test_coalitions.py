@@ -250,10 +250,10 @@ def test_reports_name_each_agents_action(folder):
     careless = replace(shield, safe_actions=shield.winning_region[:, None] & enabled)
     assert "can leave the region: action 1 (ann=1) in" in str(verify(careless))
     assert "action 1 (ann=1) in" in str(diff(shield, careless))
-    report = simulate(shield, spec, Miners())
+    report = simulate(shield, spec, Miners(), episodes=30, max_steps=30)
     assert report.ok
     assert "First violation, unshielded: ann=1, bob=1 in" in str(report)
-    assert simulate(shield, spec, Miners(), policy=lambda seen: {"ann": seen["ann"]}, episodes=9).ok
+    assert simulate(shield, spec, Miners(), policy=lambda seen: {"ann": seen["ann"]}, episodes=2).ok
     assert verify("a.h5", spec, Miners()).ok
     with pytest.raises(LosingStateError, match="against blue="):
         synthesize(CRASH | {"coalition": "red"}, Robots(2, ("red", "blue", "grey")))

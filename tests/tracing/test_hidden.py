@@ -103,12 +103,12 @@ def drifts(env, action):
         (wears, "count: env.count"),
         (repeats, "last: env.last"),
         (looks_back, "history: env.history"),
-        (drifts, "moves: \"env.stats['moves']\""),
+        (drifts, "stats_moves: \"env.stats['moves']\""),
     ],
 )
 def test_what_changes_something_is_refused_with_the_line_to_add(extra, line, monkeypatch):
     monkeypatch.setattr("shieldc.limits.HIDDEN_VARIANTS", 3000)
-    with pytest.raises(SpecError, match=f"hides state in `{line.split(':')[0]}`") as refusal:
+    with pytest.raises(SpecError, match=f"hides state in `{line.split(':')[0].replace('_', '.')}`") as refusal:
         solved(SPEC, Ring(extra))
     assert f"state: {{seen: observation, {line}}}" in str(refusal.value)
 

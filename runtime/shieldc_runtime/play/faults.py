@@ -51,12 +51,13 @@ def unsafe_action(shield: Solution, product: int, action: int, mask: Bools) -> U
     """Return the error for an action that the mask does not allow."""
     numbers, parts = np.flatnonzero(mask).tolist(), shield.model.action_parts
     safe = str(numbers)
+    masks = "coalition_action_mask()" if parts and parts.team else "action_masks()"
     if parts is not None:
         safe = "; ".join(map(parts.describe, numbers[:_SHOWN])) + "; ..." * (len(numbers) > _SHOWN)
     return UnsafeActionError(
         f"A{shield.model.name_action(action)[1:]} is not safe in "
-        f"{shield.name_product_state(product)}. Safe actions: {safe}. Choose from the mask, or use "
-        "a postposed shield, which replaces an unsafe action."
+        f"{shield.name_product_state(product)}. Safe actions: {safe}. Choose among "
+        f"`{masks}`, or use a postposed shield, which replaces an unsafe action."
     )
 
 
