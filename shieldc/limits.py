@@ -9,6 +9,7 @@ FORMULA_DEPTH = 100
 FORMULA_WORK = 5_000_000  # obligations handled while compiling one formula
 MONITOR_STATES = 50_000
 MONITOR_ENTRIES = 50_000_000  # monitor states x letters
+MONITOR_PAIRS = 5_000_000  # that `diff` lines up
 RISK_TRANSITIONS = 500_000_000  # in the product, outside the winning region
 RISK_BOUNDS = 250_000_000  # (horizon + 1) x monitor states x states
 RISK_WORK = 10_000_000_000  # outcomes swept in one component, before its bound is left as it is

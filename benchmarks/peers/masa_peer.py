@@ -9,7 +9,7 @@ from masa.common.labelled_env import LabelledEnv
 from masa.common.ltl import DFA, And, Atom, Neg, Or, Truth
 from masa.deterministic_shield import PreemptiveLTLShield
 
-from shieldc.spec.formula import parse_guard
+from shieldc.spec.syntax import parse_guard
 
 # Module, and the label to avoid.
 ENVIRONMENTS = {

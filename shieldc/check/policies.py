@@ -13,7 +13,7 @@ from shieldc.model.steering import Roadmap
 from shieldc.sources.user_code import describe
 from shieldc_runtime import Episode, Shield
 from shieldc_runtime.core.boxes import GridModel
-from shieldc_runtime.envs.games import GONE
+from shieldc_runtime.envs.games import GONE, TURN
 from shieldc_runtime.play.faults import as_action
 
 # Proposes an action, given the observation and the running episode.
@@ -97,7 +97,7 @@ def users_policy(function: Callable[..., object], shield: Shield) -> Policy:
         try:
             if parts is not None and parts.team is not None:
                 seen: Any = observation
-                observation = {a: own for a, own in seen["orig"].items() if a != GONE}
+                observation = {a: own for a, own in seen["orig"].items() if a not in (GONE, TURN)}
             is_vector = parts is not None and parts.team is None
             mask = parts.sides(episode.allowed) if parts and is_vector else episode.allowed.copy()
             action = function(observation, *[mask] * takes_mask)

@@ -20,6 +20,7 @@ from shieldc.sources.environment import EnvSource, open_environment
 from shieldc.sources.source import Source
 from shieldc.sources.table import WrittenTable
 from shieldc.spec.document import Spec, SpecSource, read_spec
+from shieldc.text import as_lines
 from shieldc_runtime import (
     ArgumentError,
     Episode,
@@ -91,7 +92,7 @@ class Simulation:
             lines.append(f"The shield promises at most {self.risk * 100:g}%.")
         if not self.ok:
             lines.append(f"{'FAILED' if self.verdict == 'fail' else 'INCONCLUSIVE'}: {self.reason}")
-        return "\n".join(lines)
+        return as_lines(lines)
 
 
 def simulate(

@@ -8,6 +8,7 @@ import numpy as np
 
 from shieldc.check.boxes import grid_faults, pairs
 from shieldc.names import Names
+from shieldc.text import as_lines
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.boxes import GridModel
@@ -38,7 +39,7 @@ class Verification:
             lines.append(f"STALE      changed: {', '.join(self.stale)}. Run `shieldc synth` again.")
         elif self.stale is not None:
             lines.append("spec       still gives this shield")
-        return "\n".join(lines)
+        return as_lines(lines)
 
 
 def verify(

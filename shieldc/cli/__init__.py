@@ -2,17 +2,18 @@
 
 import gc
 
+from shieldc.cli.process import guarded
+
 
 def main() -> None:
     """Run the command that the process's arguments name."""
     # Imports and transition tables make many objects that live on, and searching them for
     # cycles again and again would take much of the run.
     gc.set_threshold(200_000, 20, 20)
-    try:
+    with guarded():
         from shieldc.cli.app import app
 
-        app(prog_name="shieldc")
-    except KeyboardInterrupt:
-        raise SystemExit(130) from None
-    finally:
-        gc.freeze()
+        try:
+            app(prog_name="shieldc")
+        finally:
+            gc.freeze()

@@ -10,7 +10,7 @@ from shieldc.cli.synth import synth
 
 app = typer.Typer(
     help="Compile safety shields for reinforcement learning.\n\n"
-    "Exit codes: 0 yes, 1 no, 2 bad input.",
+    "Exit codes: 0 yes, 1 no, 2 bad input or a failure to read or write, 3 a fault in shieldc.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

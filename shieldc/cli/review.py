@@ -11,6 +11,7 @@ import typer
 
 import shieldc
 from shieldc.cli import options, terminal
+from shieldc.cli.process import NO, YES
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.container import is_hdf5
 
@@ -37,7 +38,7 @@ def verify(
             artifact, spec, env, env_kwargs=kwargs, allow_losing_starts=allow_losing_starts
         )
     _print(report, as_json)
-    raise typer.Exit(terminal.YES if report.ok else terminal.NO)
+    raise typer.Exit(YES if report.ok else NO)
 
 
 def inspect(artifact: options.Artifact, as_json: options.Json = False) -> None:
@@ -118,7 +119,7 @@ def simulate(
             seed=seed,
         )
     _print(report, as_json)
-    raise typer.Exit(terminal.YES if report.ok else terminal.NO)
+    raise typer.Exit(YES if report.ok else NO)
 
 
 def diff(old: options.Artifact, new: options.Artifact, as_json: options.Json = False) -> None:
@@ -126,7 +127,7 @@ def diff(old: options.Artifact, new: options.Artifact, as_json: options.Json = F
     with terminal.reporting_errors(as_json), terminal.working():
         report = shieldc.diff(old, new)
     _print(report, as_json)
-    raise typer.Exit(terminal.YES if report.same else terminal.NO)
+    raise typer.Exit(YES if report.same else NO)
 
 
 def plot(

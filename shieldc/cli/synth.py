@@ -11,6 +11,7 @@ import typer
 import shieldc
 from shieldc import limits
 from shieldc.cli import options, terminal
+from shieldc.cli.process import YES
 from shieldc.errors import SpecError
 from shieldc_runtime.artifact.container import is_hdf5
 
@@ -59,7 +60,7 @@ def synth(
             terminal.say(terminal.message(error), error=True)
             result = {"exit_code": terminal.exit_code(error), "error": terminal.message(error)}
         else:
-            result = {"exit_code": terminal.YES, "artifact": str(artifact), **asdict(summary)}
+            result = {"exit_code": YES, "artifact": str(artifact), **asdict(summary)}
             if not as_json:
                 terminal.say(f"{spec} -> {artifact}\n{indent(str(summary), '  ')}")
         reports.append({"spec": str(spec), **result})
@@ -67,7 +68,7 @@ def synth(
     if as_json:
         terminal.say_json({"exit_code": max(codes), "specs": reports})
     elif len(specs) > 1:
-        terminal.say(f"{codes.count(terminal.YES)} of {len(specs)} specs compiled.")
+        terminal.say(f"{codes.count(YES)} of {len(specs)} specs compiled.")
     raise typer.Exit(max(codes))
 
 

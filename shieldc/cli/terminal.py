@@ -10,10 +10,10 @@ from threading import Timer
 import typer
 
 from shieldc import progress
-from shieldc.text import printable
+from shieldc.cli.process import NO, TROUBLE
+from shieldc.text import as_lines
 from shieldc_runtime import LosingStateError, ModelMismatchError, ShieldError
 
-YES, NO, BAD_INPUT = 0, 1, 2
 FAILURES = (ShieldError, MemoryError, OSError)
 
 _SECONDS_BEFORE_A_BAR = 0.5
@@ -21,8 +21,8 @@ _SECONDS_BEFORE_A_BAR = 0.5
 
 def say(text: str, *, error: bool = False) -> None:
     """Print text so that names from a spec never act as markup or as terminal codes."""
-    encoding = (sys.stderr if error else sys.stdout).encoding
-    text = printable(text)
+    encoding = (sys.stderr if error else sys.stdout).encoding or "utf-8"
+    text = as_lines(text.split("\n"))
     typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=error)
 
 
@@ -32,8 +32,8 @@ def say_json(data: object) -> None:
 
 
 def exit_code(error: BaseException) -> int:
-    """Return 1 for an error that answers the command with no, and 2 for bad input."""
-    return NO if isinstance(error, LosingStateError | ModelMismatchError) else BAD_INPUT
+    """Return 1 for an error that answers the command with no, and 2 for any other."""
+    return NO if isinstance(error, LosingStateError | ModelMismatchError) else TROUBLE
 
 
 def message(error: BaseException) -> str:

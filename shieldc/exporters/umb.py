@@ -6,6 +6,7 @@ Two sinks follow them: one for safe endings, and one for unsafe endings and dead
 
 import io
 import json
+import pathlib
 import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -16,6 +17,7 @@ import numpy as np
 
 import shieldc_runtime
 from shieldc import progress
+from shieldc.exporters.room import announce
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import product
@@ -37,9 +39,14 @@ def write(shield: Shield, path: Path) -> None:
         raise ArgumentError(
             f"Listed cell by cell, this grid has {size:,} outcomes: too many to export."
         )
+    n_live = int(np.count_nonzero(~shield.monitor.accepting))
+    n_choices = int(np.count_nonzero(shield.model.dynamics.enabled()))
+    n_violated = (shield.monitor.n_states - n_live) * shield.n_states
+    announce(path, n_live * (16 * size + 12 * n_choices + 8 * shield.n_states) + 36 * n_violated, 2)
     with replacing(path) as stream, ExitStack() as stack:
         # A tar file wants each member's size first, and the product may not fit in memory.
-        files = {name: stack.enter_context(TemporaryFile()) for name in _TYPES}
+        folder = pathlib.Path(stream.name).parent
+        files = {name: stack.enter_context(TemporaryFile(dir=folder)) for name in _TYPES}
         totals = dict.fromkeys((_STATES, _CHOICES), 0)
         for name in totals:
             files[name].write(bytes(8))

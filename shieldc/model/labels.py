@@ -8,13 +8,14 @@ import numpy as np
 
 from shieldc import progress
 from shieldc.errors import Place
-from shieldc.sources.classes import Classes, LabelClasses, united, unlabelled, where
+from shieldc.sources.classes import Classes, LabelClasses, united, where
 from shieldc.sources.environment import Environment, Functions
 from shieldc.sources.source import Draft
 from shieldc.sources.table import FIXED_LABELS
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
+from shieldc.spec.formula import Letters
 from shieldc.text import listed, unknown
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
@@ -31,32 +32,56 @@ from shieldc_runtime.envs.values import Memo
 
 def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints | None) -> Model:
     """Add the spec's labels to a draft. The model has no starts yet."""
-    dynamics, states, functions = draft.dynamics, draft.labels, environment.functions
+    functions, parts = environment.functions, environment.action_parts
     if draft.states.identities is not None:
         _refuse_numbered_states(spec)
-    for name, label in spec.labels.items():
-        if is_state_label(label):
-            holds = _states_where(spec, ("labels", name), label, dynamics.n_states, tiles)
-            states = united(states, where(name, holds))
+    of_states = (
+        where(name, _states_where(spec, ("labels", name), label, draft.dynamics.n_states, tiles))
+        for name, label in spec.labels.items()
+        if is_state_label(label)
+    )
+    states, placeless = united(chain([draft.labels], of_states)), None
+    if draft.ending_in is not None:
+        placeless = _placeless(spec, states)
+        draft = draft._replace(dynamics=draft.ending_in(int(placeless.argmax())))
+    dynamics = draft.dynamics
     terminal = _terminal_states(spec, dynamics, states)
     ends = outcome_ends(dynamics, terminal)
-
     outcomes = _call_transition_label_fn(spec, functions, draft, ends)
-    for name, label in spec.labels.items():
-        if not is_state_label(label):
-            holds = _outcomes_where(
-                spec, ("labels", name), label, draft, ends, environment.action_parts
-            )
-            outcomes = united(outcomes or unlabelled(len(holds)), where(name, holds))
+    if declared := {n: label for n, label in spec.labels.items() if not is_state_label(label)}:
+        of_outcomes = (
+            where(name, _outcomes_where(spec, ("labels", name), label, draft, ends, parts))
+            for name, label in declared.items()
+        )
+        outcomes = united(chain([outcomes] if outcomes else [], of_outcomes))
     labelling = _letters(dynamics, states, outcomes)
     _check_uses(spec, functions, labelling)
     _check_distinguishable(spec, dynamics, labelling)
     reads_reward = spec.reads_reward and dynamics.rewards is not None
     starts = np.zeros(0, np.int32)
     kind: type[Model] = GridModel if isinstance(dynamics, Boxes) else Model
-    parts = dynamics, labelling, starts, terminal, reads_reward, draft.states
-    actions = environment.action_cells, environment.action_parts, draft.answers
-    return kind(*parts, True, draft.signals, *actions)
+    return kind(
+        dynamics, labelling, starts, terminal, reads_reward, draft.states, signals=draft.signals,
+        action_cells=environment.action_cells, action_parts=parts, answers=draft.answers,
+        placeless=placeless,
+    )  # fmt: skip
+
+
+def _placeless(spec: Spec, states: LabelClasses) -> Bools:
+    """Tell in which states an ending with no target may be seen: those with no label in use."""
+    spec.resolve(frozenset[str]().union(*states.values))
+    used = {label for _, label in spec.label_uses()}
+    is_blank = np.array([used.isdisjoint(labels) for labels in states.values])[states.codes]
+    for label in spec.labels.values():
+        is_blank[[state for state in label.to_states or () if state < len(is_blank)]] = False
+    if spec.fields.transition_label_fn is not None or not is_blank.any():
+        raise spec.problems.fatal(
+            ("env",),
+            "the table has endings with a placeholder for their target, but the labels depend on "
+            "where an episode ends. Give those endings their real targets.",
+        )
+    blank: Bools = is_blank
+    return blank
 
 
 def map_checker(spec: Spec, simulator: Any, tiles: Ints | None) -> Callable[[], None]:
@@ -193,7 +218,7 @@ def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Bo
             ("terminal",), "this model declares its own termination. Remove `terminal`."
         )
         return None
-    return spec.terminal.holds(states.values)[states.codes]
+    return spec.terminal.holds(Letters(states.values))[states.codes]
 
 
 class _OpaqueState:
@@ -272,6 +297,7 @@ def _check_uses(spec: Spec, functions: Functions, labelling: Labelling) -> None:
     hint = " explore.label_fn is given the simulator." if functions.simulator_label_fn else ""
     if hint or functions.label_fn or functions.transition_label_fn:
         hint = f" No function gave it anywhere.{hint}"
+    spec.resolve(occurring)
     spec.require_known_labels(occurring | set(spec.labels), hint)
     for place, label in spec.label_uses():
         if label in spec.labels and label not in occurring:

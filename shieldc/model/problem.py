@@ -21,7 +21,7 @@ from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Ties
 from shieldc_runtime.envs.comparisons import check_table
 from shieldc_runtime.envs.effects import time_limit
-from shieldc_runtime.envs.readers import read_tiles, table_attributes
+from shieldc_runtime.envs.readers import read_tiles, table_attributes, table_holder
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     with observer.watching("build"):
         model = labels.label_model(spec, source.environment, draft, tiles)
     with blamed_on(spec, "env", doing="reading its attributes"):
-        if source.has_table:
+        if source.has_table and table_holder(env) is env.unwrapped:
             observer.simulator.exempt.update(table_attributes(env.unwrapped))
         for watch in observer.watches:
             watch.look_before_play()
@@ -74,7 +74,8 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     known, may_be_all = source.starts(found.table)
     is_start = np.zeros(model.dynamics.n_states, bool)
     is_start[known] = True
-    may_be_all = may_be_all and bool(is_start[probed.starts].all())
+    added = np.unique(probed.starts[~is_start[probed.starts]])
+    may_be_all = may_be_all and not len(added)
     is_start[probed.starts] = True
     starts = np.flatnonzero(is_start).astype(np.int32)
     if not len(starts):
@@ -91,6 +92,8 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
         "starts_known": may_be_all,
         "not_plain_data": not_plain,
     }
+    if len(known) and len(added):
+        notes["starts_added"] = added.tolist()
     return Problem(model, monitor, found, probed, notes | draft.notes)
 
 

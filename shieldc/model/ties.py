@@ -22,7 +22,7 @@ def tie(
     modelled, acting = observer.wrappers.modelled(), observer.wrappers.acting()
     wrappers = WrapperTie(
         list(map(effects.name_of, modelled)),
-        list(map(effects.name_of, acting)) if source.describes_wrappers else [],
+        [effects.name_of(wrapper) for wrapper in acting if source.describes(wrapper)],
     )
     given_simulator = source.environment.functions.simulator_label_fn is not None
     by_method = is_method(fields.label_fn) and states.identities is None and not given_simulator
@@ -55,7 +55,7 @@ def check_wrappers(source: Source, observer: Observer) -> None:
         if effect == "autoreset":
             problems.add(("env",), f"the wrapper {name} resets by itself. Leave it out.")
         acts = wrapper in observer.wrappers.changed_actions() or (effect == "actions" and has_risk)
-        if acts and not source.describes_wrappers:
+        if acts and not source.describes(wrapper):
             problems.add(
                 ("env",),
                 f"the wrapper {name} changes actions, so the table beneath it does not describe "

@@ -7,15 +7,20 @@ from fractions import Fraction
 import numpy as np
 
 from shieldc.errors import SpecError
+from shieldc.names import Names
 from shieldc.reports.risk_advice import advise_on_risk
 from shieldc.solve import safety
 from shieldc.solve.game import Game
 from shieldc.spec.document import parse_spec
 from shieldc.spec.frequency import FrequencyProperty
-from shieldc_runtime import Shield
+from shieldc_runtime import Dynamics, Shield
+from shieldc_runtime.core import rows
+from shieldc_runtime.core.dynamics import ROUNDING
 from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.product import successors
 
 _BURST_DOUBLINGS = 7
+_COLUMNS = ("targets", "probabilities", "rewards", "terminated")
 _TRIAL_TRANSITIONS = 200_000_000  # in the product; advice must not cost minutes
 
 
@@ -27,20 +32,26 @@ def advise(shield: Shield, product: int, action: int | None, at_start: bool) -> 
     starts = shield.product_starts
     wins = shield.can_start(starts)
     is_start = product in starts
-    if is_start and shield.monitor.accepting[product // shield.n_states]:
+    has_violated = shield.monitor.accepting[product // shield.n_states]
+    if is_start and product % shield.n_states in shield.origin.get("starts_added", ()):
+        advice.append(
+            "This start is not in `initial`, or among those that the environment declares. The "
+            "probe added it, because a real reset gave it. Have `reset` avoid it."
+        )
+    elif is_start and has_violated:
         advice.append("Check the property: it must say what is safe, as in `G !hole`.")
-    elif action is None and not shield.monitor.accepting[product // shield.n_states]:
+    if action is None and not has_violated:
         advice += advise_on_risk(shield, starts if is_start else np.array([product]))
-        if is_start and wins.any():
-            advice.append(
-                f"{wins.sum():,} of the {len(starts):,} starts win. With --allow-losing-starts "
-                "the shield serves those, and a reset into another raises."
-            )
+    if action is None and is_start and wins.any():
+        advice.append(
+            f"{wins.sum():,} of the {len(starts):,} starts win. With --allow-losing-starts "
+            "the shield serves those, and a reset into another raises."
+        )
     return advice
 
 
 def _other_specs(shield: Shield, product: int, action: int | None, at_start: bool) -> list[str]:
-    advice = []
+    advice = _without_rounding(shield, product, action)
     monitor = shield.monitor
     stopping = replace(monitor, safe_endings=~monitor.accepting[monitor.transitions])
     absorbing_matters = shield.model.ends is not None and not np.array_equal(
@@ -54,6 +65,44 @@ def _other_specs(shield: Shield, product: int, action: int | None, at_start: boo
     with suppress(SpecError):  # The larger monitor may be over a limit.
         advice += _larger_burst(shield, product, action, at_start)
     return advice
+
+
+def _without_rounding(shield: Shield, product: int, action: int | None) -> list[str]:
+    """Point at an outcome whose probability looks like rounding, if it wins without all such."""
+    model, table = shield.model, shield.model.dynamics
+    if table.probabilities is None or (kept := table.probabilities > ROUNDING).all():
+        return []
+    columns = {n: c[kept] for n in _COLUMNS if (c := getattr(table, n)) is not None}
+    indptr = rows.indptr_of(kept.view(np.uint8))[table.indptr].astype(np.int32)
+    letters = model.labelling.of_outcome
+    cleaned = replace(
+        model,
+        dynamics=Dynamics.restore(vars(table) | columns | {"indptr": indptr}),
+        labelling=replace(model.labelling, of_outcome=None if letters is None else letters[kept]),
+    )
+    trial = _solved_for(replace(shield, model=cleaned), shield.monitor)
+    if not _wins(trial, product, action):
+        return []
+    # Play as the trial allows, until one of those outcomes leaves its region.
+    seen, frontier, names = np.zeros_like(trial.winning_region), np.array([product]), Names(shield)
+    while len(frontier):
+        allowed = trial.safe_actions[frontier]
+        if action is not None and not seen.any():
+            allowed &= np.arange(shield.n_actions) == action
+        seen[frontier], found = True, successors(model, shield.monitor, frontier)
+        taken = np.repeat(allowed.ravel(), np.diff(found.indptr))
+        loses = found.violates | ~(found.ends | trial.winning_region[found.targets])
+        for outcome in found.outcomes[taken & loses][:1].tolist():
+            state, taking = divmod(rows.row_of(table.indptr, outcome), shield.n_actions)
+            return [
+                f"It loses only through tiny probabilities: in {names.state(state)}, "
+                f"{names.action(taking)} leads to {names.state(int(table.targets[outcome]))} with "
+                f"probability {table.probabilities[outcome]:.2g}. If that is rounding, as in "
+                "1 - p - q, make it 0."
+            ]
+        onward = found.targets[taken & ~found.ends]
+        frontier = np.unique(onward[~seen[onward]])
+    return []
 
 
 def _wins(shield: Shield, product: int, action: int | None) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from shieldc import limits
 from shieldc.names import Names
-from shieldc.spec.automata import search
+from shieldc.text import as_lines
 from shieldc_runtime import Shield
 from shieldc_runtime.artifact.hashing import PART_NAMES
 from shieldc_runtime.core.records import Ints
@@ -42,7 +42,7 @@ class Difference:
                 lines += [f"{title}: {changes.count:,}", *(f"  {e}" for e in changes.examples)]
                 if changes.count > len(changes.examples):
                     lines.append(f"  and {changes.count - len(changes.examples):,} more")
-        return "\n".join(lines)
+        return as_lines(lines)
 
 
 def diff(old: Shield | Path, new: Shield | Path) -> Difference:
@@ -84,16 +84,25 @@ def diff(old: Shield | Path, new: Shield | Path) -> Difference:
         )
     allowed, blocked = Changes(), Changes()
     names = Names(new)
-    old_table, new_table = (
-        s.widest_masks().reshape(-1, s.n_states, s.n_actions) for s in (old, new)
+    # Eight entries to a byte, since each row of one table may meet every row of the other.
+    old_rows, new_rows = (
+        np.packbits(
+            s.widest_masks()
+            .reshape(-1, s.n_states, s.n_actions)[:, own]
+            .reshape(-1, shared * s.n_actions),
+            axis=1,
+        )
+        for s, own in zip((old, new), states, strict=True)
     )
-    for old_q, new_q in pairs:
-        before, after = old_table[old_q][states[0]], new_table[new_q][states[1]]
-        was = old.monitor.names[old_q]
-        for changes, found in ((allowed, after > before), (blocked, before > after)):
-            changes.count += int(np.count_nonzero(found))
+    for new_q, old_qs in pairs.items():
+        before, after = old_rows[old_qs], new_rows[new_q]
+        always, ever = np.bitwise_and.reduce(before), np.bitwise_or.reduce(before)
+        for changes, found in ((allowed, after & ~always), (blocked, ever & ~after)):
+            changes.count += int(np.bitwise_count(found).sum())
             if wanted := _EXAMPLES - len(changes.examples):
-                for choice in np.flatnonzero(found)[:wanted].tolist():
+                for choice in np.flatnonzero(np.unpackbits(found))[:wanted].tolist():
+                    differs = (before[:, choice // 8] ^ after[choice // 8]) & 128 >> choice % 8
+                    was = old.monitor.names[old_qs[differs.argmax()]]
                     row, action = divmod(choice, new.n_actions)
                     where = names.product_state(new_q * new.n_states + int(numbers[row]))
                     renamed = f" (was {was!r})" if was != new.monitor.names[new_q] else ""
@@ -127,23 +136,31 @@ def _layout(shield: Shield) -> tuple[object, ...]:
     return [(axis.edges, axis.values) for axis in axes], *actions
 
 
-def _monitor_pairs(old: Shield, new: Shield, states: _States) -> list[tuple[int, int]] | None:
-    """Return the pairs of unviolated monitor states that one history can reach."""
+def _monitor_pairs(old: Shield, new: Shield, states: _States) -> dict[int, list[int]] | None:
+    """Return, for each state of the new monitor, where the same histories take the old one."""
     first, second = old.monitor, new.monitor
-    if old.hashes["monitor"] == new.hashes["monitor"]:
-        return [(q, q) for q in range(first.n_states)]
+    if (
+        old.hashes["monitor"] == new.hashes["monitor"]
+        and old.hashes["labels"] == new.hashes["labels"]
+    ):
+        return {q: [q] for q in range(first.n_states)}
     old_letters, new_letters = _letter_pairs(old, new, states)
-
-    def successors(pair: tuple[int, int]) -> list[tuple[int, int]]:
-        left = first.transitions[pair[0], old_letters]
-        right = second.transitions[pair[1], new_letters]
-        live = ~(first.accepting[left] | second.accepting[right])
-        left, right = np.where(live, left, pair[0]), np.where(live, right, pair[1])
-        return list(zip(left.tolist(), right.tolist(), strict=True))
-
-    most = min(4 * limits.MONITOR_STATES, 4 * limits.TABLE_ENTRIES // new.n_states // new.n_actions)
-    found = search((first.initial, second.initial), successors, most)
-    return None if found is None else found[0]
+    # In these tables -1 is a violation.
+    tables = [
+        np.where(monitor.accepting[monitor.transitions], -1, monitor.transitions)[:, letters]
+        for monitor, letters in ((first, old_letters), (second, new_letters))
+    ]
+    distinct = np.unique(np.vstack(tables), axis=1)
+    left, right = distinct[: first.n_states].tolist(), distinct[first.n_states :].tolist()
+    found, pending = {second.initial: {first.initial}}, [(first.initial, second.initial)]
+    for old_q, new_q in pending:
+        for pair in zip(left[old_q], right[new_q], strict=True):
+            if -1 not in pair and pair[0] not in (met := found.setdefault(pair[1], set())):
+                met.add(pair[0])
+                pending.append(pair)
+        if len(pending) > limits.MONITOR_PAIRS:
+            return None
+    return {new_q: sorted(old_qs) for new_q, old_qs in found.items()}
 
 
 def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Ints, Ints]:

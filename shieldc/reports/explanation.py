@@ -14,7 +14,7 @@ from shieldc.reports.grid_advice import advise_on_grid, exit_of
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
 from shieldc.spec.deadlines import NEVER
-from shieldc.text import listed
+from shieldc.text import as_lines, listed
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.product import Successors, successors
@@ -66,7 +66,7 @@ class Explanation:
                 lines.append(f"  and {left:,} more steps")
         if self.advice:
             lines += ["What to try:", *(f"  - {line}" for line in self.advice)]
-        return "\n".join(lines)
+        return as_lines(lines)
 
 
 def explain(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shieldc.reports.summary import Summary, summarize
-from shieldc.text import listed, shortened
+from shieldc.text import as_lines, listed, shortened
 from shieldc_runtime import Shield
 from shieldc_runtime.shield import Path, as_shield
 
@@ -30,7 +30,10 @@ class Inspection:
 
     def __str__(self) -> str:
         spec = self.spec.splitlines()
-        lines = [f"A shield of format {self.format_version}. {self.guarantee}", str(self.summary)]
+        lines = [
+            f"A shield of format {self.format_version}. {self.guarantee}",
+            *str(self.summary).split("\n"),
+        ]
         lines.append(f"labels   {listed(self.labels)}")
         if self.coalition:
             lines.append(f"team     {listed(self.coalition)}")
@@ -45,7 +48,7 @@ class Inspection:
         lines += ["spec", *(f"  {shortened(line, 200)}" for line in spec[:_SPEC_LINES])]
         if len(spec) > _SPEC_LINES:
             lines.append(f"  ({len(spec) - _SPEC_LINES:,} more lines)")
-        return "\n".join(lines)
+        return as_lines(lines)
 
 
 def inspect(shield: Shield | Path) -> Inspection:

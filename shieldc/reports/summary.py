@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shieldc.reports.warnings import warnings_about
+from shieldc.text import as_lines
 from shieldc_runtime import Shield
 from shieldc_runtime.core.boxes import GridModel
 
@@ -64,7 +65,7 @@ class Summary:
             exact = f", {int(self.probe_exact * 1000) / 10:g}% exactly" if self.probe_exact else ""
             lines.append(f"probe    tried {percent:g}% of the choices in reach{exact}")
         lines.append(f"digest   {self.digest}")
-        return "\n".join([*lines, *(f"warning: {warning}" for warning in self.warnings)])
+        return as_lines([*lines, *(f"warning: {warning}" for warning in self.warnings)])
 
 
 def summarize(shield: Shield) -> Summary:

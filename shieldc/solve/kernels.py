@@ -5,19 +5,21 @@ no other function of ours. It unpacks its tuples first, since local names are fa
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any, Protocol, TypeVar, TypeVarTuple
+from functools import cache, partial
+from typing import Protocol, TypeVar, TypeVarTuple, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from shieldc.solve.compilation import Compiled
+from shieldc.solve.threads import interruptibly, n_cores, side_by_side
 from shieldc_runtime.core.records import Array, Ints
 
 # About this many steps of plain Python take as long as loading numba and a cached kernel.
 # A process that has spent them compiles from then on.
 _interpreted_steps_left = 1_000_000
-_STEPS_WORTH_A_THREAD = 400_000
+_STEPS_WORTH_A_THREAD = 200_000
+_BRIEF_STEPS = 10_000_000
 
 # `index & INDEX` changes no index. It shows the compiler that the index is not negative, which
 # spares a check at every access and a fifth of a kernel's time.
@@ -38,7 +40,9 @@ def runner(steps: int) -> Runner:
     """Choose how to run the kernels of a job that takes about this many inner-loop steps."""
     global _interpreted_steps_left
     _interpreted_steps_left -= steps
-    return interpret if _interpreted_steps_left > 0 else run_compiled
+    if _interpreted_steps_left > 0:
+        return interpret
+    return _run_briefly if steps < _BRIEF_STEPS else run_compiled
 
 
 def interpret(kernel: Callable[..., _Result], *arguments: object) -> _Result:
@@ -47,24 +51,24 @@ def interpret(kernel: Callable[..., _Result], *arguments: object) -> _Result:
 
 
 def run_compiled(kernel: Callable[..., _Result], *arguments: object) -> _Result:
-    """Call a kernel as machine code, which is compiled or loaded at its first use."""
-    try:
-        result: _Result = _compiled(kernel)(*arguments)
-    except (AttributeError, ImportError):  # An old cache names a tuple that has since been moved.
-        _compiled(kernel).recompile()
-        result = _compiled(kernel)(*arguments)
-    return result
+    """Call a kernel as machine code, where Ctrl-C need not wait for it."""
+    return interruptibly(lambda: cast(_Result, _compiled(kernel)(*arguments)))
 
 
-def on_both_cores(work: Callable[[Ints], None], items: Ints, steps: int) -> None:
-    """Call `work` on both halves of `items` at once, or on them all if `steps` are too few."""
-    if steps < _STEPS_WORTH_A_THREAD:
+def _run_briefly(kernel: Callable[..., _Result], *arguments: object) -> _Result:
+    """Do as `run_compiled` does, for a call that is too short to be worth a thread."""
+    if not _compiled(kernel).is_ready:
+        return run_compiled(kernel, *arguments)
+    return cast(_Result, _compiled(kernel)(*arguments))
+
+
+def on_all_cores(work: Callable[[Ints], None], items: Ints, steps: int) -> None:
+    """Call `work` on parts of `items` at once: one for each core, if `steps` are enough."""
+    count = min(n_cores(), steps // _STEPS_WORTH_A_THREAD)
+    if count < 2:
         work(items)
-        return
-    with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(work, items[: len(items) // 2])
-        work(items[len(items) // 2 :])
-        other.result()
+    else:
+        side_by_side([partial(work, part) for part in np.array_split(items, count)])
 
 
 def read_only(array: Array | None, dtype: DTypeLike | None = None) -> Array:
@@ -89,12 +93,4 @@ def _with_views(values: tuple[object, ...]) -> tuple[object, ...]:
     return tuple.__new__(type(values), views)
 
 
-@cache
-def _compiled(kernel: Callable[..., object]) -> Any:
-    """Wrap a kernel in numba's dispatcher, which has no type that can be named here."""
-    import numba
-
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(kernel)
-    except RuntimeError:  # no folder to keep the cache in
-        return numba.njit(nogil=True, error_model="numpy")(kernel)
+_compiled = cache(Compiled)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shieldc.solve.chains import SMALL, Chain, solve_chain
 from shieldc.solve.open_game import OpenGame
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.records import Floats
@@ -39,37 +40,16 @@ def improve_by_policies(game: OpenGame, begin: int, end: int, values: Floats) ->
     for _ in range(_ROUNDS):
         chosen = np.arange(size) * width + policy
         taken = row == chosen[row // width]
-        matrix = np.zeros((size, size))
-        np.add.at(matrix, (row[taken] // width, targets[taken]), chances[taken])
-        estimate = _solve_chain(matrix, leaving[chosen], gained[chosen] + slack * estimate)
-        estimate = np.maximum(estimate, SMALLEST)
+        edges_taken = row[taken] // width, targets[taken], chances[taken]
+        chain = Chain(*edges_taken, leaving[chosen], gained[chosen] + slack * estimate)
+        before, estimate = estimate, np.maximum(solve_chain(chain), SMALLEST)
         expected = expectations(estimate)
         better = expected.min(axis=1) < expected.ravel()[chosen] * (1 - slack)
-        if not better.any():
+        # A large chain takes so many steps that the slack of a poor estimate would add up.
+        if not better.any() and (size <= SMALL or (before <= 2 * estimate).all()):
             break
         policy[better] = expected.argmin(axis=1)[better]
     inductive = bool((np.minimum(expected.min(axis=1), 1) <= estimate).all())
     if inductive:  # The lesser of two inductive bounds is inductive.
         np.minimum(values[begin:end], estimate, out=values[begin:end])
     return inductive
-
-
-def _solve_chain(matrix: Floats, leaving: Floats, gained: Floats) -> Floats:
-    """Solve x = matrix @ x + gained, capped at 1, by eliminating one state after another.
-
-    Nothing is subtracted, so it stays accurate however rarely the chain is left. And unlike
-    LAPACK it gives the same bits on every machine, as an artifact's bytes must be.
-    """
-    exits, solution = np.empty(len(matrix)), np.empty(len(matrix))
-    with np.errstate(all="ignore"):
-        for state in reversed(range(len(matrix))):
-            exits[state] = leaving[state] + matrix[state, :state].sum()
-            sources = np.flatnonzero(matrix[:state, state])
-            shares = matrix[sources, state] / exits[state]
-            matrix[sources, :state] += shares[:, None] * matrix[state, :state]
-            leaving[sources] += shares * leaving[state]
-            gained[sources] += shares * gained[state]
-        for state in range(len(matrix)):
-            onward = (matrix[state, :state] * solution[:state]).sum()
-            solution[state] = (gained[state] + onward) / exits[state]
-    return np.fmin(solution, 1.0)

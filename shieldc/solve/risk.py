@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc import limits, progress
+from shieldc.solve.chains import SMALL
 from shieldc.solve.components import find_components
 from shieldc.solve.game import Game
 from shieldc.solve.kernels import INDEX, runner
@@ -20,11 +21,10 @@ from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.risk import SMALLEST
 
 _FIRST_SWEEPS, _USUAL_SWEEPS = 3000, 100
-_SOLVED_DIRECTLY = 1000  # states
 _NEGLIGIBLE = 1e-6  # below this, changes count as absolute and not as relative
 _NOISE = 2.0**-46
 # Relative, on the way that the sweeps still seem to have to go. A slow drift can hide behind
-# a fast one, so where it costs little they go on for longer.
+# a fast one, so they go on for longer where that costs little, or where some outcome is rare.
 _TOLERANCE, _TOLERANCE_IF_SMALL = 1e-7, 1e-13
 
 
@@ -36,6 +36,7 @@ class _Bounds(NamedTuple):
     proven: Floats  # the values before the latest leap
     offsets: Ints  # component `c` has the states from `offsets[c]` up to `offsets[c + 1]`
     from_above: bool  # whether these are upper bounds, which fall, or lower bounds, which rise
+    tolerance: float  # in a large component
 
 
 def solve(game: Game, winning_region: Bools, horizon: int | None) -> Floats:
@@ -90,17 +91,19 @@ def _iterate(game: Game, winning_region: Bools, work: int, from_above: bool) -> 
     if not len(game.graph.ends) and not winning_region.any():
         return result
     states = open_states(game, winning_region)
-    run = runner(game.count_outcomes(states) * _USUAL_SWEEPS)
-    order, offsets = find_components(game, winning_region, states, run)
+    size = game.count_outcomes(states)
+    order, offsets = find_components(game, winning_region, states, runner(3 * size))
+    largest = np.diff(offsets).max(initial=0)  # A deep component takes a sweep for each state.
+    run = runner(game.count_outcomes(order) * int(np.clip(largest, _USUAL_SWEEPS, _FIRST_SWEEPS)))
     opened = OpenGame.of(game, winning_region, order, run, loops=False)
     values = np.full(len(order), float(from_above))
-    bounds = _Bounds(values, np.empty_like(values), np.empty_like(values), offsets, from_above)
+    tolerance = np.clip(1e-5 * game.probabilities.min(initial=1), _TOLERANCE_IF_SMALL, _TOLERANCE)
+    bounds = _Bounds(values, values.copy(), values.copy(), offsets, from_above, float(tolerance))
     count, component = len(offsets) - 1, 0
     with progress.stage("Bounding the risk"):
         while (component := run(_sweep, opened, bounds, component, count, _FIRST_SWEEPS)) < count:
             begin, end = offsets[component : component + 2].tolist()
-            small = from_above and end - begin <= _SOLVED_DIRECTLY
-            if not (small and improve_by_policies(opened, begin, end, values)):
+            if not (from_above and improve_by_policies(opened, begin, end, values)):
                 size = game.count_outcomes(order[begin:end])
                 sweeps = min(work // size, limits.RISK_SWEEPS)
                 runner(sweeps * size)(_sweep, opened, bounds, component, component + 1, sweeps)
@@ -122,11 +125,11 @@ def _sweep(game: OpenGame, bounds: _Bounds, first: int, stop: int, max_sweeps: i
     Cost: each sweep is linear in the component's outcomes.
     """
     _, indptr, targets, chances, failing, _ = game
-    values, previous, proven, offsets, from_above = bounds
+    values, previous, proven, offsets, from_above, usual_tolerance = bounds
     n_actions, max_rounds = game.n_actions & INDEX, (max_sweeps + 1) // 2
     for component in range(first, stop):
         begin, end = offsets[component] & INDEX, offsets[component + 1]
-        tolerance = _TOLERANCE_IF_SMALL if end - begin <= _SOLVED_DIRECTLY else _TOLERANCE
+        tolerance = _TOLERANCE_IF_SMALL if end - begin <= SMALL else usual_tolerance
         settled, guessing, may_leap, deadline = False, False, from_above, 0
         fall = ratio = slowest = 0.0
         for round_ in range(max_rounds):

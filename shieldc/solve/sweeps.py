@@ -10,7 +10,7 @@ import numpy as np
 
 from shieldc.solve.bit_sets import BitSets
 from shieldc.solve.game import Game, Graph
-from shieldc.solve.kernels import INDEX, Runner, on_both_cores
+from shieldc.solve.kernels import INDEX, Runner, on_all_cores
 from shieldc_runtime.core.records import Ints
 
 _BLOCK = 64  # states
@@ -57,7 +57,7 @@ def sweep_losses(
     ranges, spare, backwards, n_pending = None, _SPARE_SWEEPS, False, graph.n_states
     for _ in range(1 if once else _MAX_SWEEPS):
         before = lost.copy()
-        on_both_cores(sweep, blocks, len(graph.targets) * len(blocks) // len(all_blocks))
+        on_all_cores(sweep, blocks, len(graph.targets) * len(blocks) // len(all_blocks))
         pending: Ints = lost ^ before
         n_earlier, n_pending = n_pending, int(np.count_nonzero(pending))
         if once or not n_pending:

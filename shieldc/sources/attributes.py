@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from enum import EnumType
 from types import FunctionType
-from typing import Any, Literal, NamedTuple, TypeGuard
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 
@@ -18,6 +18,7 @@ from shieldc_runtime.envs.values import (
     Memo,
     fingerprint,
     has_fields,
+    value_at,
 )
 
 # What is running: the spec's functions as they build the model, play, a reset, or none of these.
@@ -197,8 +198,8 @@ def _data_attributes(
             continue
         if isinstance(holder, type) and callable(value):
             continue
-        if _is_config(value):
-            yield from _entries(value, prefix + name)
+        if _has_entries(value):
+            yield from _entries(value, prefix + name, seen)
         elif has_fields(value) and prefix.count(".") < _MAX_DEPTH:
             inside = {*seen, id(value)}
             inner = list(
@@ -209,17 +210,32 @@ def _data_attributes(
             yield prefix + name, value
 
 
-def _is_config(value: object) -> TypeGuard[Mapping[str, object]]:
-    """Tell whether a value is a small dictionary whose keys are names."""
-    if not isinstance(value, Mapping) or not 0 < len(value) <= _MAX_KEYS:
+def _has_entries(value: object) -> bool:
+    """Tell whether a value is a small dictionary of names, or a small collection of objects."""
+    if not isinstance(value, Mapping | list | tuple) or not 0 < len(value) <= _MAX_KEYS:
         return False
-    return all(isinstance(key, str) and key.isidentifier() for key in value)
+    if not isinstance(value, Mapping):
+        return any(map(_is_object, value))
+    are_names = all(isinstance(key, str) and key.isidentifier() for key in value)
+    are_steps = all(type(key) in (str, int) and "." not in str(key) for key in value)
+    return are_names or (are_steps and any(map(_is_object, value.values())))
 
 
-def _entries(config: Mapping[str, object], path: str) -> Iterator[tuple[str, object]]:
-    yield f"{path}.{KEYS}", set(config)
-    for key, value in config.items():
-        if _is_config(value) and path.count(".") < _MAX_DEPTH:
-            yield from _entries(value, f"{path}.{key}")
+def _is_object(value: object) -> bool:
+    return has_fields(value) and not isinstance(value, type | gym.Env)
+
+
+def _entries(holder: Any, path: str, seen: set[int]) -> Iterator[tuple[str, object]]:
+    """Yield what a collection holds. Code is not followed into it, so all fields count."""
+    yield f"{path}.{KEYS}", value_at(holder, KEYS)
+    for key, value in holder.items() if isinstance(holder, Mapping) else enumerate(holder):
+        inner = f"{path}.{key}"
+        if id(value) in seen:
+            continue
+        if path.count(".") < _MAX_DEPTH and _has_entries(value):
+            yield from _entries(value, inner, seen)
+        elif path.count(".") < _MAX_DEPTH and _is_object(value):
+            names = {*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())} - INCIDENTAL
+            yield from _data_attributes(value, names, names, (), f"{inner}.", {*seen, id(value)})
         else:
-            yield f"{path}.{key}", value
+            yield inner, value

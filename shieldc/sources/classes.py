@@ -1,6 +1,8 @@
 """Sort states or outcomes into classes that share their labels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -52,7 +54,18 @@ def where(name: str, holds: Bools) -> LabelClasses:
     return Classes(holds.view(np.uint8), [frozenset(), frozenset([name])])
 
 
-def united(first: LabelClasses, second: LabelClasses) -> LabelClasses:
-    """Give each item its labels from both `first` and `second`."""
+def united(each: Iterable[LabelClasses]) -> LabelClasses:
+    """Give every item the labels that it has in any of these."""
+    # Joining like sizes first keeps the work on sets from growing with the square of their number.
+    pending: list[tuple[int, LabelClasses]] = []
+    for classes in each:
+        count = 1
+        while pending and pending[-1][0] == count:
+            count, classes = 2 * count, _both(pending.pop()[1], classes)
+        pending.append((count, classes))
+    return reduce(_both, (classes for _, classes in pending))
+
+
+def _both(first: LabelClasses, second: LabelClasses) -> LabelClasses:
     pairs = first.paired(second)
     return Classes(pairs.codes, [one | other for one, other in pairs.values])

@@ -2,8 +2,9 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import EnumType
 from math import prod
 from operator import methodcaller
@@ -109,6 +110,8 @@ def open_environment(
             yield _environment(spec, given, name, made_by and made_by.kwargs)
         return
 
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise spec.problems.fatal((), _not_an_environment(env))
     entry_point = section.entry_point if env is None else env
     if entry_point is None:
         raise spec.problems.fatal(
@@ -156,27 +159,43 @@ def _make(entry_point: str | Function, kwargs: dict[str, Any], folder: Path) -> 
             env = gym.make(entry_point, **kwargs)
         except gym.error.UnregisteredEnv as error:
             hint = f" If a package registers it, write package:{entry_point}."
+            if entry_point.rpartition(":")[2] in getattr(
+                sys.modules.get("gym.envs"), "registry", ()
+            ):
+                raise ModelError(f"only gym has it, not Gymnasium. {user_code.OLD_GYM}") from error
             raise ModelError(str(error).strip() + ("" if ":" in entry_point else hint)) from error
-        maker: Function = type(env.unwrapped)
     else:
         maker = user_code.resolve(entry_point, folder)
+        _check_booleans(maker, kwargs)
         env = maker(**kwargs)
-    _check_booleans(maker, kwargs)
     if not (isinstance(env, gym.Env) or is_game(env)):
-        raise ModelError(
-            f"the entry point gave a {type(env).__name__}, not a gymnasium.Env or PettingZoo game."
-        )
+        raise ModelError(_not_an_environment(env))
+    _check_booleans(type(env.unwrapped), kwargs)
     return env
 
 
 def _check_booleans(maker: Function, kwargs: dict[str, Any]) -> None:
-    """Refuse text such as `no` for a boolean argument, since Python would take it for true."""
+    """Refuse any text for a boolean argument, since Python would take it for true."""
+    makers = [base.__init__ for base in maker.__mro__] if isinstance(maker, type) else [maker]  # type: ignore[misc]
     for name, value in kwargs.items():
-        if isinstance(value, str) and value.lower() in ("yes", "no", "on", "off", "false"):
-            parameter = inspect.signature(maker).parameters.get(name)
-            hints = (type(parameter.default), parameter.annotation) if parameter else ()
-            if bool in hints or "bool" in hints:
-                raise ModelError(f"{name} takes true or false, but {value!r} is text.")
+        for each in makers if isinstance(value, str) else ():
+            with suppress(KeyError, ValueError, TypeError):  # Compiled code may have no signature.
+                parameter = inspect.signature(each).parameters[name]
+                hinted = set(re.findall(r"\w+", str(parameter.annotation)))
+                is_flag = "bool" in hinted or isinstance(parameter.default, bool)
+                if is_flag and not hinted & {"str", "Literal"}:
+                    break
+        else:
+            continue
+        raise ModelError(f"{name} takes true or false, but {value!r} is text.")
+
+
+def _not_an_environment(given: object) -> str:
+    kind = type(given)
+    text = f"a {kind.__name__} is not a gymnasium.Env or a PettingZoo game."
+    if hasattr(given, "step") and hasattr(given, "reset") and not hasattr(given, "num_envs"):
+        text += f" {user_code.OLD_GYM}"
+    return text
 
 
 def _environment(

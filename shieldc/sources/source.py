@@ -1,7 +1,7 @@
 """Define what every model source provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -37,6 +37,8 @@ class Draft(NamedTuple):
     notes: dict[str, object]  # for the shield's origin
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
     answers: Ints | None = None  # as in `Model`
+    # If some endings have no target: a function that reads the table with this one for them.
+    ending_in: Callable[[int], Dynamics] | None = None
 
 
 class Outcome(NamedTuple):
@@ -52,7 +54,6 @@ class Source(ABC):
 
     remedy = "Give a `model` that has every outcome, or correct the table."  # if the probe fails
     is_worth_tracing = True  # whether exact outcomes would tell the probe anything new
-    describes_wrappers = True  # whether the model is of the wrapped environment
 
     def __init__(self, spec: Spec, environment: Environment) -> None:
         self.spec, self.environment = spec, environment
@@ -76,6 +77,10 @@ class Source(ABC):
     @abstractmethod
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
         """Return the starts that are known without the probe, and whether they may be all."""
+
+    def describes(self, wrapper: object) -> bool:
+        """Tell whether the model takes in what this wrapper does."""
+        return True
 
     def seeds(self, steps: int) -> Sequence[int]:
         """Return the seeds with which the probe may reset."""

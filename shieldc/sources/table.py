@@ -1,8 +1,8 @@
 """Read a model from a table: the environment's own, or one that the user has written."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,10 +17,15 @@ from shieldc_runtime.core.labelling import LabelFn, classify, label_set
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByFunction, StateMap
 from shieldc_runtime.core.ties import TableTie
+from shieldc_runtime.envs.effects import layers
 from shieldc_runtime.envs.gate import Step
-from shieldc_runtime.envs.readers import read_p, read_table
+from shieldc_runtime.envs.readers import read_table, table_holder
 from shieldc_runtime.envs.spaces import discrete_size
+from shieldc_runtime.envs.tables import NoTarget, read_p
 from shieldc_runtime.play.faults import as_state
+
+# Reads a table, given the state that stands in where an ending has no target.
+Reader = Callable[[int | None], Dynamics]
 
 FIXED_LABELS = "Labels must depend on the state alone: make what varies a part of the state."
 
@@ -41,7 +46,11 @@ class WrittenTable(Source):
             progress.stage("Reading the model"),
             blamed_on(self.spec, place, doing="reading the model"),
         ):
-            table = self._read(observer, n_states)
+            read, ending_in = self._reader(observer, n_states), None
+            try:
+                table = read(None)
+            except NoTarget:
+                table, ending_in = read(0), read
             states_agree = n_states in (None, table.n_states)
             if not states_agree or table.n_actions != self.environment.n_actions:
                 raise ModelError(
@@ -58,7 +67,7 @@ class WrittenTable(Source):
                 self._labels = Classes(*classify(map(self._label_fn, range(table.n_states))))
         if self.spec.fields.initial is not None:
             self.starts(TableTie("none"))  # so that a mistake in them shows before the probe
-        return Draft(table, states, self._labels, {})
+        return Draft(table, states, self._labels, {}, ending_in=ending_in)
 
     def read_state(self, observation: object) -> int:
         """Take the observation as the state, after `state_fn` if the spec has one."""
@@ -84,7 +93,7 @@ class WrittenTable(Source):
 
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
         """Return the spec's `initial`, or else the starts that the environment declares."""
-        base, starts = self.environment.env.unwrapped, self.spec.fields.initial
+        base, starts = self._declares_starts, self.spec.fields.initial
         n_states = len(self._labels.codes)
         place = "env" if starts is None else "initial"
         with blamed_on(self.spec, place, doing="reading the starts"):
@@ -100,6 +109,10 @@ class WrittenTable(Source):
             if stray.size:
                 raise ModelError(f"there is no state {stray[0]}. States are 0 to {n_states - 1}.")
         return found, True
+
+    @property
+    def _declares_starts(self) -> object:
+        return self.environment.env.unwrapped
 
     @cached_property
     def _root(self) -> list[Any]:
@@ -128,33 +141,38 @@ class WrittenTable(Source):
         state_fn = root[4]
         return observation if state_fn is None else state_fn(observation)
 
-    def _read(self, observer: Observer, n_states: int | None) -> Dynamics:
+    def _reader(self, observer: Observer, n_states: int | None) -> Reader:
         return self._written(observer, self.environment.env, n_states, self.environment.n_actions)
 
     def _written(
         self, observer: Observer, env: object, n_states: int | None, n_actions: int
-    ) -> Dynamics:
+    ) -> Reader:
         assert self.environment.functions.model is not None
         with observer.watching("build"):
             table = self.environment.functions.model(env)
-        if isinstance(table, Dynamics):
-            return table
-        if not isinstance(table, Mapping | Sequence) or isinstance(table, str):
+        if not isinstance(table, Dynamics | Mapping | Sequence | np.ndarray) or isinstance(
+            table, str
+        ):
             raise ModelError(f"got a {type(table).__name__}, not a P-style table or a Dynamics.")
-        return read_p(table, n_states, n_actions)
+        return partial(read_p, table, n_states, n_actions)
 
 
 class OwnTable(WrittenTable):
-    """The table that the unwrapped environment exposes."""
+    """The table that the environment exposes, or a wrapper around it."""
 
-    describes_wrappers = False
     has_table = True
 
     def table_tie(self, states: StateMap, has_wrappers: bool) -> TableTie:
         """Say that the model is the environment's own table."""
         return TableTie("own")
 
-    def _read(self, observer: Observer, n_states: int | None) -> Dynamics:
-        table = read_table(self.environment.env, n_states)
-        assert table is not None
-        return table
+    def describes(self, wrapper: object) -> bool:
+        """Tell whether a wrapper has the table, or lies inside one that does."""
+        return wrapper in layers(table_holder(self.environment.env))
+
+    @property
+    def _declares_starts(self) -> object:
+        return table_holder(self.environment.env)
+
+    def _reader(self, observer: Observer, n_states: int | None) -> Reader:
+        return cast(Reader, partial(read_table, self.environment.env, n_states))

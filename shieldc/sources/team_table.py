@@ -6,8 +6,8 @@ from typing import Any
 
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Draft, Workers
-from shieldc.sources.table import FIXED_LABELS, WrittenTable
-from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
+from shieldc.sources.table import FIXED_LABELS, Reader, WrittenTable
+from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.states import ByFunction, ByStateId, StateMap
 from shieldc_runtime.core.ties import TableTie
@@ -72,13 +72,13 @@ class TeamTable(WrittenTable):
         is_own = self.environment.functions.state_fn is None
         return root[0].unwrapped.get_state_id() if is_own else super()._state_in(root, observation)
 
-    def _read(self, observer: Observer, n_states: int | None) -> Dynamics:
+    def _reader(self, observer: Observer, n_states: int | None) -> Reader:
         joint, n_actions = self._joint, prod(self._joint.team.sizes)
         if self.environment.functions.model is None:
             table = read_own_table(joint.unwrapped, n_states, n_actions)
         else:
-            table = self._written(observer, joint.env, n_states, n_actions)
+            table = self._written(observer, joint.env, n_states, n_actions)(None)
         if table is None:
             raise ModelError("the game's table is empty.")
         table, self._answers = joint.coalition_table(table)
-        return table
+        return lambda _: table

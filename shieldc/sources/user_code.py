@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -19,6 +20,14 @@ from shieldc_runtime import ModelError, ModelMismatchError
 
 # The modules that were imported from a spec's folders: their folder, and their file's version.
 _local_modules: dict[str, tuple[Path, tuple[int, int] | None]] = {}
+OLD_GYM = (
+    "If it is written for the old `gym`, subclass gymnasium.Env, have `reset(seed=, options=)` "
+    "return (observation, info), and have `step` return `terminated` and `truncated` for `done`."
+)
+_OLD_GYM_SIGNS = re.compile(
+    r"expected 5, got 4|reset\(\) got an unexpected keyword argument '(seed|options)'"
+    r"|^No module named 'gym'"
+)
 _FILE_PREFIX = "_shieldc_file_"  # begins the name of a module that was imported by its path
 _OWN_PACKAGES = ("shieldc", "shieldc_runtime")
 
@@ -98,7 +107,8 @@ def blamed_on(spec: Spec, *place: str, doing: str | None = None) -> Iterator[Non
     except ModelError as error:
         raise problems.fatal(place, f"{doing}: {error}") from error
     except (Exception, SystemExit) as error:
-        raise problems.fatal(place, f"{doing} raised {describe(error)}") from error
+        hint = f". {OLD_GYM}" if _OLD_GYM_SIGNS.search(str(error)) else ""
+        raise problems.fatal(place, f"{doing} raised {describe(error)}{hint}") from error
 
 
 def describe(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """Define what every kind of property shares: its alphabet, and how it becomes a monitor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from shieldc import limits
 from shieldc.errors import Place, Problems
-from shieldc.spec.formula import Formula, FormulaError
+from shieldc.spec.formula import Formula, FormulaError, Letters
+from shieldc.spec.syntax import parse_ltl, resolved
 from shieldc_runtime.core.labelling import Labelling, Letter
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Bools, Ints
@@ -21,9 +22,12 @@ T = TypeVar("T")
 class Alphabet:
     """A model's letters, told apart only by the labels that the properties use."""
 
-    letters: list[frozenset[str]]
-    resting: Ints  # int[len(letters)]: each without its transition labels
+    letters: Letters
+    resting: Ints  # by letter: each without its transition labels
     of_model_letter: Ints  # int[L]
+
+    def __len__(self) -> int:
+        return len(self.resting)
 
     @classmethod
     def project(cls, labelling: Labelling, used: Collection[str]) -> "Alphabet":
@@ -35,10 +39,21 @@ class Alphabet:
         projected = [Letter(*map(keep, letter)) for letter in labelling.letters]
         index = {letter: position for position, letter in enumerate(sorted(set(projected)))}
         return cls(
-            [frozenset(letter.state + letter.transition) for letter in index],
+            Letters([frozenset(letter.state + letter.transition) for letter in index]),
             np.array([index[Letter(letter.state)] for letter in index]),
             np.array([index[letter] for letter in projected]),
         )
+
+    def seen_by(self, guards: Iterable[Formula]) -> tuple["Alphabet", Ints]:
+        """Merge the letters on which these guards agree. Also return what each letter became."""
+        kinds: Ints = np.zeros(len(self), np.intp)
+        for guard in guards:
+            kinds = _renumbered(2 * kinds + guard.holds(self.letters))
+        kinds = _renumbered(kinds * len(self) + kinds[self.resting])
+        firsts = np.unique(kinds, return_index=True)[1]
+        kinds, firsts = firsts.argsort().argsort()[kinds], np.sort(firsts)
+        letters = Letters([self.letters.sets[first] for first in firsts])
+        return Alphabet(letters, kinds[self.resting[firsts]], kinds[self.of_model_letter]), kinds
 
     @property
     def max_states(self) -> int:
@@ -46,10 +61,17 @@ class Alphabet:
         return min(limits.MONITOR_STATES, limits.MONITOR_ENTRIES // len(self.of_model_letter))
 
 
+def _renumbered(codes: Ints) -> Ints:
+    """Number the distinct codes from 0."""
+    if codes.max() > 2 * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
 class Automaton(NamedTuple):
     """A deterministic automaton whose accepting states mean a violation."""
 
-    transitions: Ints  # int[Q, len(alphabet.letters)]
+    transitions: Ints  # int[Q, len(alphabet)]
     accepting: Bools  # bool[Q]
     initial: int
     names: Sequence[str]
@@ -66,6 +88,7 @@ class Property(ABC):
         self.name = name
         self.problems = problems
         self.formulas: list[tuple[Place, Formula]] = []
+        self.written: list[tuple[str, Formula, bool]] = []  # each as text, parsed, and if LTL
 
     @abstractmethod
     def automaton(self, alphabet: Alphabet) -> Automaton:
@@ -91,15 +114,27 @@ class Property(ABC):
         """Return the step before which one of its deadlines cannot fall due; 0 if it has none."""
         return 0
 
-    def parsed(self, parse: Callable[[str], Formula], text: str, place: Place) -> Formula:
-        """Parse a formula. If that fails, note the mistake and return `false` in its place."""
+    def read(self, parse: Callable[[str], Formula], text: str, place: Place) -> None:
+        """Add a formula. If it cannot be parsed, note the mistake and add `false` in its place."""
         try:
             formula = parse(text)
         except FormulaError as error:
             self.problems.add(place, f"{place[-1]}: {error}")
-            return Formula("false")
+            formula = Formula("false")
         self.formulas.append((place, formula))
-        return formula
+        self.written.append((text, formula, parse is parse_ltl))
+
+    def resolve(self, names: Collection[str]) -> None:
+        """Read the formulas again, now that these are known to be labels or variables."""
+        for at, (_, formula, is_ltl) in enumerate(self.written):
+            place = self.formulas[at][0]
+            try:
+                self.formulas[at] = place, resolved(formula, names, is_ltl)
+            except FormulaError as error:
+                self.problems.add(place, f"{place[-1]}: {error}")
+
+    def check(self, names: Collection[str]) -> None:  # noqa: B027
+        """Note the mistakes that show before there is a model."""
 
 
 def search(

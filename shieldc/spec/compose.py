@@ -6,16 +6,30 @@ from shieldc.spec.automata import search
 from shieldc.spec.minimise import minimised
 from shieldc.text import shortened
 from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.records import Ints
 
-_VIOLATED = ()
+_VIOLATED = (-1,)
+
+# A minimal monitor over letters of its own, and which of those each shared letter is.
+Part = tuple[Monitor, Ints]
 
 
-def composed(monitors: dict[str, Monitor], max_states: int) -> Monitor | None:
-    """Join minimal monitors into a minimal one, or return None if it has too many states."""
-    parts = list(monitors.values())
-    n_letters = parts[0].transitions.shape[1]
+def composed(names: list[str], parts: list[Part], max_states: int) -> Monitor | None:
+    """Join monitors into a minimal one, or return None if it has too many states."""
+    n_letters = len(parts[0][1])
+    # A part that remembers nothing only forbids some letters, and takes no place in a state.
+    remembering, forbidden = [], np.zeros(n_letters, bool)
+    for number, (part, columns) in enumerate(parts):
+        if np.count_nonzero(~part.accepting) > 1:
+            remembering.append(number)
+        else:
+            forbidden |= part.accepting[part.transitions[0]][columns]
     # In these tables -1 is a violation.
-    tables = [np.where(p.accepting[p.transitions], -1, p.transitions).tolist() for p in parts]
+    tables = [
+        np.where(part.accepting[part.transitions], -1, part.transitions)[:, columns].tolist()
+        for part, columns in map(parts.__getitem__, remembering)
+    ]
+    tables.append([np.where(forbidden, -1, 0).tolist()])
 
     def successors(state: tuple[int, ...]) -> list[tuple[int, ...]]:
         if state == _VIOLATED:
@@ -23,27 +37,30 @@ def composed(monitors: dict[str, Monitor], max_states: int) -> Monitor | None:
         by_letter = zip(*map(list.__getitem__, tables, state), strict=True)
         return [_VIOLATED if -1 in target else target for target in by_letter]
 
-    found = search((0,) * len(parts), successors, max_states)
+    found = search((0,) * len(tables), successors, max_states)
     if found is None:
         return None
     states, transitions = found
     accepting = np.array([state == _VIOLATED for state in states])
-    members = np.array([state or (0,) * len(parts) for state in states]).T
+    places = np.array([(0,) * len(tables) if state == _VIOLATED else state for state in states]).T
+    members = dict(zip(remembering, places, strict=False))
 
     # Blame the first property that violates, or else the first for which the ending is unsafe.
-    safe_endings = ~accepting[transitions]
+    safe_endings, violator = ~accepting[transitions], np.full_like(transitions, -1)
     blame = np.zeros_like(transitions)
-    for number, part in reversed(list(enumerate(parts))):
-        safe_endings &= part.safe_endings[members[number]]
-        blame[~part.safe_endings[members[number]]] = number
-    for number, part in reversed(list(enumerate(parts))):
-        blame[part.accepting[part.transitions[members[number]]]] = number
+    for number, (part, columns) in reversed(list(enumerate(parts))):
+        own = members.get(number, places[-1][:1])
+        is_safe = part.safe_endings[own][:, columns]
+        safe_endings &= is_safe
+        np.copyto(blame, number, where=~is_safe)
+        np.copyto(violator, number, where=part.accepting[part.transitions[own]][:, columns])
+    blame = np.where(violator < 0, blame, violator)
 
     def name(state: tuple[int, ...]) -> str:
-        named = zip(monitors, parts, state, strict=False)
-        busy = (f"{key}: {part.names[q]}" for key, part, q in named if q)
-        return shortened(", ".join(busy), 100) or ("ok" if state else "violated")
+        named = zip(remembering, state, strict=False)
+        busy = (f"{names[number]}: {parts[number][0].names[q]}" for number, q in named if q)
+        return "violated" if state == _VIOLATED else shortened(", ".join(busy), 100) or "ok"
 
-    culprits = tuple(part.culprits[0] for part in parts)
-    names = tuple(map(name, states))
-    return minimised(Monitor(transitions, accepting, 0, safe_endings, names, blame, culprits))
+    culprits = tuple(part.culprits[0] for part, _ in parts)
+    shown = tuple(map(name, states))
+    return minimised(Monitor(transitions, accepting, 0, safe_endings, shown, blame, culprits))

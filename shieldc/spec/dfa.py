@@ -8,7 +8,7 @@ from shieldc.errors import Place, Problems
 from shieldc.spec import schema
 from shieldc.spec.automata import Alphabet, Automaton, Property, too_many_states
 from shieldc.spec.deadlines import due_in_automaton
-from shieldc.spec.formula import parse_guard
+from shieldc.spec.syntax import parse_guard
 from shieldc.text import unknown
 from shieldc_runtime.core.monitor import Monitor
 
@@ -20,10 +20,8 @@ class DfaProperty(Property):
         super().__init__(place, name, problems)
         self.dfa = dfa
         self.index = {state: position for position, state in enumerate(dfa.states)}
-        self.guards = [
-            self.parsed(parse_guard, transition.when, (*place, "transitions", number, "when"))
-            for number, transition in enumerate(dfa.transitions)
-        ]
+        for number, transition in enumerate(dfa.transitions):
+            self.read(parse_guard, transition.when, (*place, "transitions", number, "when"))
         for state, count in Counter(dfa.states).items():
             if count > 1:
                 problems.add((*place, "states"), f"the state {state!r} is repeated. Keep one.")
@@ -45,17 +43,17 @@ class DfaProperty(Property):
         size = len(self.dfa.states)
         if size > alphabet.max_states:
             raise self.problems.fatal(self.place, too_many_states(alphabet, "Use fewer states."))
-        transitions = np.repeat(np.arange(size)[:, None], len(alphabet.letters), axis=1)
+        transitions = np.repeat(np.arange(size)[:, None], len(alphabet), axis=1)
         taken_by = np.full_like(transitions, -1)
         for number, transition in enumerate(self.dfa.transitions):
             if transition.source not in self.index or transition.to not in self.index:
                 continue
             source, target = self.index[transition.source], self.index[transition.to]
-            matches = self.guards[number].holds(alphabet.letters)
+            matches = self.formulas[number][1].holds(alphabet.letters)
             clash = matches & (taken_by[source] >= 0) & (transitions[source] != target)
             if clash.any():
                 letter = clash.argmax()
-                self._report_clash(number, taken_by[source, letter], alphabet.letters[letter])
+                self._report_clash(number, taken_by[source, letter], alphabet.letters.sets[letter])
             transitions[source, matches], taken_by[source, matches] = target, number
         accepting = np.isin(self.dfa.states, self.dfa.accepting)
         transitions[accepting] = np.flatnonzero(accepting)[:, None]

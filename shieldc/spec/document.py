@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +16,10 @@ from shieldc import limits
 from shieldc.errors import Place, Problems, SpecError
 from shieldc.spec import schema
 from shieldc.spec.automata import Property
-from shieldc.spec.formula import Comparison, Formula, FormulaError, parse_guard
+from shieldc.spec.formula import Comparison, Formula, FormulaError
 from shieldc.spec.grids import check_grid, check_no_grid
 from shieldc.spec.properties import compile_monitor, read_properties
+from shieldc.spec.syntax import parse_guard
 from shieldc.spec.validation import validate
 from shieldc.spec.variables import read_variables
 from shieldc.spec.yaml_reader import read_yaml
@@ -117,7 +119,15 @@ class Spec:
 
     def monitor(self, labelling: Labelling) -> Monitor:
         """Compile all the properties to one monitor over a model's letters."""
+        self.resolve(frozenset[str]().union(*labelling.sets))
         return compile_monitor(self.properties, labelling, self.fields.on_termination == "absorb")
+
+    def resolve(self, given: frozenset[str] = frozenset()) -> frozenset[str]:
+        """Tell names from operators, given the labels that functions give. Return all names."""
+        names = given | {*self.labels, *(variable.name for variable in self.variables)}
+        for rule in self.properties:
+            rule.resolve(names)
+        return names
 
     def label_uses(self) -> list[tuple[Place, str]]:
         """List each use of a label, other than a comparison, with its place."""
@@ -130,7 +140,9 @@ class Spec:
         """Note a mistake for each use of a label that is not among `known`."""
         for place, label in self.label_uses():
             if label not in known:
-                self.problems.add(place, unknown("label", label, sorted(known)) + hint)
+                self.problems.add(
+                    place, unknown("label", label, sorted(known), slips_only=True) + hint
+                )
 
 
 def read_spec(source: SpecSource) -> Spec:
@@ -158,6 +170,9 @@ def _checked(data: object, text: str, folder: Path, problems: Problems) -> Spec:
     properties = read_properties(fields, problems, whole=not dropped)
     variables = read_variables({n: v.at for n, v in (fields.state or {}).items()}, problems)
     spec = Spec(fields, properties, _terminal(fields, problems), variables, text, folder, problems)
+    names = spec.resolve()
+    for rule in properties:
+        rule.check(names)
     for name, label in spec.labels.items():
         _check_label(name, label, problems)
 
@@ -265,11 +280,17 @@ def _check_comparisons(spec: Spec) -> None:
     names = [variable.name for variable in spec.variables]
     for name in sorted(spec.labels.keys() & set(names)):
         spec.problems.add(("labels", name), f"{name!r} is a variable too. Rename one of them.")
+    for rule in spec.properties if names else ():
+        for (place, _), (text, _, _) in zip(rule.formulas, rule.written, strict=True):
+            for left, right in re.findall(r"(\w+)\s*=>(?=\s*(\w+))", text):
+                if left in names and (right in names or right[0].isdecimal()):
+                    message = f"for 'at least', write {left} >= {right}. For 'implies', write ->."
+                    spec.problems.add(place, message)
     for place, node in spec.label_nodes():
         for side in node.comparison[::2] if node.comparison else ():
             if isinstance(side, str) and side not in names:
                 hint = "" if names else " Name variables under `state`."
-                spec.problems.add(place, unknown("variable", side, names) + hint)
+                spec.problems.add(place, unknown("variable", side, names, slips_only=True) + hint)
 
 
 def _check_label(name: str, label: schema.Label, problems: Problems) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from shieldc.errors import Place, Problems
 from shieldc.spec import schema
 from shieldc.spec.automata import Alphabet, Automaton, Property, too_many_states
-from shieldc.spec.formula import parse_guard
+from shieldc.spec.syntax import parse_guard
 
 
 class FrequencyProperty(Property):
@@ -19,7 +19,7 @@ class FrequencyProperty(Property):
     def __init__(self, rule: schema.Frequency, place: Place, name: str, problems: Problems) -> None:
         super().__init__(place, name, problems)
         self.alpha, self.burst = rule.alpha, Fraction(rule.burst)
-        self.unsafe = self.parsed(parse_guard, rule.unsafe, (*place, "unsafe"))
+        self.read(parse_guard, rule.unsafe, (*place, "unsafe"))
         if self.alpha > 1:
             problems.add(
                 (*place, "alpha"),
@@ -37,7 +37,9 @@ class FrequencyProperty(Property):
             )
             raise self.problems.fatal(self.place, too_many_states(alphabet, remedy))
         violated = cap + 1
-        gain = min(int(self.alpha * unit), unit) - unit * self.unsafe.holds(alphabet.letters)
+        gain = min(int(self.alpha * unit), unit) - unit * self.formulas[0][1].holds(
+            alphabet.letters
+        )
         credit = np.arange(violated + 1)[:, None] + gain
         transitions = np.where(credit < 0, violated, np.minimum(credit, cap))
         transitions[violated] = violated

@@ -4,18 +4,21 @@ The state of the monitor is a disjunction of clauses, and a clause is a conjunct
 A prefix violates when the formula fails even if everything past its end is taken as true.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import product
 from math import inf
 from typing import NamedTuple
 
 from shieldc import limits
-from shieldc.spec.formula import Formula, FormulaError
+from shieldc.spec.formula import Formula, FormulaError, Letters
 from shieldc.text import shortened
 
 
 class Window(NamedTuple):
-    """A term holds at every step (G), or at some step (F), from `first` to `last` steps ahead."""
+    """A term holds at every step (G), or at some step (F), from `first` to `last` steps ahead.
+
+    The operator `PUT_OFF` marks a U or an M that was not met at this step, and is due at the next.
+    """
 
     operator: str
     term: int
@@ -26,7 +29,7 @@ class Window(NamedTuple):
 class Term(NamedTuple):
     """A formula whose negations are all inside its guards."""
 
-    operator: str  # guard & | W R, or window
+    operator: str  # guard & | W R U M, or window
     operands: tuple[int, ...] = ()
     window: Window | None = None
     holds: tuple[bool, ...] = ()  # for a guard, on each letter
@@ -38,13 +41,14 @@ State = frozenset[Clause]
 TRUE: State = frozenset({()})
 FALSE: State = frozenset()
 
+PUT_OFF = "P"
 _DUALS = {"&": "|", "|": "&", "G": "F", "F": "G", "U": "R", "R": "U", "W": "M", "M": "W"}
 
 
 class Obligations:
     """The terms of one formula, and how each letter moves them on."""
 
-    def __init__(self, formula: Formula, letters: Sequence[frozenset[str]]) -> None:
+    def __init__(self, formula: Formula, letters: Letters) -> None:
         self._letters = letters
         self._terms: list[Term] = []
         self._texts: list[str] = []
@@ -52,6 +56,7 @@ class Obligations:
         self._converted: dict[tuple[Formula, bool], int] = {}
         self._after: dict[tuple[int | Window, int], State] = {}
         self._work_left = limits.FORMULA_WORK
+        self.unbounded: list[tuple[Formula, bool]] = []  # what awaits something, and if negated
         self._root = self._convert(formula, negated=False)
         self.initial = _next(self._root)
 
@@ -119,8 +124,10 @@ class Obligations:
 
         operator = _DUALS[operator] if negated else operator
         if operator in "UM" or (operator == "F" and formula.bounds is None):
-            raise FormulaError(_not_safety(formula, negated))
+            self.unbounded.append((formula, negated))
         terms = tuple(self._convert(operand, negated) for operand in operands)
+        if operator == "F" and formula.bounds is None:
+            return Term("U", (self._convert(Formula("true"), negated=False), *terms))
         if operator not in "FG":
             return Term(operator, terms)
         first, last = formula.bounds or (0, inf)
@@ -156,10 +163,10 @@ class Obligations:
         match term.operator:
             case "guard":
                 return TRUE if term.holds[letter] else FALSE
-            case "W":
-                return self._any([parts[1], self._all([parts[0], _next(number)])])
-            case "R":
-                return self._all([parts[1], self._any([parts[0], _next(number)])])
+            case "W" | "U":
+                return self._any([parts[1], self._all([parts[0], _next(number, term.operator)])])
+            case "R" | "M":
+                return self._all([parts[1], self._any([parts[0], _next(number, term.operator)])])
         return self._all(parts) if term.operator == "&" else self._any(parts)
 
     def _all(self, states: list[State]) -> State:
@@ -198,8 +205,8 @@ class Obligations:
             )
 
 
-def _next(term: int) -> State:
-    return frozenset({(Window("G", term, 0, 0),)})
+def _next(term: int, operator: str = "G") -> State:
+    return frozenset({(Window(PUT_OFF if operator in "UM" else "G", term, 0, 0),)})
 
 
 def _simplified(windows: Iterable[Window]) -> Clause:
@@ -233,19 +240,3 @@ def _covers(given: Window, wanted: Window) -> bool:
         return False
     outer, inner = (given, wanted) if given.operator == "G" else (wanted, given)
     return outer.first <= inner.first and inner.last <= outer.last
-
-
-def _not_safety(formula: Formula, negated: bool) -> str:
-    operand = formula.operands[0 if formula.operator in "MW" else -1]
-    awaited = shortened(f"{'!' * negated}{operand.text(nested=True)}".removeprefix("!!"))
-    how = "is negated here (by !, or on the left of ->), so it " if negated else ""
-    remedy = f"Give it a bound, as in F[0:10] {awaited}."
-    if formula.operator == "U":
-        remedy = f"Use W in place of U, and for a deadline add F[0:10] {awaited}."
-    if formula.operator == "G":
-        remedy += " If you wrote G a -> b, you may mean G(a -> b)."
-    return (
-        f"{shortened(formula.text())!r} {how}needs an unbounded F or U. That is not a safety "
-        f"property: no finite run shows that {awaited} never comes, so no shield can enforce it. "
-        + remedy
-    )

@@ -48,20 +48,22 @@ def compile_monitor(properties: list[Property], labelling: Labelling, absorb: bo
     alphabet = Alphabet.project(labelling, used)
     first = properties[0]
     is_named = first.place[0] == "properties"
-    parts = [p.monitor(alphabet, absorb) for p in properties]
-    if is_named or not first.keeps_states:
-        parts = list(map(minimised, parts))
-    deadline = max(
-        Deadline(p.due(m, alphabet), p.name) for p, m in zip(properties, parts, strict=True)
-    )
-    monitor: Monitor | None = parts[0]
+    parts, deadline = [], Deadline(0, "")
+    for rule in properties:
+        own, columns = alphabet.seen_by(g for _, formula in rule.formulas for g in formula.guards())
+        part = rule.monitor(own, absorb)
+        if is_named or not rule.keeps_states:
+            part = minimised(part)
+        parts.append((part, columns))
+        deadline = max(deadline, Deadline(rule.due(part, own), rule.name))
+    monitor: Monitor | None = parts[0][0]
+    columns = parts[0][1][alphabet.of_model_letter]
     if is_named:
-        names = (str(p.place[1]) for p in properties)
-        monitor = composed(dict(zip(names, parts, strict=True)), alphabet.max_states)
+        names = [str(p.place[1]) for p in properties]
+        monitor, columns = composed(names, parts, alphabet.max_states), alphabet.of_model_letter
     if monitor is None:
         remedy = "The sizes of the properties multiply. Use fewer, or smaller bounds."
         raise first.problems.fatal(("properties",), too_many_states(alphabet, remedy))
-    columns = alphabet.of_model_letter
     return replace(
         monitor,
         transitions=monitor.transitions.take(columns, axis=1),

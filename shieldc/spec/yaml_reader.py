@@ -25,13 +25,14 @@ _NUMBER = re.compile(
     r"|(?P<special>[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))"
 )
 _NO_BREAK = "There is a no-break space here, as in pasted text. Type a plain one."
+_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _QUOTE_IT = 'Put a guard or formula in quotes, as in when: "!hole".'
 
 
 def read_yaml(text: str, problems: Problems) -> object:
     """Parse `text`, noting its lines and mistakes in `problems`. Raise if it cannot be read."""
     try:
-        return _Builder(yaml.parse(text, Loader=yaml.CSafeLoader), problems).document()
+        return _Builder(yaml.parse(text, Loader=_LOADER), problems).document()
     except yaml.MarkedYAMLError as error:
         lines = text.split("\n")
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
@@ -40,7 +41,7 @@ def read_yaml(text: str, problems: Problems) -> object:
         hint = _NO_BREAK if "\xa0" in "".join(lines[max(at - 1, 0) : at + 1]) else _hint(lines[at])
         problems.add_at_line(at + 1, f"not valid YAML: {error.problem}{opened}. {hint}")
     except yaml.reader.ReaderError as error:
-        line = text.encode()[: error.position].count(b"\n") + 1
+        line = text[: max(text.find(chr(error.character)), 0)].count("\n") + 1
         problems.add_at_line(line, f"not valid YAML: {error.reason}. Save it as UTF-8 text.")
     raise problems.error()
 

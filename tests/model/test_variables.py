@@ -10,7 +10,7 @@ from scipy import stats
 
 from benchmarks.specs import SPECS, solved
 from shieldc import SpecError, explain, simulate, summarize, synthesize, verify
-from shieldc.spec.formula import parse_ltl
+from shieldc.spec.syntax import parse_ltl
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, load
 from tests.helpers import cli
 from tests.runtime.trajectories import assert_same_trajectories

@@ -9,7 +9,7 @@ from benchmarks.specs import solved
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core import rows
-from shieldc_runtime.envs.readers import read_matrix, read_p, read_successors
+from shieldc_runtime.envs.tables import read_matrix, read_p, read_successors
 from tests.oracles import games
 
 

@@ -10,6 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from benchmarks.models import Simulator
 from benchmarks.specs import SPECS, avoiding, lake_spec, solved
 from shieldc import SpecError, diff, simulate, summarize, synthesize, verify
 from shieldc.solve import risk
@@ -156,7 +157,7 @@ def test_the_bound_is_sound_wherever_the_work_stops(monkeypatch, sweeps):
     spec = lake_spec(map_name="8x8") | {"risk": 0.01}
     settled = solved(spec)
     monkeypatch.setattr(risk, "_FIRST_SWEEPS", sweeps)
-    monkeypatch.setattr(risk, "_SOLVED_DIRECTLY", 0)
+    monkeypatch.setattr(risk, "improve_by_policies", lambda *_: False)
     monkeypatch.setattr(risk.limits, "RISK_SWEEPS", 0)
     rough = solved(spec)
     assert verify(rough).ok
@@ -300,3 +301,32 @@ def test_a_simulator_with_other_probabilities_fails_the_probe_and_simulate():
 @given(games(2))
 def test_a_true_model_passes_the_test_of_frequencies(game):
     synthesize(game.spec(risk=0.5), game.env(), allow_losing_starts=True, probe_steps=500)
+
+
+def least_risks(targets, chances):
+    """Of a chain in which state 0 is bad and the last is safe."""
+    size, width = targets.shape
+    targets[0], targets[-1] = 0, size - 1
+    indptr = np.arange(0, targets.size + 1, width)
+    table = Dynamics(size, 1, indptr, targets.ravel(), np.tile(chances, size))
+    shield = solved(avoiding(0, model=lambda env: table, risk=0.9), Simulator(table, size // 2))
+    assert verify(shield).ok
+    return shield.risk_bound[1 : size - 1]
+
+
+@pytest.mark.parametrize("size", [3000, 30_000])
+def test_a_long_fair_walk_gets_a_tight_bound(size):
+    bounds = least_risks(np.arange(size)[:, None] + [-1, 1], [0.5, 0.5])
+    ratios = bounds / (1 - np.arange(1, size - 1) / (size - 1))
+    assert 1 <= ratios.min() <= ratios.max() < 1 + 1e-5
+
+
+@pytest.mark.parametrize("is_ring", [True, False])
+def test_rare_exits_get_a_tight_bound(is_ring):
+    size, rare = 4000, 1e-7
+    inside = np.random.default_rng(0).integers(size - 2, size=(size, 2))
+    if is_ring:
+        inside = (np.arange(size)[:, None] + [-2, 0]) % (size - 2)
+    targets = np.column_stack([1 + inside, np.zeros(size, int), np.full(size, size - 1)])
+    bounds = least_risks(targets, [0.5 - 5 * rare, 0.5 - 5 * rare, rare, 9 * rare])
+    assert 0.1 <= bounds.min() <= bounds.max() < 0.1 * (1 + 1e-5)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from benchmarks.specs import lake_spec, solved
 from shieldc import SpecError, limits, synthesize
 from shieldc.spec.document import read_spec
-from shieldc.spec.formula import FormulaError, parse_guard, parse_ltl
+from shieldc.spec.formula import FormulaError
 from shieldc.spec.minimise import minimised
-from shieldc.spec.properties import compile_monitor
+from shieldc.spec.syntax import parse_guard, parse_ltl
 from shieldc_runtime import LosingStateError
 from shieldc_runtime.core.labelling import Labelling, Letter
 from tests.oracles import games
@@ -21,7 +21,7 @@ LETTERS = [(), ("a",), ("a", "b"), ("b",)]
 def monitor(**keys):
     spec = read_spec({"label_fn": list, **keys})
     labelling = Labelling(tuple(map(Letter, LETTERS)), np.arange(4), None)
-    result = compile_monitor(spec.properties, labelling, absorb=True)
+    result = spec.monitor(labelling)
     spec.problems.raise_any()
     return result
 
@@ -187,7 +187,7 @@ def test_open_deadlines_do_not_multiply(formula, states, monkeypatch):
     ("formula", "message"),
     [
         ("G(a -> F b)", r"'F b' needs an unbounded F or U.*F\[0:10\] b"),
-        ("a U b", "Use W in place of U"),
+        ("a U b", "Use W in place of U, as in a W b"),
         ("G a -> b", r"'G a' is negated here.*F\[0:10\] !a"),
         ("!(a W b)", "not a safety property"),
         ("G a <-> b", "not a safety property"),
@@ -235,3 +235,76 @@ def test_guards_have_no_temporal_operators():
     for guard in ("G !a", "X[2] a", "a W b"):
         with pytest.raises(FormulaError, match="belong in `ltl`"):
             parse_guard(guard)
+
+
+SPELLINGS = {
+    **{f"G {no}a": "G !a" for no in "~¬"},
+    **{f"{always} a": "G a" for always in ("[]", "□", "⬜", "◻", "G[0:]")},
+    **{f"!{some}a": "G !a" for some in ("<>", "◇", "⋄", "♢", "F")},
+    **{f"{then} a": "X a" for then in ("○", "◯", "X[!]", "F[1..1]", "G[1,1]", "G[1 to 1]")},
+    **{f"a{sign}X b": "a & X b" for sign in ("&&", "/\\", "∧", "∩")},
+    **{f"a{sign}X b": "a | X b" for sign in ("||", "\\/", "\N{LOGICAL OR}", "\N{UNION}")},
+    **{f"a{sign}X b": "a -> X b" for sign in ("=>", "-->", "→", "⟶", "⇒", "⟹")},
+    **{f"a{sign}X b": "a <-> X b" for sign in ("<=>", "<-->", "↔", "⇔")},
+    **{f"a{sign}X b": "!(a <-> X b)" for sign in (" xor ", "^", "⊕")},
+    "a | b xor X a -> X b": "!((a | b) <-> X a) -> X b",
+    "a V b": "a R b",
+    "G(a | 0) & X1": "G a",
+    "G[2:] a": "X X G a",
+    "G[2..$] a": "X X G a",
+    "!F[2:] a": "X X G !a",
+    "G(a -> Xb)": "G(a -> X b)",
+    "XGa W b": "(X G a) W b",
+    "XG[0:2] a": "G[1:3] a",
+    "X[]a": "X G a",
+    "F b -> (a U b)": "G !b | (a W b)",
+    "(a U b) | G a": "a W b",
+}
+
+
+@pytest.mark.parametrize(("written", "meant"), SPELLINGS.items())
+def test_spots_spellings(written, meant):
+    first, second = monitor(ltl=written), monitor(ltl=meant)
+    assert np.array_equal(first.transitions, second.transitions)
+
+
+@pytest.mark.parametrize("name", ["Xb", "1", "V", "xor"])
+def test_a_label_wins_over_a_spelling(name):
+    spec = lake_spec({"ltl": f"G !{name}"}, is_slippery=False)
+    declared = spec | {"labels": {name: {"states": 1}, "b": {"states": 4}}}
+    given = spec | {"labels": {"b": {"states": 4}}, "label_fn": lambda s: [name] * (s == 1)}
+    for each in (declared, given):
+        assert solved(each).safe_actions[0].tolist() == [True, True, False, True]
+
+
+def test_a_quoted_name_is_never_an_operator():
+    with pytest.raises(SpecError, match="unknown label 'Xhole'"):
+        solved(lake_spec({"ltl": 'G !"Xhole"'}))
+
+
+@pytest.mark.parametrize(
+    "typed", ["nothole", "no_hole", "⌐hole", "\N{EN DASH}hole", "holeless", "hole\u0304"]
+)
+def test_no_suggestion_changes_the_meaning(typed):
+    with pytest.raises(SpecError, match=f"unknown label '{typed}'. Labels"):
+        solved(lake_spec({"ltl": f"G {typed}"}))
+
+
+@pytest.mark.parametrize("typed", ["Hole", "hloe", "holes", "hol"])
+def test_a_slip_gets_a_suggestion(typed):
+    with pytest.raises(SpecError, match="Did you mean 'hole'"):
+        solved(lake_spec({"ltl": f"G !{typed}"}))
+
+
+def test_at_least_is_not_read_as_implies():
+    with pytest.raises(SpecError, match="write s >= 1"):
+        solved(lake_spec({"ltl": "G(s => 1)", "state": {"s": "env.s"}}))
+
+
+def test_a_property_sees_only_the_distinctions_that_it_reads(monkeypatch):
+    monkeypatch.setattr(limits, "FORMULA_WORK", 50_000)
+    names = [f"p{at}" for at in range(14)]
+    sets = [tuple(sorted(n for at, n in enumerate(names) if s >> at & 1)) for s in range(1 << 14)]
+    formula = f"G({' & '.join(names[:7])} -> F[0:200]({' | '.join(names[7:])}))"
+    labelling = Labelling(tuple(map(Letter, sorted(sets))), np.arange(len(sets)), None)
+    assert read_spec({"label_fn": list, "ltl": formula}).monitor(labelling).n_states == 202

@@ -226,9 +226,16 @@ def test_a_risk_is_kept_by_a_whole_team():
 
 
 def test_a_time_in_the_observation_is_no_dead_end():
-    spec = CRASH | {"state": {"at": "env.at", "steps": "env.steps"}}
+    spec = CRASH | {"state": {"at": "env.at", "steps": "env.steps"}, "ltl": "G !(crash | rest)"}
+    spec["labels"] = CRASH["labels"] | {"rest": {"actions": {"red": 0}}}
     env = CoalitionLTLShield(game := Robots(2, max_steps=4), synthesize(spec, game, probe_steps=99))
     assert play(env, 100, any_info("crash")) == 0
+
+
+def test_a_reward_label_is_of_any_member():
+    spec = {"labels": {"goal": {"reward": 1}}, "ltl": "G !goal", "state": {"at": "env.at"}}
+    env = CoalitionLTLShield(Robots(2), synthesize(spec, Robots(2), probe_steps=99), "postposed")
+    assert play(env, 500, lambda rewards, infos: any(rewards.values())) == 0
 
 
 def test_a_turn_based_game_that_hides_a_move_is_refused():

@@ -340,3 +340,30 @@ def test_format_1_attaches_verifies_and_saves_as_it_was(name, env, tmp_path):
     assert verify(shield, SPECS / f"{name}.yaml").stale == []
     shield.save(tmp_path / "again.h5")
     assert (tmp_path / "again.h5").read_bytes() == file.read_bytes()
+
+
+class Drone:
+    def __init__(self, reach):
+        self.reach, self.flown = reach, 0
+
+
+@pytest.mark.parametrize("hold", [lambda d: {"a": d}, lambda d: {0: d}, lambda d: [d]])
+def test_objects_in_a_collection_count_field_by_field(hold):
+    class Fleet(gym.Env):
+        action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Discrete(9)
+
+        def __init__(self, reach):
+            self.drones = hold(Drone(reach))
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            (drone,) = self.drones.values() if isinstance(self.drones, dict) else self.drones
+            drone.flown += 1
+            return drone.reach + int(action), 0.0, False, False, {}
+
+    shield = synthesize({"labels": {"x": {"states": 3}}, "ltl": "G !x"}, Fleet(2), probe_steps=99)
+    PostposedLTLShield(Fleet(2), shield).reset()
+    with pytest.raises(ModelMismatchError, match=r"`drones\.\w\.reach` is 3, not 2"):
+        PostposedLTLShield(Fleet(3), shield)

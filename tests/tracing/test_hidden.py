@@ -108,7 +108,9 @@ def drifts(env, action):
 )
 def test_what_changes_something_is_refused_with_the_line_to_add(extra, line, monkeypatch):
     monkeypatch.setattr("shieldc.limits.HIDDEN_VARIANTS", 3000)
-    with pytest.raises(SpecError, match=f"hides state in `{line.split(':')[0].replace('_', '.')}`") as refusal:
+    with pytest.raises(
+        SpecError, match=f"hides state in `{line.split(':')[0].replace('_', '.')}`"
+    ) as refusal:
         solved(SPEC, Ring(extra))
     assert f"state: {{seen: observation, {line}}}" in str(refusal.value)
 

@@ -14,7 +14,7 @@ from shieldc_runtime.artifact.hashing import digest_of, part_hashes
 from shieldc_runtime.core.compiled import FORMAT_VERSION
 from shieldc_runtime.core.errors import ArtifactError
 
-_FORMAT_NAME = b"shieldc"
+_FORMAT_NAME, _SIGNATURE = b"shieldc", b"\x89HDF\r\n\x1a\n"
 _GROUPS = {name.split("/")[0] for name in DATASETS if "/" in name}
 
 
@@ -26,8 +26,8 @@ def is_hdf5(path: Path) -> bool:
 def write(
     path: str | os.PathLike[str], datasets: Datasets, hashes: Mapping[str, str], version: int
 ) -> None:
-    # HDF5 recovers badly from a full disk, so it only ever writes to memory.
     """Write datasets and their hashes to a file. Equal contents give equal bytes."""
+    # HDF5 recovers badly from a full disk, so it only ever writes to memory.
     image = io.BytesIO()
     # From 1.10 on HDF5 checksums its own structures, so it does not follow damaged ones.
     # Strings have a fixed length, because the heap of the other kind has no checksum.
@@ -47,6 +47,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Datasets, dict[str, str], int]:
     """Return a file's datasets, the checked hashes of their parts, and its format version."""
     try:
         stream = Path(path).open("rb")  # noqa: SIM115
+        beginning = stream.peek()
     except OSError as error:
         raise ArtifactError(f"{path}: cannot read it ({error.strerror}).") from error
     try:
@@ -62,11 +63,20 @@ def read(path: str | os.PathLike[str]) -> tuple[Datasets, dict[str, str], int]:
     except ArtifactError as error:
         raise ArtifactError(f"{path}: {error}") from None
     except (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError) as error:
-        raise ArtifactError(
-            f"{path}: not an HDF5 file, or a damaged one ({error}). "
-            "`shieldc synth` compiles a spec to a shield."
-        ) from error
+        raise ArtifactError(f"{path}: {_not_hdf5(beginning, error)}") from error
     return datasets, hashes, version
+
+
+def _not_hdf5(beginning: bytes, error: Exception) -> str:
+    if beginning.startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not the shield itself. Run `git lfs pull`."
+    # HDF5's signature has line endings and a high byte, so that such damage shows.
+    if b"HDF" in beginning[:6] and len(beginning) > 8 and not beginning.startswith(_SIGNATURE):
+        return (
+            "it was handled as text, which changed its line endings or its encoding. Add "
+            "`*.h5 binary` to .gitattributes, and commit it again from a good copy."
+        )
+    return f"not an HDF5 file, or a damaged one ({error}). `shieldc synth` compiles a spec to one."
 
 
 def _attribute(file: h5py.File, name: str) -> object:

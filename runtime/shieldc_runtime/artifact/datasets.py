@@ -30,6 +30,7 @@ DATASETS = {
     "model/targets": Dataset("support", "i4"),
     "model/terminated": Dataset("support", "b1"),
     "model/terminal": Dataset("support", "b1"),
+    "model/placeless": Dataset("support", "b1"),
     "model/keys": Dataset("support", "u1"),
     "model/parts": Dataset("support", "S"),
     "model/probabilities": Dataset("probabilities", "f4 f8"),

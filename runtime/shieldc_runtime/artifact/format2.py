@@ -31,6 +31,8 @@ def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object])
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
     if isinstance(model, GridModel):
         datasets |= grids.encode(model)
+    if model.placeless is not None:
+        datasets["model/placeless"] = model.placeless
     if model.action_parts is not None:
         datasets |= parts.encode(model.action_parts, model.answers)
     if model.signals is not None:
@@ -65,6 +67,7 @@ def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monit
                 tuple(map(float, signals["rewards"])), tuple(map(str, signals["info"]))
             ),
         )
+    model = replace(model, placeless=reader.optional("model/placeless", n_states))
     if "model/parts" in reader.datasets:
         model = parts.decode(reader, model)
     if "variables" not in stored:

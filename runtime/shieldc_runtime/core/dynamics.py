@@ -13,6 +13,7 @@ from shieldc_runtime.core.errors import ModelError
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
 
 MASS_TOLERANCE = 1e-6
+ROUNDING = 2e-7  # how far from zero `1 - p - q` can land, in float32 too
 MAX_ENTRIES = 2**31 - 2
 
 _COLUMN_TYPES = {
@@ -38,8 +39,8 @@ class Dynamics(Record):
     Choice `s * n_actions + a` has the outcomes `indptr[choice]:indptr[choice + 1]`, and is
     disabled if it has none. The arguments are copied into canonical form, so equal models have
     equal arrays: a choice's outcomes are sorted by target, termination and reward, equal ones are
-    merged, and those of probability zero are dropped. Floats are kept as float32 where that loses
-    nothing.
+    merged, and those of probability zero, or by rounding just below it, are dropped. Floats
+    are kept as float32 where that loses nothing.
 
     Args:
         n_states: The number of states.
@@ -202,13 +203,18 @@ class Dynamics(Record):
         if "rewards" in block:
             require(np.isfinite(block["rewards"]), "rewards", "finite")
         if (chances := block.get("probabilities")) is not None:
-            require((chances >= 0) & (chances < np.inf), "probabilities", "finite and not negative")
-            mass = np.bincount(row, chances)
+            require(
+                (chances >= -ROUNDING) & (chances < np.inf),
+                "probabilities",
+                "finite and not negative",
+            )
+            mass = np.bincount(row, np.maximum(chances, 0))
             wrong = (np.abs(mass - 1) > MASS_TOLERANCE) & (mass != 0)
             if wrong.any():
                 raise ModelError(
                     f"{self.name_choice(first + int(wrong.argmax()))}: the probabilities sum to "
-                    f"{mass[wrong][0]:.9g}. They must sum to 1, or to 0 for a disabled action."
+                    f"{mass[wrong][0]:.9g}. They must sum to 1, or to 0 for a disabled action. "
+                    "They are not rescaled, since an outcome may be missing."
                 )
 
 

@@ -32,6 +32,20 @@ class Model(Record):
     action_cells: ActionCells | None = None  # if actions are continuous
     action_parts: ActionParts | None = None  # if actions are joint
     answers: Ints | None = None  # [E], for display: a joint action of outsiders that leads there
+    placeless: Bools | None = None  # [S]: where an ending that has no target may be seen
+
+    @cached_property
+    def blank(self) -> int | None:
+        """The state that the dynamics have as the target of an ending that has none."""
+        return None if self.placeless is None else int(self.placeless.argmax())
+
+    def is_like_blank(self, states: int | Ints) -> Bools:
+        """Tell whether an ending that is seen in these states may be one that has no target."""
+        assert self.placeless is not None
+        is_outside = (states < 0) | (states >= len(self.placeless))
+        return cast(
+            Bools, (is_outside | self.placeless.take(states, mode="clip")) & (states != self.blank)
+        )
 
     def name_action(self, action: int) -> str:
         """Describe an action to a person, by its number and what that stands for."""
@@ -103,7 +117,14 @@ class Model(Record):
                 None if terminated is None else terminated[pending],
             )
             pending = pending[~fits[pending]]
-        return np.where(fits, outcomes, -1)
+        result = np.where(fits, outcomes, -1)
+        if self.blank is not None and terminated is not None:
+            again = np.flatnonzero(~fits & terminated & self.is_like_blank(targets))
+            if len(again):
+                paid = None if rewards is None else rewards[again]
+                blanks = np.full(len(again), self.blank)
+                result[again] = self.match(choices[again], blanks, paid, terminated[again])
+        return result
 
     @cached_property
     def _search_depth(self) -> int:
@@ -136,10 +157,13 @@ class Model(Record):
         seen = self._name_outcome(self.states.name(target), reward, terminated)
         if len(outcomes) > 6:
             expected.append(f"{len(outcomes) - 6:,} more")
+        remedy = ""
+        if self.blank is not None and terminated:
+            remedy = " An ending into a state that has a label needs its real target in the table."
         return ModelMismatchError(
             f"{lead}: in {self.states.name(state)}, {self.name_action(action)} leads to "
             f"{seen}, but the model has "
-            f"{'only ' + '; '.join(expected) if expected else 'no outcome there'}."
+            f"{'only ' + '; '.join(expected) if expected else 'no outcome there'}.{remedy}"
         )
 
     def _name_targets(self, outcome: int) -> str:

@@ -25,14 +25,21 @@ class Signals(NamedTuple):
         """Return the code of one step."""
         try:
             code = sum([1 << bit for bit, key in enumerate(self.info) if info.get(key)])
-            for position, value in enumerate(self.rewards, 1):
-                if abs(reward - value) <= REWARD_TOLERANCE * abs(value):
-                    return float(code + (position << len(self.info)))
+            each = getattr(info, "rewards", (reward,))  # In a game, every member has its own.
+            positions = {self._position(own) for own in each} - {0} if self.rewards else set()
         except ValueError:
             raise ModelError(
                 "labels read a reward or an entry of `info` that is not one number."
             ) from None
-        return float(code)
+        if len(positions) > 1:
+            raise ModelError("two members get different labelled rewards at once. Label `info`.")
+        return float(code + (sum(positions) << len(self.info)))
+
+    def _position(self, reward: Any) -> int:
+        for position, value in enumerate(self.rewards, 1):
+            if abs(reward - value) <= REWARD_TOLERANCE * abs(value):
+                return position
+        return 0
 
     def codes(self, rewards: Floats, infos: Mapping[str, Any]) -> Floats:
         """Return the codes of many steps, given an array under each key of `infos`."""

@@ -12,7 +12,7 @@ from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.games import JointEnv
 from shieldc_runtime.envs.mentions import mentions
-from shieldc_runtime.envs.readers import table_attributes
+from shieldc_runtime.envs.readers import table_attributes, table_holder
 from shieldc_runtime.envs.values import Absent, Memo, fingerprint, value_at
 from shieldc_runtime.shield import Shield
 
@@ -45,6 +45,7 @@ class Attachment:
         self._shield, self._env, self._label_fn = shield, env, label_fn
         self._labels_are_compared = labels_are_compared
         self._simulator = simulator = env.unwrapped
+        self._holder = table_holder(env)
         wrappers = check_wrappers(shield, env, shield.ties.wrappers.names)
         self._check_tables()
         deadline, limit = shield.monitor.deadline, effects.time_limit(env)
@@ -70,8 +71,8 @@ class Attachment:
         """Raise if the reset that has just run, or anything before it, changed the environment."""
         # Options can make a reset edit in place what it never did at synthesis.
         edited = self._mentioned_by_reset if options else ()
-        for name, memo in self._tables.items():
-            if memo.may_differ(getattr(self._simulator, name, None), thoroughly=name in edited):
+        for owner, name, memo in self._tables:
+            if memo.may_differ(getattr(owner, name, None), thoroughly=name in edited):
                 self._check_tables()
                 break
         for parameter, owner in self._parameters:
@@ -109,12 +110,12 @@ class Attachment:
         size = len(shield.model.dynamics.targets)
         readable = size <= _MAX_SUMMED
         period = 1 + size // (_SUMMED_A_RESET if readable else _READ_A_RESET)
-        self._tables = {
-            name: Memo(getattr(simulator, name), period, readable=readable)
-            for name in table_attributes(simulator)
-        }
+        self._tables = [
+            (self._holder, name, Memo(getattr(self._holder, name), period, readable=readable))
+            for name in table_attributes(self._holder)
+        ]
         if shield.ties.tiles is not None and hasattr(simulator, "desc"):
-            self._tables["desc"] = Memo(simulator.desc)
+            self._tables.append((simulator, "desc", Memo(simulator.desc)))
 
     def _check_methods(self) -> None:
         methods = self._shield.ties.methods

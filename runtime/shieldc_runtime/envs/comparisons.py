@@ -23,8 +23,9 @@ def check_table(model: Model, tie: TableTie, env: Environment, *, probabilities:
     """Raise if the environment exposes a table that does not fit the model as `tie` says."""
     if tie.rule == "none":
         return
+    size = model.dynamics.n_states if tie.shares_numbers else None
     try:
-        table = read_table(env, model.dynamics.n_states if tie.shares_numbers else None)
+        table = read_table(env, size, model.blank if tie.shares_numbers else None)
     except ModelError as error:
         if tie.rule != "inside":
             raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: {error}") from error

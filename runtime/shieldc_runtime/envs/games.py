@@ -18,7 +18,8 @@ from shieldc_runtime.core.records import Ints
 Game = Any  # a `ParallelEnv`, which is not imported
 ByAgent = dict[Any, Any]
 
-GONE = "<gone>"  # in an observation: the agents that are not in the game, if there are any
+# In an observation: the agents that are not in the game, if any, and whose turn it is, if anyone's.
+GONE, TURN = "<gone>", "<turn>"
 MOVES = "shield_moves"  # in an info: the action of each agent that acted
 
 _TURN_BASED = "turn_based_aec_to_parallel_wrapper"
@@ -43,7 +44,11 @@ def is_idle(layer: object) -> bool:
 def joined_labels(label_fn: LabelFn, observations: Mapping[Any, object]) -> frozenset[str]:
     """Return the labels that hold of any agent's observation."""
     return frozenset().union(
-        *[label_set(label_fn(seen)) for agent, seen in observations.items() if agent != GONE]
+        *[
+            label_set(label_fn(seen))
+            for agent, seen in observations.items()
+            if agent not in (GONE, TURN)
+        ]
     )
 
 
@@ -136,9 +141,6 @@ class JointEnv(gym.Env[Any, Any]):
             for agent, own in zip(self._ids, legal, strict=True):
                 for state, row in enumerate(own):
                     row[list(game.legal_actions(state, agent))] = True
-        elif hasattr(game, "get_state_id") and not table.enabled().all():
-            # Every action is legal, even one that has no outcome.
-            legal = [np.ones((table.n_states, size), bool) for size in self.team.sizes]
         return for_coalition(table, self.team, legal)
 
     def labels_of_state(self, label_fn: LabelFn, state: int) -> frozenset[str]:
@@ -169,19 +171,23 @@ class JointEnv(gym.Env[Any, Any]):
         going_on = [a for a in self.env.agents if not (terminations.get(a) or truncations.get(a))]
         truncated = not going_on and any(truncations.get(agent) for agent in playing)
         self._legal = self._legal_now(observations, infos) if going_on else ()
-        reward = sum([rewards.get(self._ids[at], 0) for at in self.team.members])
+        paid = [rewards[agent] for at in self.team.members if (agent := self._ids[at]) in rewards]
         seen = self._seen(observations, playing if truncated else going_on)
-        return seen, reward, not (going_on or truncated), truncated, _AnyInfo(infos, moves)
+        return seen, sum(paid), not (going_on or truncated), truncated, _AnyInfo(infos, moves, paid)
 
     def _seen(self, observations: ByAgent, present: Collection[object]) -> ByAgent:
         gone = tuple([str(agent) for agent in self._ids if agent not in present])
-        return {**observations, GONE: gone} if gone else dict(observations)
+        seen = {**observations, GONE: gone} if gone else dict(observations)
+        if self._takes_turns and present:
+            seen[TURN] = str(self._turn())
+        return seen
+
+    def _turn(self) -> object:
+        converter = next(w for w in self.layers() if type(w).__name__ == _TURN_BASED)
+        return converter.aec_env.agent_selection
 
     def _legal_now(self, observations: ByAgent, infos: ByAgent) -> tuple[Any, ...]:
-        game, acting = self.unwrapped, self.env.agents
-        if self._takes_turns:
-            converter = next(w for w in self.layers() if type(w).__name__ == _TURN_BASED)
-            acting = [converter.aec_env.agent_selection]
+        game, acting = self.unwrapped, [self._turn()] if self._takes_turns else self.env.agents
         for agent in acting:
             if agent not in self._ids:
                 raise ModelMismatchError(f"The agent {agent!r} is not among `possible_agents`.")
@@ -208,12 +214,13 @@ class JointEnv(gym.Env[Any, Any]):
 class _AnyInfo(dict[str, Any]):
     """A step's info, in which an entry is set if it is set for any agent."""
 
-    def __init__(self, infos: ByAgent, moves: ByAgent) -> None:
+    def __init__(self, infos: ByAgent, moves: ByAgent, rewards: list[Any]) -> None:
         super().__init__({MOVES: moves})
-        self._infos = infos
+        self._infos, self.rewards = infos, rewards
 
     def get(self, key: str, default: Any = None) -> Any:
-        return any(info.get(key) for info in self._infos.values() if isinstance(info, Mapping))
+        each = (*self._infos.values(), self._infos)
+        return any(info.get(key) for info in each if isinstance(info, Mapping))
 
 
 def _is_a(env: object, name: str) -> bool:
@@ -244,6 +251,6 @@ def _not_legal(agent: object, value: int, legal: tuple[int, ...] | None) -> Mode
             "table must give it only action 0 there. Or add `explore: {}`, to follow its code."
         )
     return ModelMismatchError(
-        f"{agent}={value} is not legal now, and the shield covers legal play alone. Legal actions: "
-        f"{list(legal)}."
+        f"The model has {agent}={value} where the game allows only {list(legal)}. A table must "
+        "give an illegal action no outcome, unless the game has `legal_actions`."
     )

@@ -46,7 +46,10 @@ def value_at(owner: object, path: str) -> object:
     """Follow a dotted path of attributes and of keys."""
     for name in path.split("."):
         if isinstance(owner, Mapping):
-            owner = set(owner) if name == KEYS else owner.get(name, Absent.ABSENT)
+            key = int(name) if name.isdecimal() and name not in owner else name
+            owner = set(owner) if name == KEYS else owner.get(key, Absent.ABSENT)
+        elif isinstance(owner, list | tuple) and (name == KEYS or name.isdecimal()):
+            owner = value_at(dict(enumerate(owner)), name)
         else:
             owner = getattr(owner, name, Absent.ABSENT)
     return owner

@@ -53,6 +53,11 @@ class AttachedEnv(RecordedWrapper, Shielded):
     ) -> None:
         if is_game(env):
             raise ArgumentError("This is a PettingZoo game. Use CoalitionLTLShield.")
+        if not isinstance(env, gym.Env):
+            raise ArgumentError(
+                f"A {type(env).__name__} is not a gymnasium.Env. One of the old `gym` will not do, "
+                "and a vector environment takes VectorShield."
+            )
         self.shield = as_shield(shield)
         super().__init__(
             env,

@@ -181,7 +181,11 @@ class Episode:
                     break
                 outcome += 1
         if letter < 0:
-            raise self.shield.model.mismatch(faults.LEFT_THE_MODEL, choice, state, reward, ended)
+            model = self.shield.model
+            step = (np.array([value]) for value in (choice, state, reward, ended))
+            if model.blank not in (None, state) and model.match(*step)[0] >= 0:
+                return self.follow(action, model.blank, reward, ended, info)
+            raise model.mismatch(faults.LEFT_THE_MODEL, choice, state, reward, ended)
         self.state, self.letter, before = state, letter, self.automaton_state
         self.automaton_state = after = transitions[before * n_letters + letter]
         self.product_state = product = after * n_states + state
@@ -197,6 +201,7 @@ class Episode:
                 self.over = self.cut_short = stuck or bool(guarantee.has_expired(self.memory))
         if ended:
             self.end(before, declared=self.shield.model.absorbs(state, True))
+        return None
 
     def end(self, before: int, *, declared: bool | Bools) -> None:
         """End the episode after the step that was last recorded.

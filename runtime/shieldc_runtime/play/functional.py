@@ -64,6 +64,7 @@ class Functional:
             "of_state": model.labelling.of_state,
             "of_outcome": model.labelling.of_outcome,
             "terminal": model.terminal,
+            "placeless": model.placeless,
             "transitions": monitor.transitions,
             "accepting": monitor.accepting,
             "safe_endings": monitor.safe_endings,
@@ -154,7 +155,12 @@ class Functional:
             )
             allowance = xp.where(price > 0, left, allowance)  # rounded down
         choice = carry.state * shield.n_actions + action
-        is_found, letter = self._match(choice, state, self._signal(reward, info), ended)
+        signal = self._signal(reward, info)
+        if "placeless" in tables:
+            is_listed = is_state & self._match(choice, state, signal, ended)[0]
+            is_blank = ended & ~is_listed & (~is_state | tables["placeless"][state])
+            state, is_state = xp.where(is_blank, shield.model.blank, state), is_state | is_blank
+        is_found, letter = self._match(choice, state, signal, ended)
         after = tables["transitions"][before, letter]
         accepts, is_unsafe = (
             tables["accepting"][after],

@@ -10,6 +10,7 @@ import numpy as np
 from shieldc import limits
 from shieldc.exporters.c.states import state_finder
 from shieldc.exporters.c.tables import array, distinct_rows, literal, lookup, number
+from shieldc.exporters.room import announce
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import rows
@@ -73,6 +74,7 @@ def write(shield: Shield, path: Path) -> None:
         text = re.sub(r"\bNAME(?=[_.])", source.stem, Template(template).substitute(shared | own))
         # Users' names go in last, so that nothing is done to them.
         texts[file] = text.replace("$constants", _constants(shield, source.stem, keys))
+    announce(source, len(texts[source]))
     with replacing(source) as first, replacing(header) as second:
         first.write(texts[source].encode())
         second.write(texts[header].encode())

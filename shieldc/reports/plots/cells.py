@@ -48,9 +48,9 @@ def draw_cells(figure: SubFigure, names: Names, monitor_states: list[int], colum
         )  # fmt: skip
         others = [a.describe(start[at]) for at, a in enumerate(grid.axes) if at not in shown]
         axes.set_title(shortened(", ".join([shield.monitor.names[q], *others]), 60))
-        axes.set_xlabel(grid.axes[shown[0]].variable.name)
+        axes.set_xlabel(shortened(grid.axes[shown[0]].variable.name))
         if len(shown) > 1:
-            axes.set_ylabel(grid.axes[shown[1]].variable.name)
+            axes.set_ylabel(shortened(grid.axes[shown[1]].variable.name))
         else:
             axes.set_yticks([])
     listed = sorted(used)[:: 1 + len(used) // 10]

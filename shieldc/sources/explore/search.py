@@ -135,12 +135,13 @@ class Search:
         )
 
     def _rest_where_cut_short(self) -> None:
-        """Have each state that only a truncation reaches stay as it is, since the game is over."""
-        onward = np.asarray(self._targets)[np.asarray(self._endings) == 0]
-        for state in sorted(set(onward.tolist()) - self._rows.keys()):
-            stay = {Arrival(self.keys[state], self.labels[state], False, 0.0): 1.0}
-            others = [dict[Arrival, float]()] * (self._expander.moves.size - 1)
-            self._record(state, self._sources[state], Expansion([stay, *others], []))
+        """Let the last step repeat in each state that only a truncation reaches."""
+        arrivals = zip(self._targets, self._signals, self._endings, strict=True)
+        last = {s: signal for s, signal, ends in arrivals if not (ends or s in self._rows)}
+        for state, signal in sorted(last.items()):
+            again = {Arrival(self.keys[state], self.labels[state], False, signal): 1.0}
+            expansion = Expansion([again] * self._expander.moves.size, [])
+            self._record(state, self._sources[state], expansion)
 
     def _number(self, key: str, labels: frozenset[str], source: Snapshot) -> int:
         state = self.numbers.setdefault(key, len(self.keys))

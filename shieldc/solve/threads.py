@@ -1,0 +1,34 @@
+"""Run compiled code in other threads: to use every core, and to leave this one free for Ctrl-C."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from threading import Thread, current_thread, main_thread
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def n_cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def side_by_side(calls: Sequence[Callable[[], T]]) -> list[T]:
+    """Make each call in a thread of its own. After an interrupt they run on, and are ignored."""
+    futures = [Future[T]() for _ in calls]
+    for call, future in zip(calls, futures, strict=True):
+        Thread(target=_fulfil, args=(call, future), daemon=True).start()
+    return [future.result() for future in futures]
+
+
+def interruptibly(call: Callable[[], T]) -> T:
+    """Make a call that Python could not interrupt, and wait for it in a way that it can."""
+    return side_by_side([call])[0] if current_thread() is main_thread() else call()
+
+
+def _fulfil(call: Callable[[], T], future: Future[T]) -> None:
+    try:
+        future.set_result(call())
+    except BaseException as error:
+        future.set_exception(error)
