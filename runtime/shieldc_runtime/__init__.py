@@ -31,7 +31,7 @@ from shieldc_runtime.shield import Shield, load
 if TYPE_CHECKING:
     from shieldc_runtime.envs.teams import CoalitionLTLShield as CoalitionLTLShield
 
-__version__ = "0.3.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ArgumentError",

@@ -38,9 +38,9 @@ def _any_of(*operators: str) -> str:
 
 _GRAMMAR = rf"""
 ?start: implication
-?implication: exclusion | exclusion ARROW implication -> infix
-?exclusion: disjunction ((_XOR | XOR_WORD) disjunction)*
-?disjunction: conjunction (_OR conjunction)*
+?implication: disjunction | disjunction ARROW implication -> infix
+?disjunction: exclusion (_OR exclusion)*
+?exclusion: conjunction ((_XOR | XOR_WORD) conjunction)*
 ?conjunction: binary (_AND binary)*
 ?binary: unary | unary (BINARY | RELEASE_WORD) binary -> infix
 ?unary: (NOT | UNARY | SYMBOL | BOUNDED) unary -> prefix
@@ -99,7 +99,8 @@ def resolved(formula: Formula, names: Collection[str], temporal: bool) -> Formul
     word = formula.label if test is None else test.left
     if formula.is_quoted or not isinstance(word, str):
         return formula
-    for split in range(1 + (len(word) - len(word.lstrip("FGX"))) * temporal):
+    may_split = temporal and not re.match(r"[FGX]+\d", word)  # X1 is a name to Spot too.
+    for split in range(1 + (len(word) - len(word.lstrip("FGX"))) * may_split):
         if (rest := word[split:]) in names:
             atom = (
                 Formula("label", label=rest) if test is None else _tested(test._replace(left=rest))

@@ -65,7 +65,7 @@ def test_matrices_give_the_same_model(form):
     ("table", "played", "message"),
     [
         (dense(square := moves([[0], [0]], [[1], [1]])), square, "could be"),
-        (dense().swapaxes(1, 2), LINE, r"shape \(4, 4, 2\), but must be"),
+        (dense().swapaxes(1, 2), LINE, r"shape \(4, 4, 2\) but must be"),
         (np.eye(3), LINE, "no transition table, add `explore"),
         ([sparse.eye_array(3)] * 2, LINE, r"2 sparse matrices of shape \(4, 4\)"),
         (dense() * 0.99, LINE, "sum to 0.99.*an outcome may be missing"),

@@ -71,7 +71,7 @@ def test_warns_when_nothing_is_blocked():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_sweeps_over_some_blocks_and_on_two_cores_agree_with_the_work_list(monkeypatch, seed):
-    monkeypatch.setattr(kernels, "_STEPS_WORTH_A_THREAD", 0)
+    monkeypatch.setattr(kernels, "_STEPS_WORTH_A_THREAD", 1)
     random, size = np.random.default_rng(seed), 20_000
     lengths = random.choice(4, 2 * size, p=[0.002, 0.5, 0.3, 0.198])
     lengths[-300 * (seed % 2) - 1 :] = 0

@@ -154,9 +154,9 @@ def _read_matrices(matrices: Any, n_states: int | None, n_actions: int) -> Dynam
         return _from_entries(size, n_actions, choices, targets, chances)
     if shape not in (by_action, by_state):
         raise ModelError(
-            f"P has the shape {shape}, but must be [state, action, next state], {by_state}, or "
-            f"[action, state, next state], {by_action}. Give a `model` that returns it so. "
-            f"{_NOT_A_TABLE}"
+            f"{_P_FORM}. As an array, P has the shape {shape} but must be [state, action, next "
+            f"state], {by_state}, or [action, state, next state], {by_action}. Give a `model` that "
+            f"returns it so. {_NOT_A_TABLE}"
         )
     if by_action == by_state and not np.array_equal(matrices, matrices.swapaxes(0, 1)):
         raise ModelError(
