@@ -169,6 +169,18 @@ def random_graph(size, n_actions, width, bad, seed, havens=0.0):
     return Case(name, uniform(targets), {"bad": scattered(size, bad, seed + 1)}, never("bad"))
 
 
+def roaming(size, n_actions, bad, seed):
+    """Each state has 8 successors near it, of which each action can reach three."""
+    random = np.random.default_rng(seed)
+    near = (
+        np.arange(size)[:, None] + random.integers(1, 120, (size, 8)).cumsum(axis=1) - 500
+    ) % size
+    chosen = random.random((size, n_actions, 8)).argsort(axis=2)[..., :3]
+    targets = np.take_along_axis(near[:, None], chosen, axis=2)
+    name = f"{size:,} states with 8 successors each"
+    return Case(name, uniform(targets), {"bad": scattered(size, bad, seed + 1)}, never("bad"))
+
+
 @cache
 def pacman():
     """MASA's Pacman as dictionaries, and its label function. Importing it takes minutes."""

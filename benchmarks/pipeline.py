@@ -23,6 +23,8 @@ def run(seed, folder):
     mini_pacman, mini_labels, _ = masa_peer.environment("MiniPacman")
     compare("MiniPacman, dense matrix", mini_pacman, mini_labels, never("ghost"), folder)
     compare(f"{lake.name}, dictionaries", lake.dictionaries(), lake.label_fn(), lake.dfa, folder)
+    new = models.roaming(150_000, 5, 0.03, seed)
+    compare(f"{new.name}, dictionaries", new.dictionaries(), new.label_fn(), new.dfa, folder)
     shield = compare("Pacman, dictionaries", *models.pacman(), never("ghost"), folder)
     counts = shield.n_states, shield.winning_region.sum(), shield.safe_actions.sum()
     require(counts == (262_088, 251_360, 1_216_862), "Pacman's known values")

@@ -58,7 +58,7 @@ def run(seed, folder):
     table(
         "10M states and 100M transitions, as `Dynamics`", "Stage", "Time", "Peak bytes a transition"
     )
-    for stage in (synth, verify, attach_and_step):
+    for stage in (synth_in_place, synth, verify, attach_and_step):
         # A new process each, for a peak of its own.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             time, size = pool.submit(measured, stage, seed, folder / "huge.h5").result()
@@ -73,8 +73,13 @@ def measured(stage, seed, file):
     return time, next(int(line.split()[1]) << 10 for line in status if "VmHWM" in line)
 
 
-def synth(seed, file):
-    """Make the arrays, synthesise and save"""
+def synth_in_place(seed, file):
+    """Make the arrays, hand them over with `copy=False`, synthesise and save"""
+    synth(seed, file, copy=False)
+
+
+def synth(seed, file, copy=True):
+    """The same, with the arrays copied"""
     random = np.random.default_rng(seed)
 
     def model(env):
@@ -82,7 +87,7 @@ def synth(seed, file):
         targets += np.arange(STATES, dtype=np.int32)[:, None]
         targets %= STATES
         indptr = np.arange(0, 10 * STATES + 1, 5, dtype=np.int32)
-        return Dynamics(STATES, 2, indptr, targets.ravel(), np.full(10 * STATES, 0.2))
+        return Dynamics(STATES, 2, indptr, targets.ravel(), np.full(10 * STATES, 0.2), copy=copy)
 
     free = ["dynamics", "_start_state"]  # The simulator is given those later, from the artifact.
     env = models.Simulator(None, sizes=(STATES, 2))

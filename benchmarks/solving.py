@@ -1,11 +1,13 @@
 """The solver alone, beside Storm on the explicit product and beside MASA's fixed point."""
 
+from functools import partial
+
 import numpy as np
 from masa.deterministic_shield.winning_region import winning_region
 
 from benchmarks import models
 from benchmarks.peers import masa_peer, storm_peer
-from benchmarks.specs import never, solved
+from benchmarks.specs import avoiding, never, solved
 from benchmarks.timing import duration, mean_times, race, require, row, table, times, within
 from shieldc.solve import safety
 from shieldc.solve.game import Game
@@ -73,6 +75,24 @@ def run(seed, folder):
             *masa,
         )
     row("Geometric mean", "1M or more", "", "", mean_times(over_storm), "", mean_times(over_masa))
+    synthesis(seed, folder)
+
+
+def synthesis(seed, folder):
+    title = "All of `synthesize` from `Dynamics`, against Storm's solve alone"
+    table(title, "Model", "States in the label", "shieldc", "Storm", "Faster by")
+    for case in [
+        models.lake(1000, 0.002, seed),
+        models.lake(1000, 0.1, seed),
+        models.random_graph(500_000, 3, 3, 0.1, seed),
+    ]:
+        (holds,) = case.labels.values()
+        states = np.flatnonzero(holds).tolist()
+        spec, env = avoiding(*states, model=lambda env: env.dynamics), case.env()
+        model = storm_peer.product(solved(spec, env), folder)
+        (ours, storm), (shield, found) = race(partial(solved, spec, env), storm_peer.solver(model))
+        require(np.array_equal(shield.winning_region, storm_peer.region(model, found)), case.name)
+        row(case.name, f"{len(states):,}", duration(ours), duration(storm), times(storm / ours))
 
 
 def padded(shield):

@@ -54,7 +54,7 @@ def player(env, proposals):
 
 
 def run(seed, folder):
-    case = models.random_graph(100_000, 6, 2, 0.1, seed)
+    case = models.roaming(150_000, 5, 0.03, seed)
     shield = solved(case.spec(), case.env())
     case.start = int(shield.winning_region.argmax())
     replay = Replay(*case.dictionaries().tables, shield.n_states, case.start)

@@ -10,7 +10,6 @@ from shieldc import limits, progress
 from shieldc.errors import ShieldWarning, SpecError
 from shieldc.model.endings import check_endings
 from shieldc.model.problem import pose
-from shieldc.reports.explanation import explain
 from shieldc.reports.warnings import warnings_about
 from shieldc.solve import risk, safety
 from shieldc.solve.game import Game
@@ -80,6 +79,8 @@ def synthesize(
     )
     check_endings(shield, document, problem.probed)
     if not allow_losing_starts and not shield.can_start(shield.product_starts).all():
+        from shieldc.reports.explanation import explain  # Most runs are spared the import.
+
         raise LosingStateError(f"{document.problems.source}: a start loses.\n{explain(shield)}")
     for message in warnings_about(shield) if warn else ():
         warnings.warn(message, ShieldWarning, stacklevel=2)

@@ -27,6 +27,8 @@ def unknown(noun: str, name: str, known: Sequence[str], *, slips_only: bool = Fa
 
 def _is_slip(typed: str, meant: str) -> bool:
     """Tell whether two names differ as by a slip of the fingers, and not by a sign or an affix."""
+    if typed[:1] in "FGX" and typed[:1] != meant[:1]:  # It may begin with an operator.
+        return typed.casefold() == meant.casefold()
     typed, meant = (re.sub(r"(?<=\w)[-_ ](?=\w)", "", name.casefold()) for name in (typed, meant))
     has_signs = not all(sign.isalnum() for sign in set(typed) ^ set(meant))
     begins_alike = typed[:1] == meant[:1] or sorted(typed[:2]) == sorted(meant[:2])

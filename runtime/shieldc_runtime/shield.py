@@ -3,12 +3,15 @@
 from functools import cached_property
 from os import PathLike
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from shieldc_runtime.artifact import codec, container, hashing
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArtifactError
 from shieldc_runtime.play.episode import Episode
-from shieldc_runtime.play.functional import Functional
+
+if TYPE_CHECKING:
+    from shieldc_runtime.play.functional import Functional
 
 Path = str | PathLike[str]
 
@@ -46,7 +49,7 @@ class Shield(Compiled):
         """
         return Episode(self, state)
 
-    def functional(self, xp: ModuleType) -> Functional:
+    def functional(self, xp: ModuleType) -> "Functional":
         """Return the shield as pure functions, for compiled or batched rollouts.
 
         Args:
@@ -55,6 +58,8 @@ class Shield(Compiled):
         Raises:
             ArgumentError: The shield has a risk, and too many prices to tabulate.
         """
+        from shieldc_runtime.play.functional import Functional  # Few programs need it.
+
         return Functional(self, xp)
 
     def state_of(self, key: object) -> int:
@@ -88,17 +93,19 @@ class Shield(Compiled):
         )
 
 
-def load(path: Path, digest: str | None = None) -> Shield:
+def load(path: Path, digest: str | None = None, *, mapped: bool = False) -> Shield:
     """Read an artifact, and check that it is whole.
 
     Args:
         path: The file that `shieldc synth` wrote.
         digest: If given, refuse any shield but the one with this digest.
+        mapped: Use the file's own pages, which all processes that do so share. Nothing may then
+            write into that file, as `cp` onto it does. Replacing it, as `synth` does, is safe.
 
     Raises:
         ArtifactError: The file is missing, damaged, of a newer format or not the pinned one.
     """
-    datasets, hashes, version = container.read(path)
+    datasets, hashes, version = container.read(path, mapped)
     try:
         shield = Shield(**vars(codec.decode(datasets, version)))
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:

@@ -6,9 +6,11 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from threading import Timer
 from typing import NoReturn
 
 YES, NO, TROUBLE, FAULT = 0, 1, 2, 3
+_GRACE = 1.0  # seconds
 
 
 @contextmanager
@@ -21,6 +23,9 @@ def guarded() -> Iterator[None]:
         if os.getpid() != own:  # a forked worker, which has nothing to tidy
             os._exit(128 + number)
         received.append(number)
+        last_resort = Timer(_GRACE, _leave, [128 + number])  # in case the user's code catches all
+        last_resort.daemon = True
+        last_resort.start()
         raise KeyboardInterrupt  # It unwinds, and so removes a file that is half written.
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -47,6 +52,9 @@ def guarded() -> Iterator[None]:
 
 def _leave(code: int, message: str = "") -> NoReturn:
     """Exit at once, since a kernel may still be running, or a stream may refuse to be flushed."""
+    if files := sys.modules.get("shieldc_runtime.artifact.files"):
+        for draft in list(files.drafts):
+            draft.unlink(missing_ok=True)
     with suppress(OSError, ValueError):
         sys.stderr.write(message)
         sys.stderr.flush()

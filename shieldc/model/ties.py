@@ -19,6 +19,13 @@ def tie(
     """Return the ties, and the attributes that were read but are not plain data."""
     spec, fields, simulator = source.spec, source.spec.fields, observer.simulator
     observer.finish()
+    for wrapper in observer.wrappers.changed_observations() if type(states) is StateMap else ():
+        for name in (name for name, label in spec.labels.items() if label.tiles):
+            spec.problems.add(
+                ("labels", name, "tiles"),
+                f"the wrapper {effects.name_of(wrapper)} changes observations, so the map need not "
+                "number states as the model does. Use `states` or `label_fn`.",
+            )
     modelled, acting = observer.wrappers.modelled(), observer.wrappers.acting()
     wrappers = WrapperTie(
         list(map(effects.name_of, modelled)),

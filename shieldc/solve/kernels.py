@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shieldc.solve.compilation import Compiled
-from shieldc.solve.threads import interruptibly, n_cores, side_by_side
+from shieldc.solve.threads import interruptibly, side_by_side
+from shieldc_runtime.core.cores import n_cores
 from shieldc_runtime.core.records import Array, Ints
 
 # About this many steps of plain Python take as long as loading numba and a cached kernel.

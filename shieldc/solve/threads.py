@@ -1,17 +1,11 @@
 """Run compiled code in other threads: to use every core, and to leave this one free for Ctrl-C."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from threading import Thread, current_thread, main_thread
 from typing import TypeVar
 
 T = TypeVar("T")
-
-
-def n_cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def side_by_side(calls: Sequence[Callable[[], T]]) -> list[T]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from shieldc import limits
 from shieldc.sources import user_code
@@ -182,7 +183,7 @@ def _check_booleans(maker: Function, kwargs: dict[str, Any]) -> None:
             with suppress(KeyError, ValueError, TypeError):  # Compiled code may have no signature.
                 parameter = inspect.signature(each).parameters[name]
                 hinted = set(re.findall(r"\w+", str(parameter.annotation)))
-                is_flag = "bool" in hinted or isinstance(parameter.default, bool)
+                is_flag = "bool" in hinted or isinstance(parameter.default, bool | np.bool_)
                 if is_flag and not hinted & {"str", "Literal"}:
                     break
         else:

@@ -48,6 +48,13 @@ class WrapperWatch:
         """Take every unknown wrapper to change everything, as none has been watched."""
         for wrapper in filter(effects.is_unknown, self.candidates):
             self._seen[id(wrapper)] = {"actions"}
+        for wrapper in self.candidates:
+            if effects.effect_of(wrapper) == "observations" or hasattr(wrapper, "P"):
+                self._seen[id(wrapper)].add("observations")
+
+    def changed_observations(self) -> list[object]:
+        """List the wrappers that were seen to change an observation."""
+        return [wrapper for wrapper in self.candidates if "observations" in self._seen[id(wrapper)]]
 
     def changed_actions(self) -> list[object]:
         """List the wrappers that were seen to change, drop or repeat an action."""

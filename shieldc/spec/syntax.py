@@ -106,7 +106,12 @@ def resolved(formula: Formula, names: Collection[str], temporal: bool) -> Formul
                 Formula("label", label=rest) if test is None else _tested(test._replace(left=rest))
             )
             return _prefixed(word[:split], atom)
-        if test is None and rest in _CONSTANTS:
+        # Where other labels are numbers, a 0 or a 1 is more likely one that holds nowhere.
+        if (
+            test is None
+            and rest in _CONSTANTS
+            and not (rest.isdecimal() and any(map(str.isdecimal, names)))
+        ):
             return _prefixed(word[:split], Formula(_CONSTANTS[rest]))
     return formula
 
@@ -183,7 +188,9 @@ class _Builder(Transformer[Token, Formula]):
         if token.type == "NOT":
             return Formula("!", (formula,))
         if token.type == "BOUNDED":
-            letters, bracket, bounds = "".join(token.value.split()).partition("[")
+            letters, bracket, bounds = re.sub(
+                r"(?<!\d)\s+|\s+(?![\d\s])", "", token.value
+            ).partition("[")
             return _prefixed(letters[:-1], _bounded(letters[-1] + bracket + bounds, formula))
         return _prefixed(_MEANINGS.get(token.value, token.value), formula)
 

@@ -53,6 +53,15 @@ def test_sigterm_while_writing_leaves_the_old_file_and_no_other(lake_file):
     assert (list(lake_file.parent.iterdir()), lake_file.read_bytes()) == ([lake_file], old)
 
 
+def test_a_simulator_cannot_swallow_sigterm(folder):
+    (folder / "a.yaml").write_text("env: {entry_point: a.py:make}\nltl: 'true'")
+    program = (
+        "import os, time\ntry: os.kill(os.getpid(), 15); time.sleep(9)\nexcept: time.sleep(500)"
+    )
+    (folder / "a.py").write_text(program)
+    assert python("-m", "shieldc", "synth", "a.yaml").returncode == 128 + signal.SIGTERM
+
+
 ENDLESS = """
 import numpy as np
 from shieldc.cli.process import guarded

@@ -66,7 +66,7 @@ def test_matrices_give_the_same_model(form):
     [
         (dense(square := moves([[0], [0]], [[1], [1]])), square, "could be"),
         (dense().swapaxes(1, 2), LINE, r"shape \(4, 4, 2\) but must be"),
-        (np.eye(3), LINE, "no transition table, add `explore"),
+        (np.ones((3, 3, 3)), LINE, "no transition table, add `explore"),
         ([sparse.eye_array(3)] * 2, LINE, r"2 sparse matrices of shape \(4, 4\)"),
         (dense() * 0.99, LINE, "sum to 0.99.*an outcome may be missing"),
     ],
@@ -100,6 +100,25 @@ def test_a_wrappers_own_table_describes_it():
         compiled(stale)
 
 
+def test_a_p_that_is_no_table_is_passed_over():
+    env = gym.Wrapper(TableEnv(LINE, 2))
+    for env.P in (0.5, np.eye(2)):
+        assert compiled(env).digest == compiled(TableEnv(LINE, 2)).digest
+
+
+@pytest.mark.parametrize("steps", [0, 100])
+def test_tiles_are_refused_where_a_wrapper_numbers_the_states_anew(steps):
+    class Turned(gym.ObservationWrapper):
+        def observation(self, state):
+            return 15 - state
+
+    env = Turned(gym.make("FrozenLake-v1"))
+    rows = [env.unwrapped.P[15 - state].values() for state in range(16)]
+    env.P = [[[(p, 15 - t, r, e) for p, t, r, e in own] for own in row] for row in rows]
+    with pytest.raises(SpecError, match="Turned changes observations"):
+        synthesize(lake_spec(), env, probe_steps=steps)
+
+
 def ending(target, seen):
     """From 2, action 1 ends the episode in state `seen`, for which the table has `target`."""
     played, table = ([[list(own) for own in actions] for actions in LINE] for _ in range(2))
@@ -108,7 +127,7 @@ def ending(target, seen):
 
 
 @pytest.mark.filterwarnings("ignore:.*observation")
-@pytest.mark.parametrize(("target", "seen"), [(-1, 3), (-1, -1), (None, 2), (4, 4), (-1, 1)])
+@pytest.mark.parametrize(("target", "seen"), [(-1, 3), (-1, -1), (None, 2), (-1, 1)])
 def test_an_ending_may_have_a_placeholder(target, seen, tmp_path):
     compiled(ending(target, seen)).save(tmp_path / "a.h5")
     shield = load(tmp_path / "a.h5")
@@ -127,6 +146,8 @@ def test_a_placeholder_cannot_hide_a_label():
         compiled(ending(-1, 0))
     with pytest.raises(SpecError, match="placeholder"):
         compiled(ending(-1, 3), transition_label_fn=lambda *step: ())
+    with pytest.raises(SpecError, match="targets must be states"):
+        compiled(ending(4, 4))
     with pytest.raises(SpecError, match="targets must be states"):
         compiled(with_p([[[(1.0, -1, 0, False)]] * 2] * 4))
 

@@ -1,4 +1,6 @@
+import mmap
 import os
+import pickle
 import shutil
 import signal
 import stat
@@ -9,9 +11,10 @@ import h5py
 import numpy as np
 import pytest
 
+from benchmarks import models
 from benchmarks.specs import SPECS, solved
 from shieldc import verify
-from shieldc_runtime import ArtifactError, load
+from shieldc_runtime import ArtifactError, MonitorSafety, load
 from shieldc_runtime.artifact import codec, container, hashing
 from tests.helpers import LAKE_YAML, ROOT, python
 
@@ -205,3 +208,16 @@ def test_loading_keeps_no_file_open(lake_file):
     assert h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE) == before
     lake_file.write_bytes(b"")
     assert shield.safe_actions.sum() == 61
+
+
+def test_a_mapped_shield_uses_the_files_pages_and_outlives_its_replacement(lake, tmp_path):
+    case, file = models.lake(150, 0.01, 0), tmp_path / "a.h5"
+    (shield := solved(case.spec(), case.env())).save(file)
+    mapped = load(file, shield.digest, mapped=True)
+    assert isinstance(mapped.model.dynamics.targets.base.base.obj, mmap.mmap)
+    lake.save(file)
+    assert replace(mapped).hashes == shield.hashes == pickle.loads(pickle.dumps(mapped)).hashes
+    assert verify(mapped, allow_losing_starts=True).ok
+    episode = MonitorSafety(case.env(), mapped)
+    episode.reset(seed=0)
+    episode.step(1)

@@ -9,6 +9,8 @@ from benchmarks.specs import solved
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core import rows
+from shieldc_runtime.envs import tables
+from shieldc_runtime.envs.marshalled import unmarshalled
 from shieldc_runtime.envs.tables import read_matrix, read_p, read_successors
 from tests.oracles import games
 
@@ -148,3 +150,51 @@ def test_matching_finds_exactly_the_modelled_outcomes(game):
             p > 0 and (t, e) == (target, ended) and (r == reward or not model.reads_reward)
             for p, t, r, e in rows_[choice]
         )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_quick_reader_agrees_with_the_general_one_or_declines(seed):
+    random = np.random.default_rng(seed)
+    # These hold the bytes with which an entry begins.
+    lookalike = np.frombuffer(b"(\4\0\0\0g\xe0?", float).item()
+    rewards = [0, 1, -7, 1064, 0.5, lookalike if seed % 4 == 3 else 2.0]
+
+    def entry():
+        return (
+            random.random(),
+            int(random.integers(2000)),
+            rewards[random.integers(6)],
+            seed % 2 > 0,
+        )
+
+    states = [
+        {a: [entry() for _ in range(random.integers(1, 4))] for a in range(3)} for _ in range(9)
+    ]
+    changes = [
+        lambda row: row[1].clear(),
+        lambda row: row.update({0: row.pop(0)}),
+        lambda row: row.update({2: tuple(row[2])}),
+        lambda row: row[2].append((1, 2, 0, False)),
+        lambda row: row[0].insert(0, (0.5, np.int64(2), 0, False)),
+        lambda row: row[1].append((0.5, 2, 2**40, 1)),
+        lambda row: row[1].append([0.5, 2, 0, True]),
+        lambda row: row.pop(2),
+    ]
+    if seed >= 8:
+        changes[seed % 8](states[[0, 4, 8, 8][seed // 8 - 1]])
+    quick, (lengths, columns) = unmarshalled(states, 3), tables._unpacked(states, 0, 3)
+    assert (quick is None) == (seed >= 8 or seed % 4 == 3)
+    if quick is not None:
+        assert all(map(np.array_equal, [quick[0], *quick[1]], [lengths, *columns]))
+
+
+def test_arrays_that_are_handed_over_give_the_same_table_in_place():
+    random = np.random.default_rng(0)
+    indptr, targets = np.arange(0, 400_001, 4), random.integers(6, size=400_000, dtype=np.int32)
+    for chance in ([0.25] * 4, [0.1, 0.2, 0.3, 0.4]):
+        chances, own = np.tile(chance, 100_000), targets.copy()
+        copied = Dynamics(50_000, 2, indptr, own, chances, chances)
+        assert np.array_equal(own, targets)
+        taken = Dynamics(50_000, 2, indptr, own, chances, chances.copy(), copy=False)
+        assert dynamics_hashes(taken) == dynamics_hashes(copied)
+        assert np.shares_memory(taken.targets, own)

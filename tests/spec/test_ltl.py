@@ -194,6 +194,7 @@ def test_open_deadlines_do_not_multiply(formula, states, monkeypatch):
         ("GF a", "not a safety property"),
         ("F[5:1] a", "empty range"),
         ("F[5] a", r"Write X\[n\], F\[a:b\]"),
+        ("F[0:1 0] a", "cannot read"),
         ("F[0:-1] a", "cannot read"),
         ("G(a -> b", "not closed"),
         ("G(a, b)", "unexpected ',' at character 4"),
@@ -283,7 +284,7 @@ def test_a_quoted_name_is_never_an_operator():
 
 
 @pytest.mark.parametrize(
-    "typed", ["nothole", "no_hole", "⌐hole", "\N{EN DASH}hole", "holeless", "hole\u0304"]
+    "typed", ["nothole", "no_hole", "⌐hole", "\N{EN DASH}hole", "holeless", "Ghol", "hole\u0304"]
 )
 def test_no_suggestion_changes_the_meaning(typed):
     with pytest.raises(SpecError, match=f"unknown label '{typed}'. Labels"):

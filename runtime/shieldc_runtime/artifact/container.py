@@ -1,9 +1,10 @@
 """Datasets in an HDF5 file, written reproducibly and read with distrust."""
 
-import io
+import mmap
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO, Self
 
 import h5py
 import numpy as np
@@ -15,6 +16,7 @@ from shieldc_runtime.core.compiled import FORMAT_VERSION
 from shieldc_runtime.core.errors import ArtifactError
 
 _FORMAT_NAME, _SIGNATURE = b"shieldc", b"\x89HDF\r\n\x1a\n"
+_MAPPED = 1 << 16  # bytes; a smaller dataset is always copied
 _GROUPS = {name.split("/")[0] for name in DATASETS if "/" in name}
 
 
@@ -27,11 +29,14 @@ def write(
     path: str | os.PathLike[str], datasets: Datasets, hashes: Mapping[str, str], version: int
 ) -> None:
     """Write datasets and their hashes to a file. Equal contents give equal bytes."""
-    # HDF5 recovers badly from a full disk, so it only ever writes to memory.
-    image = io.BytesIO()
     # From 1.10 on HDF5 checksums its own structures, so it does not follow damaged ones.
     # Strings have a fixed length, because the heap of the other kind has no checksum.
-    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+    layout = {"libver": ("v110", "v110"), "alignment_threshold": _MAPPED, "alignment_interval": 64}
+    with (
+        replacing(path) as stream,
+        _Patient(stream) as patient,
+        h5py.File(patient, "w", **layout) as file,
+    ):
         file.attrs["format"] = np.bytes_(_FORMAT_NAME)
         file.attrs["format_version"] = version
         file.attrs["digest"] = np.bytes_(digest_of(hashes))
@@ -39,11 +44,33 @@ def write(
             file.attrs[f"sha256_{part}"] = np.bytes_(value)
         for name in sorted(datasets):
             file.create_dataset(name, data=datasets[name], track_times=False)
-    with replacing(path) as stream:
-        stream.write(image.getbuffer())
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Datasets, dict[str, str], int]:
+class _Patient:
+    """A stream that keeps its first error until HDF5 is done, which recovers badly from one."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._errors = stream, list[BaseException]()
+
+    def __getattr__(self, name: str) -> Callable[..., object]:
+        def call(*arguments: object) -> object:
+            try:
+                return 0 if self._errors else getattr(self._stream, name)(*arguments)
+            except BaseException as error:
+                self._errors.append(error)
+                return 0
+
+        return call
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for error in self._errors:
+            raise error
+
+
+def read(path: str | os.PathLike[str], mapped: bool) -> tuple[Datasets, dict[str, str], int]:
     """Return a file's datasets, the checked hashes of their parts, and its format version."""
     try:
         stream = Path(path).open("rb")  # noqa: SIM115
@@ -53,7 +80,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Datasets, dict[str, str], int]:
     try:
         with stream, h5py.File(stream, "r") as file:
             version = _format_version(file)
-            datasets = _read_datasets(file, os.fstat(stream.fileno()).st_size)
+            pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
+            datasets = _read_datasets(file, os.fstat(stream.fileno()).st_size, pages)
             hashes = part_hashes(datasets)
             for part, value in hashes.items():
                 if _attribute(file, f"sha256_{part}") != value.encode():
@@ -112,7 +140,7 @@ def _members(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, h5py.Da
             raise ArtifactError(f"{name!r} is no part of a shield.")
 
 
-def _read_datasets(file: h5py.File, bytes_left: int) -> Datasets:
+def _read_datasets(file: h5py.File, bytes_left: int, pages: mmap.mmap | None) -> Datasets:
     datasets = {}
     for name, dataset in _members(file):
         storage, dtype = dataset.id.get_create_plist(), dataset.dtype
@@ -124,5 +152,11 @@ def _read_datasets(file: h5py.File, bytes_left: int) -> Datasets:
         bytes_left -= np.prod(dataset.shape, dtype=object) * dtype.itemsize
         if bytes_left < 0:
             raise ArtifactError(f"{name} declares more data than the file holds.")
-        datasets[name] = np.asarray(dataset[()], dtype.str)
+        offset = dataset.id.get_offset() if pages and dataset.nbytes >= _MAPPED else None
+        if pages is None or offset is None or offset % dtype.alignment:
+            datasets[name] = np.asarray(dataset[()], dtype.str)
+        else:
+            datasets[name] = np.frombuffer(pages, dtype.str, dataset.size, offset).reshape(
+                dataset.shape
+            )
     return datasets

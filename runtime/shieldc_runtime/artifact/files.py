@@ -8,6 +8,8 @@ from typing import BinaryIO
 
 from shieldc_runtime.core.errors import ArtifactError
 
+drafts = set[Path]()  # being written now, for a process that must end without unwinding
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -18,6 +20,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     draft = target.with_name(f".shieldc-{os.urandom(8).hex()}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        drafts.add(draft)
         try:
             with draft.open("xb+") as file:
                 yield file
@@ -26,5 +29,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+            drafts.discard(draft)
     except OSError as error:
         raise ArtifactError(f"{path}: cannot write it ({error.strerror or error}).") from error

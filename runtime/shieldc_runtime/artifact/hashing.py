@@ -1,12 +1,12 @@
 """The hashes of an artifact's parts, and its digest. docs/artifact.md specifies them."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import numpy as np
 
 from shieldc_runtime.artifact.datasets import DATASETS, encode_dynamics
+from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.records import Array
 
@@ -30,11 +30,7 @@ def part_hashes(datasets: Mapping[str, Array]) -> dict[str, str]:
     """Return a hash for each part of an artifact that has a dataset among these."""
     names = sorted(datasets, key=lambda name: -datasets[name].nbytes)
     arrays = [datasets[name] for name in names]
-    if arrays[0].nbytes < _WORTH_THREADS:
-        descriptions = list(map(_describe, arrays))
-    else:
-        with ThreadPoolExecutor(2) as pool:
-            descriptions = list(pool.map(_describe, arrays))
+    descriptions = map_on_cores(_describe, arrays, is_large=arrays[0].nbytes >= _WORTH_THREADS)
     lines: dict[str, str] = {}
     for name, description in sorted(zip(names, descriptions, strict=True)):
         part = DATASETS[name].part

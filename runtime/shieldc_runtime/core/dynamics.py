@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.errors import ModelError
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
 
@@ -50,6 +51,8 @@ class Dynamics(Record):
         probabilities: The probability of each outcome, if known.
         rewards: The reward of each outcome, if known.
         terminated: Whether each outcome ends the episode, if known.
+        copy: If false, the arrays are taken over and reordered, which halves the peak of memory.
+            They must not be used again.
 
     Raises:
         ModelError: The arrays do not fit together, a value is out of range, or a choice's
@@ -73,13 +76,15 @@ class Dynamics(Record):
         probabilities: ArrayLike | None = None,
         rewards: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
+        *,
+        copy: bool = True,
     ) -> None:
         check_size(n_states, n_actions)
         vars(self).update(n_states=int(n_states), n_actions=int(n_actions))
         given = zip(_COLUMN_TYPES, (targets, terminated, rewards, probabilities), strict=True)
         columns = {name: _vector(name, values) for name, values in given if values is not None}
         offsets = self._checked_indptr(_vector("indptr", indptr), columns)
-        vars(self).update(dict.fromkeys(_COLUMN_TYPES), **self._canonical(offsets, columns))
+        vars(self).update(dict.fromkeys(_COLUMN_TYPES), **self._canonical(offsets, columns, copy))
         self.__post_init__()
 
     def __repr__(self) -> str:
@@ -162,27 +167,29 @@ class Dynamics(Record):
         for name, column in columns.items():
             if len(column) != n_entries:
                 raise ModelError(f"There are {n_entries} targets but {len(column)} {name}.")
-        return indptr.astype(np.int32)
+        return indptr.astype(np.int32, copy=False)
 
-    def _canonical(self, indptr: Ints, columns: _Columns) -> _Columns:
-        result: _Columns = {
-            name: np.empty(indptr[-1], np.float32 if kind is np.float64 else kind)
-            for name, kind in _COLUMN_TYPES.items()
-            if name in columns
-        }
-        new_indptr = np.zeros_like(indptr)
-        size = 0
-        for first, stop in rows.blocks(indptr):
+    def _canonical(self, indptr: Ints, columns: _Columns, copy: bool) -> _Columns:
+        def canonical_block(span: tuple[int, int]) -> tuple[int, Ints, _Columns]:
+            first, stop = span
             row = rows.row_of_each_entry(indptr[first : stop + 1])
             block = {name: column[indptr[first] : indptr[stop]] for name, column in columns.items()}
             self._check_block(first, row, block)
             row, block = _sorted_and_merged(row, block, self.n_states)
-            lengths = np.bincount(row, minlength=stop - first)
-            new_indptr[first + 1 : stop + 1] = size + np.cumsum(lengths)
+            return first, np.bincount(row, minlength=stop - first).cumsum(), block
+
+        # A block never grows, so it is written only over entries that have been read.
+        result = {name: _room_for(name, columns, copy) for name in columns}
+        new_indptr, size, is_large = np.zeros_like(indptr), 0, indptr[-1] > 4 * rows.BLOCK_ENTRIES
+        for first, ends, block in map_on_cores(
+            canonical_block, rows.blocks(indptr), is_large=is_large
+        ):
+            new_indptr[first + 1 : first + 1 + len(ends)] = size + ends
             for name, values in block.items():
                 result[name] = _store(result[name], size, values)
-            size += len(row)
-        return {name: column[:size] for name, column in result.items()} | {"indptr": new_indptr}
+            size += int(ends[-1])
+        narrowed = {name: _narrowed(column[:size]) for name, column in result.items()}
+        return narrowed | {"indptr": new_indptr}
 
     def _check_block(self, first: int, row: Ints, block: _Columns) -> None:
         def require(valid: Bools, name: str, rule: str) -> None:
@@ -240,6 +247,33 @@ def _vector(name: str, values: ArrayLike) -> Array:
     return vector
 
 
+def _room_for(name: str, columns: _Columns, copy: bool) -> Array:
+    """Return an array for a column's canonical form: its own, if that may be written to."""
+    column, kind = columns[name], np.dtype(_COLUMN_TYPES[name])
+    is_alone = sum(np.may_share_memory(column, other) for other in columns.values()) == 1
+    fits = column.dtype == kind or kind.kind + column.dtype.char == "ff"
+    if not copy and fits and is_alone and column.flags.writeable and column.flags.c_contiguous:
+        return column
+    return np.empty(len(column), np.float32 if kind == np.float64 else kind)
+
+
+def _narrowed(column: Array) -> Array:
+    """Return floats as float32, if that loses nothing."""
+    blocks = (
+        column[at : at + rows.BLOCK_ENTRIES] for at in range(0, len(column), rows.BLOCK_ENTRIES)
+    )
+    return (
+        column.astype(np.float32)
+        if column.dtype == np.float64 and all(map(_fits, blocks))
+        else column
+    )
+
+
+def _fits(values: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return bool((values.astype(np.float32) == values).all())
+
+
 def _sorted_and_merged(row: Ints, block: _Columns, n_states: int) -> tuple[Ints, _Columns]:
     if "probabilities" in block and not (positive := block["probabilities"] > 0).all():
         row, block = _select(np.flatnonzero(positive), row, block)
@@ -274,10 +308,8 @@ def _store(column: Array, start: int, values: Array) -> Array:
     """Write `values` into `column`, which is widened first if float32 would round them."""
     if column.dtype.kind == "f":
         values = values + 0.0  # -0.0 would hash differently from 0.0
-        if column.dtype != values.dtype and column.dtype == np.float32:
-            with np.errstate(over="ignore"):
-                if (values.astype(np.float32) != values).any():
-                    narrow, column = column, np.empty(len(column), np.float64)
-                    column[:start] = narrow[:start]
+        if column.dtype == np.float32 != values.dtype and not _fits(values):
+            narrow, column = column, np.empty(len(column), np.float64)
+            column[:start] = narrow[:start]
     column[start : start + len(values)] = values
     return column

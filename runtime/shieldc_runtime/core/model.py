@@ -42,10 +42,8 @@ class Model(Record):
     def is_like_blank(self, states: int | Ints) -> Bools:
         """Tell whether an ending that is seen in these states may be one that has no target."""
         assert self.placeless is not None
-        is_outside = (states < 0) | (states >= len(self.placeless))
-        return cast(
-            Bools, (is_outside | self.placeless.take(states, mode="clip")) & (states != self.blank)
-        )
+        is_plain = (states < len(self.placeless)) & self.placeless.take(states, mode="clip")
+        return cast(Bools, ((states == -1) | ((states >= 0) & is_plain)) & (states != self.blank))
 
     def name_action(self, action: int) -> str:
         """Describe an action to a person, by its number and what that stands for."""
@@ -167,7 +165,9 @@ class Model(Record):
         )
 
     def _name_targets(self, outcome: int) -> str:
-        return self.states.name(self.dynamics.targets[outcome])
+        target = self.dynamics.targets[outcome]
+        may_stand_in = target == self.blank and self.ends is not None and self.ends[outcome]
+        return "a state with no label" if may_stand_in else self.states.name(target)
 
     def _name_outcome(self, text: str, reward: SupportsFloat | None, terminated: object) -> str:
         if self.signals is not None and reward is not None:

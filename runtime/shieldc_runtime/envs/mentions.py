@@ -38,17 +38,24 @@ def mentions(owner: object, functions: Iterable[object] = (), method: str = "") 
     """
     read, changed, global_names = {method}, set[str](), set[str]()
     objects, seen = {id(owner): owner}, set[FunctionType]()
+    looked_up: dict[int, set[str]] = {}  # by holder
     pending = [function for given in functions for function in _functions_in(given)]
     while True:
         n_objects = len(objects)
         for holder in list(objects.values()):
-            for name in sorted(read - INCIDENTAL):
-                for place in (holder, *type(holder).__mro__):
-                    value = getattr(place, "__dict__", {}).get(name)
-                    pending += _functions_in(value)
-                    is_object = has_fields(value) and not isinstance(value, type)
-                    if is_object and len(objects) < _MAX_OBJECTS:
-                        objects[id(value)] = value
+            done = looked_up.setdefault(id(holder), set(INCIDENTAL))
+            places = [getattr(place, "__dict__", {}) for place in (holder, *type(holder).__mro__)]
+            for value in [
+                own[name] for name in sorted(read - done) for own in places if name in own
+            ]:
+                pending += _functions_in(value)
+                if (
+                    has_fields(value)
+                    and not isinstance(value, type)
+                    and len(objects) < _MAX_OBJECTS
+                ):
+                    objects[id(value)] = value
+            done |= read
         new = set(pending) - seen
         if not new and len(objects) == n_objects:
             names = map(frozenset, (read - INCIDENTAL, changed, global_names))

@@ -99,6 +99,7 @@ def read_tiles(env: Environment, n_states: int) -> Ints | None:
 
 
 def _p_of(simulator: object) -> Any:
-    """Return the attribute `P`, unless it is a mere number, such as a payoff or a power."""
+    """Return `P`, unless it is too flat for a table, as a payoff or a covariance is."""
     table = getattr(simulator, "P", None)
-    return None if np.isscalar(table) else table
+    is_flat = isinstance(table, np.ndarray) and table.ndim < 3 and not table.dtype.hasobject
+    return None if np.isscalar(table) or is_flat else table

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Mapping, Sequence, Sized
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, product, repeat, starmap
 from operator import eq
@@ -11,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.dynamics import Dynamics, check_size
 from shieldc_runtime.core.errors import ModelError
 from shieldc_runtime.core.records import Array, Ints
+from shieldc_runtime.envs.marshalled import unmarshalled
 
 _P_FORM = "P[state][action] must be a list of (probability, next state, reward, terminated)"
 _NOT_A_TABLE = "If `P` is no transition table, add `explore: {}`."
@@ -21,7 +22,8 @@ _NOWHERE = -1
 # An entry of P, packed as C lays it out, and the same as NumPy reads it.
 _FIELDS = {"probabilities": "f8", "targets": "i8", "rewards": "f8", "terminated": "?"}
 _ENTRY, _ENTRY_TYPE = struct.Struct("dqd?0d"), np.dtype(list(_FIELDS.items()), align=True)
-_CHOICES_AT_ONCE = 1024  # so that their objects are still in the cache for the second pass
+_COLUMNS = "targets", "probabilities", "rewards", "terminated"
+_CHOICES_AT_ONCE = 16_384  # so that what is made of them stays in the processor's cache
 _SCAN_ENTRIES = 1 << 19
 
 
@@ -40,30 +42,39 @@ def read_p(table: Any, n_states: int | None, n_actions: int, blank: int | None =
         if (matrices := _as_matrices(table)) is not None:
             return _read_matrices(matrices, n_states, n_actions)
         states = _in_order(table, n_states, "state", n_actions)
-        actions = list(range(n_actions))
-        lengths, packed = [], bytearray()
         step = max(1, _CHOICES_AT_ONCE // n_actions)
-        for first in range(0, len(states), step):
-            choices: list[Any] = []
-            for by_action in states[first : first + step]:
-                if type(by_action) is dict and [*by_action] == actions:
-                    choices += by_action.values()
-                else:
-                    choices += _in_order(by_action, n_actions, "action")
-            lengths.append(_lengths(choices))
-            packed += _packed(choices, first * n_actions, n_actions)
+        is_common = len(states) > step and unmarshalled(states[:100], n_actions) is not None
+
+        def read(first: int) -> tuple[Ints, list[Array]]:
+            block = unmarshalled(states[first : first + step], n_actions) if is_common else None
+            return block or _unpacked(states[first : first + step], first, n_actions)
+
+        blocks = list(map_on_cores(read, range(0, len(states), step), is_large=is_common))
     except ModelError:
         raise
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise ModelError(f"{_P_FORM} ({error}). {_NOT_A_TABLE}") from error
-    entries, indptr = np.frombuffer(packed, _ENTRY_TYPE), rows.indptr_of(np.concatenate(lengths))
-    ends = np.flatnonzero(entries["terminated"])
-    nowhere = ends[np.isin(entries["targets"][ends], (_NOWHERE, len(states)))]
-    if len(nowhere):
+    indptr = rows.indptr_of(np.concatenate([lengths for lengths, _ in blocks]))
+    targets, *columns = map(np.concatenate, zip(*(block for _, block in blocks), strict=True))
+    del blocks
+    nowhere = np.flatnonzero(targets == _NOWHERE)
+    if len(nowhere := nowhere[columns[-1][nowhere]]):
         if blank is None:
             raise NoTarget("an ending has a placeholder for its target. Give it a real state.")
-        entries["targets"][nowhere] = blank
-    return Dynamics(len(states), n_actions, indptr, **{name: entries[name] for name in _FIELDS})
+        targets[nowhere] = blank
+    return Dynamics(len(states), n_actions, indptr, targets, *columns, copy=False)
+
+
+def _unpacked(states: list[Any], first: int, n_actions: int) -> tuple[Ints, list[Array]]:
+    """Do as `unmarshalled` does, for any mappings, sequences and numbers."""
+    actions, choices = list(range(n_actions)), list[Any]()
+    for by_action in states:
+        if type(by_action) is dict and [*by_action] == actions:
+            choices += by_action.values()
+        else:
+            choices += _in_order(by_action, n_actions, "action")
+    entries = np.frombuffer(_packed(choices, first * n_actions, n_actions), _ENTRY_TYPE)
+    return _lengths(choices), [entries[name] for name in _COLUMNS]
 
 
 def read_successors(
@@ -114,8 +125,9 @@ def read_matrix(matrix: Array) -> Dynamics:
         found: Ints = np.flatnonzero(matrix[first : first + step] != 0) + first * n_choices
         return found
 
-    with ThreadPoolExecutor(2) as pool:
-        entries = np.concatenate(list(pool.map(scan, range(0, n_states, step))))
+    entries = np.concatenate(
+        [*map_on_cores(scan, range(0, n_states, step), is_large=n_states > step)]
+    )
     targets, choices = np.divmod(entries, n_choices)
     return _from_entries(n_states, n_actions, choices, targets, matrix.flat[entries])
 
@@ -185,6 +197,8 @@ def _in_order(table: Any, size: int | None, noun: str, n_actions: int = 1) -> li
         table = dict(enumerate(table))
     if noun == "action" and len(table) == size and isinstance(next(iter(table)), tuple):
         return [table[key] for key in sorted(table)]  # Joint actions are numbered in this order.
+    if size in (None, len(table)) and all(map(eq, table, range(len(table)))):
+        return list(table.values())  # Walking a large dictionary beats looking up each key.
     if size is None:
         size = int(max(table, default=-1)) + 1
     check_size(size, n_actions)

@@ -11,6 +11,7 @@ from dataclasses import is_dataclass
 from enum import Enum, EnumType
 from functools import partial
 from hashlib import sha256
+from io import BytesIO
 from logging import Logger
 from numbers import Integral, Real
 from typing import NamedTuple
@@ -155,8 +156,10 @@ class Memo:
 
 
 def _checksum(value: object) -> tuple[int | None, int]:
+    pickler = pickle.Pickler(stream := BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.fast = True  # Plain data has no cycles, and looking for them takes most of the time.
     try:
-        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, AttributeError, TypeError):
+        pickler.dump(value)
+    except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
         return None, 0
-    return crc32(data), len(data)
+    return crc32(stream.getbuffer()), stream.tell()

@@ -158,7 +158,11 @@ class Functional:
         signal = self._signal(reward, info)
         if "placeless" in tables:
             is_listed = is_state & self._match(choice, state, signal, ended)[0]
-            is_blank = ended & ~is_listed & (~is_state | tables["placeless"][state])
+            is_blank = (
+                ended
+                & ~is_listed
+                & ((xp.asarray(next_state) == -1) | (is_state & tables["placeless"][state]))
+            )
             state, is_state = xp.where(is_blank, shield.model.blank, state), is_state | is_blank
         is_found, letter = self._match(choice, state, signal, ended)
         after = tables["transitions"][before, letter]
