@@ -80,7 +80,7 @@ def run(seed, folder):
 
 def synthesis(seed, folder):
     title = "All of `synthesize` from `Dynamics`, against Storm's solve alone"
-    table(title, "Model", "States in the label", "shieldc", "Storm", "Faster by")
+    table(title, "Model", "In the label", "shieldc", "Storm", "Faster by", "With `may_vary`")
     for case in [
         models.lake(1000, 0.002, seed),
         models.lake(1000, 0.1, seed),
@@ -90,9 +90,13 @@ def synthesis(seed, folder):
         states = np.flatnonzero(holds).tolist()
         spec, env = avoiding(*states, model=lambda env: env.dynamics), case.env()
         model = storm_peer.product(solved(spec, env), folder)
-        (ours, storm), (shield, found) = race(partial(solved, spec, env), storm_peer.solver(model))
+        # The simulator holds the model too, which makes it a parameter that has to be hashed.
+        unbound = spec | {"may_vary": "dynamics"}
+        runs = partial(solved, spec, env), partial(solved, unbound, env), storm_peer.solver(model)
+        (ours, unhashed, storm), (shield, _, found) = race(*runs)
         require(np.array_equal(shield.winning_region, storm_peer.region(model, found)), case.name)
-        row(case.name, f"{len(states):,}", duration(ours), duration(storm), times(storm / ours))
+        cells = duration(ours), duration(storm), times(storm / ours), times(storm / unhashed)
+        row(case.name, f"{len(states):,}", *cells)
 
 
 def padded(shield):

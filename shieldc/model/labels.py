@@ -110,15 +110,13 @@ def _refuse_numbered_states(spec: Spec) -> None:
 
 
 def _mask_of(spec: Spec, place: Place, numbers: list[int], size: int, noun: str) -> Bools:
-    stray = [number for number in numbers if number >= size]
-    if stray:
-        spec.problems.add(
-            place, f"there is no {noun} {listed(stray)}. The model has {noun}s 0 to {size - 1}."
-        )
     chosen = np.zeros(size, bool)
-    chosen[[number for number in numbers if number < size]] = True
-    # Once its mistake is noted, a label must not be reported as true nowhere too.
-    return chosen | bool(stray)
+    if max(numbers, default=0) < size:
+        chosen[np.fromiter(numbers, np.intp, len(numbers))] = True
+        return chosen
+    stray = listed([number for number in numbers if number >= size])
+    spec.problems.add(place, f"there is no {noun} {stray}. The model has {noun}s 0 to {size - 1}.")
+    return ~chosen  # Once its mistake is noted, a label must not be reported as true nowhere too.
 
 
 def _states_where(

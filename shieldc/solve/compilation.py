@@ -31,7 +31,7 @@ class Compiled:
     @property
     def is_ready(self) -> bool:
         """Whether it has been compiled or loaded for some arguments."""
-        return bool(self._dispatcher.signatures)
+        return bool(self._dispatcher.overloads)
 
     def __call__(self, *arguments: object) -> Any:
         """Run the kernel."""
@@ -47,10 +47,10 @@ class Compiled:
                 self._discard()
             self._dispatcher = self._uncached
             return self(*arguments)
-        if len(dispatcher.stats.cache_misses) > self._n_sealed:
+        if len(dispatcher.overloads) > self._n_sealed:
             with self._lock, suppress(OSError):
-                self._n_sealed = len(dispatcher.stats.cache_misses)
-                for file in self._files():
+                self._n_sealed = len(dispatcher.overloads)
+                for file in self._files() if dispatcher.stats.cache_misses else ():
                     _seal_of(file).write_bytes(sha256(file.read_bytes()).digest())
         return result
 

@@ -6,6 +6,7 @@ no other function of ours. It unpacks its tuples first, since local names are fa
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import pairwise
 from typing import Protocol, TypeVar, TypeVarTuple, cast
 
 import numpy as np
@@ -63,13 +64,13 @@ def _run_briefly(kernel: Callable[..., _Result], *arguments: object) -> _Result:
     return cast(_Result, _compiled(kernel)(*arguments))
 
 
-def on_all_cores(work: Callable[[Ints], None], items: Ints, steps: int) -> None:
-    """Call `work` on parts of `items` at once: one for each core, if `steps` are enough."""
-    count = min(n_cores(), steps // _STEPS_WORTH_A_THREAD)
-    if count < 2:
-        work(items)
-    else:
-        side_by_side([partial(work, part) for part in np.array_split(items, count)])
+def on_all_cores(
+    work: Callable[[int, int], _Result], size: int, steps: int, most: int = 256
+) -> list[_Result]:
+    """Call `work(first, stop)` on parts of a range at once, if it takes enough `steps` in all."""
+    count = max(min(n_cores(), most, steps // _STEPS_WORTH_A_THREAD), 1)
+    cuts = [size * part // count for part in range(count + 1)]
+    return side_by_side([partial(work, *span) for span in pairwise(cuts)])
 
 
 def read_only(array: Array | None, dtype: DTypeLike | None = None) -> Array:

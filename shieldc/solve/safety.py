@@ -47,7 +47,7 @@ def _losses(game: Game, bit_sets: BitSets, depths: Ints) -> tuple[Ints, Ints]:
     unsafe[:] = lost[:] = violated[:, None]
     # Further sweeps would find losses out of their order of depth.
     pending = sweep_losses(game, bit_sets, unsafe, lost, run, once=len(depths) > 0)
-    if pending.any():
+    if np.count_nonzero(pending):
         losses = Losses(unsafe.ravel(), lost.ravel(), pending.ravel(), depths)
         push_losses(game, bit_sets, losses, run)
     return lost, unsafe

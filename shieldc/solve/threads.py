@@ -9,16 +9,20 @@ T = TypeVar("T")
 
 
 def side_by_side(calls: Sequence[Callable[[], T]]) -> list[T]:
-    """Make each call in a thread of its own. After an interrupt they run on, and are ignored."""
-    futures = [Future[T]() for _ in calls]
-    for call, future in zip(calls, futures, strict=True):
-        Thread(target=_fulfil, args=(call, future), daemon=True).start()
-    return [future.result() for future in futures]
+    """Make the first call here, and each other in a thread of its own."""
+    others = list(map(_started, calls[1:]))
+    return [calls[0](), *(other.result() for other in others)]
 
 
 def interruptibly(call: Callable[[], T]) -> T:
-    """Make a call that Python could not interrupt, and wait for it in a way that it can."""
-    return side_by_side([call])[0] if current_thread() is main_thread() else call()
+    """Make a call that Python could not interrupt. After an interrupt it runs on, ignored."""
+    return _started(call).result() if current_thread() is main_thread() else call()
+
+
+def _started(call: Callable[[], T]) -> Future[T]:
+    future = Future[T]()
+    Thread(target=_fulfil, args=(call, future), daemon=True).start()
+    return future
 
 
 def _fulfil(call: Callable[[], T], future: Future[T]) -> None:

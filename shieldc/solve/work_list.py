@@ -1,14 +1,18 @@
 """Find all remaining losing states, by pushing known losses back along the model's edges."""
 
-from typing import NamedTuple
+from functools import reduce
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from shieldc.solve.bit_sets import BitSets
 from shieldc.solve.game import Game, Graph
-from shieldc.solve.kernels import INDEX, Runner
+from shieldc.solve.kernels import INDEX, Runner, on_all_cores
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.records import Bools, Ints
+
+_FEW_ACTIONS = 3
+_MAX_COUNTERS = 4  # cores, since each takes memory for every state
 
 # Powers of two differ modulo 67, so this finds the position of a lone bit.
 _POSITION = np.zeros(67, np.int64)
@@ -62,10 +66,7 @@ class _WorkList(NamedTuple):
 def push_losses(game: Game, bit_sets: BitSets, losses: Losses, run: Runner) -> None:
     """Complete `losses` in place, with all that follows from those that are pending."""
     graph, transitions, pending = game.graph, game.monitor.transitions, losses.pending
-    offsets, letters = np.zeros(graph.n_states + 2, np.uint32), np.empty_like(graph.outcome_letters)
-    sources = _Sources(offsets, np.empty(len(graph.targets), np.uint32), letters)
-    run(_reverse, graph, sources)
-
+    sources = _reversed(graph, _is_open(bit_sets, losses.unsafe), run)
     n_letters, first_losses = transitions.shape[1], np.flatnonzero(pending != 0)
     frontier = np.empty(len(pending), np.uint32)
     frontier[: len(first_losses)] = first_losses
@@ -87,33 +88,60 @@ def _reverse_monitor(transitions: Ints, bit_sets: BitSets) -> _Origins:
     return _Origins(offsets, words, bits, bit_sets.size, bit_sets.bits, _POSITION)
 
 
-def _reverse(graph: Graph, sources: _Sources) -> None:
-    """Fill `sources` with the outcomes that do not end the episode, by a counting sort.
+def _is_open(bit_sets: BitSets, unsafe: Ints) -> Bools:
+    """Tell which choices may still be safe in some monitor state."""
+    everything = bit_sets.pack(np.ones(bit_sets.size, bool))
+    words = unsafe.reshape(len(everything), -1)
+    return cast(Bools, reduce(np.logical_or, map(np.not_equal, words, everything)))
 
-    Invariant: while rows are filled, `offsets[t + 1]` is the next free slot of row `t`, so it
-    finishes as the start of row `t + 1`. Cost: linear in the states, choices and outcomes.
+
+def _reversed(graph: Graph, is_open: Bools, run: Runner) -> _Sources:
+    """List the open choices by the states that they can go on to, by a counting sort."""
+    # Each core counts for itself, which pays only where states have several edges.
+    n_edges, counts = len(graph.targets), dict[int, Ints]()
+    steps = n_edges * (n_edges > 2 * graph.n_states)
+    sources = _Sources(np.zeros(graph.n_states + 1, np.uint32), *[np.zeros(0, np.uint32)] * 2)
+
+    def sort(first: int, stop: int) -> None:
+        slots = counts.setdefault(first, np.zeros(graph.n_states, np.uint32))
+        run(_place, graph, is_open, first, stop, slots, sources.choices, sources.letters)
+
+    sources = sources._replace(letters=graph.outcome_letters[:0].copy())
+    on_all_cores(sort, len(is_open), steps, _MAX_COUNTERS)
+    np.cumsum(reduce(np.add, counts.values()), out=sources.offsets[1:])
+    slots = sources.offsets[:-1]
+    for first in sorted(counts):
+        counts[first], slots = slots.copy(), slots + counts[first]
+    if size := int(sources.offsets[-1]):
+        letters = np.empty(size * bool(len(graph.outcome_letters)), graph.outcome_letters.dtype)
+        sources = _Sources(sources.offsets, np.empty(size, np.uint32), letters)
+        on_all_cores(sort, len(is_open), steps, _MAX_COUNTERS)
+    return sources
+
+
+def _place(
+    graph: Graph, is_open: Bools, first: int, stop: int, slots: Ints, choices: Ints, letters: Ints
+) -> None:
+    """Count some choices' outcomes by target in `slots` or, once there is room, list them there.
+
+    Outcomes that end the episode are left out. Cost: linear in the outcomes of those choices.
     """
     _, _, indptr, targets, ends, _, outcome_letters = graph
-    offsets, choices, letters = sources
-    has_ends, has_letters = len(ends) > 0, len(outcome_letters) > 0
-    for edge in range(len(targets)):
-        if not (has_ends and ends[edge]):
-            offsets[targets[edge] + 2] += 1
-    for state in range(2, len(offsets)):
-        offsets[state] += offsets[state - 1]
-    for choice in range(len(indptr) - 1):
-        for edge in range(indptr[choice], indptr[choice + 1]):
+    has_ends, has_letters, is_listing = len(ends) > 0, len(letters) > 0, len(choices) > 0
+    for choice in range(first & INDEX, stop & INDEX):
+        for edge in range(indptr[choice], indptr[choice + 1] if is_open[choice] else 0):
             if not (has_ends and ends[edge]):
-                slot = offsets[targets[edge] + 1]
-                offsets[targets[edge] + 1] = slot + 1
-                choices[slot] = choice
-                if has_letters:
-                    letters[slot] = outcome_letters[edge]
+                slot = slots[targets[edge]]
+                slots[targets[edge]] = slot + 1
+                if is_listing:
+                    choices[slot] = choice
+                    if has_letters:
+                        letters[slot] = outcome_letters[edge]
 
 
 def _push(
     graph: Graph, sources: _Sources, origins: _Origins, losses: Losses, work: _WorkList
-) -> None:
+) -> int:
     """Push losses backwards along the reversed edges, a step deeper each round.
 
     Invariant: every bit of `lost` has been pushed or is in `pending`, and the frontier lists
@@ -121,7 +149,8 @@ def _push(
 
     Cost: a bit is pending once, so the edges walked are at most those of the product. Bits that
     fall in the same round travel together, and a letter's preimage is made once for each visit
-    to a state.
+    to a state. The result means nothing: it makes each round's rows be fetched from memory
+    together, not one after another.
     """
     offsets, choices, letters = sources
     origin_offsets, origin_words, origin_bits, n_monitor_states, bits_per_word, position = origins
@@ -131,13 +160,15 @@ def _push(
     n_states, n_actions = graph.n_states & INDEX, graph.n_actions & INDEX
     n_words, n_choices = (len(lost) // n_states) & INDEX, (n_states * n_actions) & INDEX
     state_letters, has_letters = graph.state_letters, len(letters) > 0
-    depth = visit = 0
+    depth = visit = fetched = 0
     while frontier_size:
         depth += 1
         batch_size, frontier_size = frontier_size, 0
         for index in range(batch_size):
             batch[index], batch_losses[index] = frontier[index], pending[frontier[index]]
             pending[frontier[index]] = 0
+            if n_words == 1 and offsets[frontier[index]] < len(choices):
+                fetched |= choices[offsets[frontier[index]]]
 
         for index in range(batch_size):
             visit += 1
@@ -182,12 +213,16 @@ def _push(
                     # to fall in order, so the next one is the likeliest to end the search.
                     state = (choice // n_actions) & INDEX
                     first = word * n_choices + state * n_actions
-                    other = at
-                    for _ in range(n_actions - 1):
-                        other = other + 1 if other + 1 < first + n_actions else first
-                        fresh &= unsafe[other & INDEX]
-                        if not fresh:
-                            break
+                    if n_actions <= _FEW_ACTIONS:  # Reading them all is cheaper than a branch.
+                        for other in range(first, first + n_actions):
+                            fresh &= unsafe[other & INDEX]
+                    else:
+                        other = at
+                        for _ in range(n_actions - 1):
+                            other = other + 1 if other + 1 < first + n_actions else first
+                            fresh &= unsafe[other & INDEX]
+                            if not fresh:
+                                break
                     if fresh:
                         item = word * n_states + state
                         lost[item] |= fresh
@@ -195,3 +230,4 @@ def _push(
                             frontier[frontier_size] = item
                             frontier_size += 1
                         pending[item] |= fresh
+    return fetched

@@ -8,7 +8,9 @@ from types import FunctionType
 from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
+from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.envs.mentions import INCIDENTAL, mentions
 from shieldc_runtime.envs.values import (
     GENERATORS,
@@ -48,6 +50,7 @@ class AttributeWatch:
         """Watch `owner`. `functions` are those of the spec's that are given the simulator."""
         self.owner = owner
         self.exempt = set() if getattr(owner, "unwrapped", owner) is owner else {"env", "aec_env"}
+        self.waived: set[str] = set()
         self._forwards = bool(self.exempt) and hasattr(type(owner), "__getattr__")
         self._at_first: set[str] | None = None  # the names that it had after the first reset
         self.read: dict[Phase, set[str]] = defaultdict(set)
@@ -88,7 +91,10 @@ class AttributeWatch:
 
     def look_before_play(self) -> None:
         """Note the values that the model was built from."""
-        self._before_play = {path: fingerprint(value) for path, value in self._values()}
+        values = dict(self._values())
+        is_large = sum(v.size for v in values.values() if isinstance(v, np.ndarray)) > 1_000_000
+        found = map_on_cores(fingerprint, values.values(), is_large=is_large)
+        self._before_play = dict(zip(values, found, strict=True))
 
     def look(self, *, thoroughly: bool = False) -> None:
         """Note which values have changed since play first showed them."""
@@ -172,7 +178,7 @@ class AttributeWatch:
     def _values(self) -> Iterator[tuple[str, object]]:
         ran = self.read["build"] | self.read["step"]
         names = (self._in_step.read | ran) - INCIDENTAL
-        own = set(names) - self.exempt
+        own = set(names) - self.exempt - self.waived
         if self._forwards:  # What a game's wrapper does not have itself is the game's.
             own &= self._own_names()
         return _data_attributes(self.owner, own, names, ran, "", {id(self.owner)})

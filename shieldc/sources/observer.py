@@ -19,11 +19,13 @@ class Observer:
     def __init__(self, environment: Environment, spec: Spec) -> None:
         self._env, functions = environment.env, environment.functions
         relied_on = effects.relied_on(spec.reads_observation, spec.reads_reward)
-        watch = GameWrappers if environment.team else WrapperWatch
-        self.wrappers = watch(self._env, relied_on | {"endings", "info"}, spec.info_keys)
+        kind = GameWrappers if environment.team else WrapperWatch
+        self.wrappers = kind(self._env, relied_on | {"endings", "info"}, spec.info_keys)
         self.simulator = AttributeWatch(self._env.unwrapped, functions.given_simulator)
         self.watches = [*(AttributeWatch(w, []) for w in self.wrappers.candidates), self.simulator]
         self._episodes = 0
+        for watch in self.watches:  # There is no use in hashing those.
+            watch.waived.update(spec.fields.may_vary or ())
 
     @contextmanager
     def watching(self, phase: Phase) -> Iterator[None]:

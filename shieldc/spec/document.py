@@ -215,7 +215,7 @@ def plain(value: object) -> object:
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return list(map(plain, value))
+        return list(value if set(map(type, value)) == {int} else map(plain, value))
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=str)
     if isinstance(value, str | os.PathLike):

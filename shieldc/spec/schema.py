@@ -34,6 +34,8 @@ def _as_list(value: object) -> list[object]:
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
     items = value if isinstance(value, list | tuple | range) else [value]
+    if set(map(type, items)) == {int}:  # as in a long list of states
+        return list(items)
     return [item.item() if isinstance(item, np.generic) else item for item in items]
 
 

@@ -14,9 +14,9 @@ from tests.oracles import games
 
 
 @settings(max_examples=200)
-@given(games(), st.sampled_from([1, 2, 30]))
-def test_agrees_with_the_set_based_oracle(either_kernel, monkeypatch, game, sweeps_allowed):
-    monkeypatch.setattr(sweeps, "_MAX_SWEEPS", sweeps_allowed)
+@given(games(), st.sampled_from([-100, 0.7, 100]))
+def test_agrees_with_the_set_based_oracle(either_kernel, monkeypatch, game, spare_sweeps):
+    monkeypatch.setattr(sweeps, "_SPARE", spare_sweeps)
     shield = solved(game.spec(), game.env())
     winning, safe, fell = game.solve()
     assert np.array_equal(shield.winning_region, winning)
@@ -70,7 +70,7 @@ def test_warns_when_nothing_is_blocked():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_sweeps_over_some_blocks_and_on_two_cores_agree_with_the_work_list(monkeypatch, seed):
+def test_sweeps_over_some_blocks_and_on_all_cores_agree_with_the_work_list(monkeypatch, seed):
     monkeypatch.setattr(kernels, "_STEPS_WORTH_A_THREAD", 1)
     random, size = np.random.default_rng(seed), 20_000
     lengths = random.choice(4, 2 * size, p=[0.002, 0.5, 0.3, 0.198])
@@ -80,7 +80,10 @@ def test_sweeps_over_some_blocks_and_on_two_cores_agree_with_the_work_list(monke
     nearby = Dynamics(size, 2, np.append(0, lengths.cumsum()), targets)
     bad = random.choice(size, 100 * (seed + 1))
     spec = avoiding(*bad, model=lambda env: nearby, state_fn=int, initial=0)
+    if seed % 3 == 0:
+        spec |= {"dfa": None, "ltl": "G(bad -> G[1:2] !bad)"}
     shield = solved(spec, TableEnv(moves([[0], [0]])))
     depths = steps_to_violation(Game.of(shield.model, shield.monitor))
-    assert np.array_equal(shield.winning_region[:size], depths[:size] == 0)
+    violated = shield.monitor.accepting.repeat(size)
+    assert np.array_equal(shield.winning_region, (depths == 0) & ~violated)
     assert verify(shield, allow_losing_starts=True).ok

@@ -42,7 +42,7 @@ def read_p(table: Any, n_states: int | None, n_actions: int, blank: int | None =
         if (matrices := _as_matrices(table)) is not None:
             return _read_matrices(matrices, n_states, n_actions)
         states = _in_order(table, n_states, "state", n_actions)
-        step = max(1, _CHOICES_AT_ONCE // n_actions)
+        step = _step(n_actions)
         is_common = len(states) > step and unmarshalled(states[:100], n_actions) is not None
 
         def read(first: int) -> tuple[Ints, list[Array]]:
@@ -83,11 +83,11 @@ def read_successors(
     """Read MASA's dictionaries, where `probabilities[s, a]` is a vector over `successors[s]`."""
     try:
         lists = _in_order(successors, n_states, "state", n_actions)
-        widths = _lengths(lists)
-        listed = np.array(list(chain.from_iterable(lists)))
-        vectors = _by_choice(probabilities, len(lists), n_actions)
-        lengths = _lengths(vectors)
-        chances = _joined(vectors, int(lengths.sum()))
+        vectors, step = _by_choice(probabilities, len(lists), n_actions), _step(n_actions) // 8 + 1
+        blocks = [
+            _possible(lists[at : at + step], vectors[at * n_actions : (at + step) * n_actions], at)
+            for at in range(0, len(lists), step)
+        ]
     except ModelError:
         raise
     except (TypeError, ValueError, AttributeError, struct.error) as error:
@@ -95,20 +95,30 @@ def read_successors(
             "successors[state] must be a list of states, and probabilities[state, action] "
             f"a vector over that list ({error})."
         ) from error
+    lengths, targets, chances = map(np.concatenate, zip(*blocks, strict=True))
+    return Dynamics(len(lists), n_actions, rows.indptr_of(lengths), targets, chances, copy=False)
+
+
+def _possible(lists: list[Any], vectors: list[Any], first: int) -> tuple[Ints, Array, Array]:
+    """Return how many outcomes of some choices are possible, their targets and their chances."""
+    widths, lengths, n_actions = _lengths(lists), _lengths(vectors), len(vectors) // len(lists)
     wrong = (lengths != np.repeat(widths, n_actions)) & (lengths != 0)
     if wrong.any():
         state, action = divmod(int(wrong.argmax()), n_actions)
         raise ModelError(
-            f"state {state}, action {action}: there are {widths[state]} successors "
+            f"state {first + state}, action {action}: there are {widths[state]} successors "
             f"but {lengths[wrong][0]} probabilities."
         )
-    # Most entries are zero, so they are dropped before anything else is spent on them.
-    indptr = rows.indptr_of(lengths)
+    indptr, listed = rows.indptr_of(lengths), _numbers(lists, int(widths.sum()))
+    chances = _numbers(vectors, int(indptr[-1]))
     entries = np.flatnonzero(chances != 0)
-    choice = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)[entries]
+    kept = np.bincount(rows.row_of_each_entry(indptr)[entries], minlength=len(lengths))
     shift = np.repeat(rows.indptr_of(widths)[:-1], n_actions) - indptr[:-1]
-    kept = rows.indptr_of(np.bincount(choice, minlength=len(lengths)))
-    return Dynamics(len(lists), n_actions, kept, listed[entries + shift[choice]], chances[entries])
+    return kept, listed[entries + np.repeat(shift, kept)], chances[entries]
+
+
+def _step(n_actions: int) -> int:
+    return max(1, _CHOICES_AT_ONCE // n_actions)
 
 
 def read_matrix(matrix: Array) -> Dynamics:
@@ -238,7 +248,7 @@ def _packed(choices: list[Any], first_choice: int, n_actions: int) -> bytes:
         return bytes(packed)
 
 
-def _joined(vectors: list[Any], size: int) -> Array:
+def _numbers(vectors: list[Any], size: int) -> Array:
     if isinstance(next((vector for vector in vectors if len(vector)), None), np.ndarray):
         return np.concatenate(vectors)
     return np.frombuffer(struct.pack(f"{size}d", *chain.from_iterable(vectors)))

@@ -20,6 +20,8 @@ from zlib import crc32
 import gymnasium as gym
 import numpy as np
 
+from shieldc_runtime.core.rows import BLOCK_ENTRIES
+
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 KEYS = "keys()"  # ends the path of a dictionary's set of keys
 
@@ -110,8 +112,10 @@ def _canonical(value: object, depth: int = 0) -> object:
     if len(value) > _LISTED:
         with suppress(ValueError):  # The rows may differ in length.
             if (array := np.asarray(value)).dtype.kind in "biuf":
-                content = sha256(np.ascontiguousarray(array + 0.0, "<f8").data).hexdigest()
-                return f"<{'x'.join(map(str, array.shape))} numbers, {content}>"
+                content, flat = sha256(), array.reshape(-1)
+                for at in range(0, len(flat), BLOCK_ENTRIES):
+                    content.update(np.add(flat[at : at + BLOCK_ENTRIES], 0.0, dtype="<f8").data)
+                return f"<{'x'.join(map(str, array.shape))} numbers, {content.hexdigest()}>"
     return list(map(inner, value))
 
 
