@@ -41,9 +41,9 @@ def synthesize(
         spec: A path, or a dictionary, in which functions may be given as callables.
         env: An environment or an entry point, in place of the spec's.
         allow_losing_starts: Compile even if some start state loses.
-        probe_steps: How many steps of the real simulator to hold against the model.
+        probe_steps: How many steps of the real simulator to compare with the model.
         env_kwargs: Arguments for the entry point, on top of the spec's.
-        jobs: How many processes explore, for a spec with `explore`.
+        jobs: How many processes explore a simulator's states.
         scheduler: The address of a Dask scheduler to explore on instead.
         warn: Whether to look for signs that the shield is not the one that was meant.
 

@@ -8,9 +8,11 @@ from tests.helpers import ROOT, cli, python
     ("example", "spec", "expected"),
     [
         ("q_learning", "cliff_walking", "violations: 0,"),
-        ("learning_curve", "cliff_walking", "shielded: 0.0 falls"),
+        pytest.param(
+            "learning_curve", "cliff_walking", "shielded: 0.0 falls", marks=pytest.mark.slow
+        ),
         ("deployment_loop", "water_tank", "violations: 0,"),
-        ("team_q_learning", "teams/robots", "crashes: 0,"),
+        pytest.param("team_q_learning", "teams/robots", "crashes: 0,", marks=pytest.mark.slow),
         pytest.param("maskable_ppo", "frozen_lake_8x8", "violations: 0\n", marks=pytest.mark.peers),
         pytest.param("cleanrl_loop", "frozen_lake_8x8", "violations: 0,", marks=pytest.mark.peers),
         pytest.param("jax_rollout", "frozen_lake_8x8", "violations: 0,", marks=pytest.mark.peers),

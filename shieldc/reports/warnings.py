@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from shieldc.solve.game import Game
 from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
 from shieldc.spec.deadlines import first_arrivals
@@ -32,8 +34,8 @@ def warnings_about(shield: Shield) -> Iterator[str]:
         if shield.safe_actions.sum() == shield.winning_region.sum() * shield.n_actions > 0:
             yield "nothing is blocked anywhere. Check that the property says what you mean."
         return
-    can_end = model.ends is not None and model.ends.any() and shield.horizon is None
-    sought = ENDING * bool(can_end) | BLOCKED_ACTION * (shield.risk is None)
+    can_end = shield.horizon is None and _has_safe_ending(shield)
+    sought = ENDING * can_end | BLOCKED_ACTION * (shield.risk is None)
     if not sought or not len(good_starts):
         return
     game = Game.of(model, shield.monitor)
@@ -48,6 +50,15 @@ def warnings_about(shield: Shield) -> Iterator[str]:
             "the shield leaves no ending in reach: it is safe only by never finishing an episode. "
             "A `risk`, or a larger one, lets the policy take chances."
         )
+
+
+def _has_safe_ending(shield: Shield) -> bool:
+    """Tell whether the model has an ending that need not violate, unlike a crash."""
+    model, monitor = shield.model, shield.monitor
+    if model.ends is None:
+        return False
+    may_be_safe = np.asarray(monitor.safe_endings[~monitor.accepting].any(axis=0))
+    return bool(may_be_safe[model.letters_of(np.flatnonzero(model.ends))].any())
 
 
 def can_violate_within(shield: Shield, steps: int) -> bool:

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from shieldc.solve.compilation import Compiled
 from shieldc.solve.threads import interruptibly, side_by_side
 from shieldc_runtime.core.cores import n_cores
-from shieldc_runtime.core.records import Array, Ints
+from shieldc_runtime.core.records import Array
 
 # About this many steps of plain Python take as long as loading numba and a cached kernel.
 # A process that has spent them compiles from then on.

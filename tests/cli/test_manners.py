@@ -91,6 +91,7 @@ def test_ctrl_c_does_not_wait_for_a_kernel():
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_damaged_numba_cache_is_rebuilt(folder):
     (folder / "adding.py").write_text("def add(a, b):\n    return a + b\n")
     script = (

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.specs import SPECS
+from shieldc import plot, synthesize
+from shieldc.reports.plots.planes import plane_of
 from tests.helpers import LAKE_YAML, cli
 
 LAKE = SPECS / "frozen_lake_8x8.yaml"
@@ -64,6 +66,16 @@ def test_plots(lake_file, taxi, folder):
     assert "monitor alone" in cli("plot", "taxi.h5", "-o", "taxi.svg").stdout
     assert "illegal | north" in (folder / "taxi.svg").read_text()
     assert cli("plot", "taxi.h5", "-o", "taxi.svg", "--shape", "25x20").stdout == "Wrote taxi.svg\n"
+
+
+def test_explored_pairs_are_drawn_over_their_variables(folder):
+    shield = synthesize(SPECS / "drone.yaml", probe_steps=0)
+    plane = plane_of(shield)
+    assert plane.states[5, 11] == shield.state_of({"distance": 5, "battery": 11})
+    assert plane.states[10, 20] == -1
+    assert plot(shield, "drone.svg")
+    texts = set(ElementTree.parse("drone.svg").getroot().itertext())
+    assert {"distance", "battery", "losing", "only action 0", "any action"} <= texts
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,7 @@ def test_version():
     assert cli("--version").stdout == f"shieldc {shieldc.__version__}\n"
 
 
+@pytest.mark.slow
 def test_a_long_stage_shows_a_bar_on_a_terminal_and_nowhere_else(folder):
     (folder / "slow.py").write_text("import time\nlabels = lambda state: time.sleep(0.02) or []")
     (folder / "lake.yaml").write_text(LAKE_YAML + "label_fn: slow:labels")

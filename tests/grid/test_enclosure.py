@@ -51,6 +51,7 @@ def assert_holds_every_step(shield, env, random, count):
     return modelled
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.integers(0, 2**32), st.sampled_from([np.float64, np.float32]))
 def test_random_programs(seed, dtype):

@@ -159,6 +159,7 @@ def test_or_that_a_variable_has_no_bound():
     assert "`y` with no bound" in explain(noisy).advice[0]
 
 
+@pytest.mark.slow
 def test_acrobot_is_traced_or_refused_with_its_line():
     ranges = [["-pi", "pi"], ["-pi", "pi"], [-13, 13], [-29, 29]]
     state = {

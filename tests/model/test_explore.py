@@ -157,6 +157,7 @@ def test_mistakes(spec, message):
         solved(spec, Corridor())
 
 
+@pytest.mark.slow
 def test_jobs_give_the_same_bytes_and_every_command_works(folder):
     torus.write(folder)
     for jobs in (1, 3):
@@ -201,6 +202,7 @@ def test_a_transition_label_function_cannot_misread_the_searchs_numbers():
         solved(spec | {"transition_label_fn": lambda s, a, t, r, e: ["pit"] * (t == 2)}, Corridor())
 
 
+@pytest.mark.slow
 def test_a_continuous_simulator_is_given_up_early(monkeypatch, folder):
     monkeypatch.setattr(limits, "EXPLORED_FLOAT_STATES", 100)
     with pytest.raises(SpecError, match=r"`reset` cannot be followed: .*continuous.*resets: 1000"):

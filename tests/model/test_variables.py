@@ -44,6 +44,7 @@ def test_the_risk_is_that_of_a_model_written_by_hand(file):
     assert (summarize(shield).starts, summarize(shield).starts_known) == (6, True)
 
 
+@pytest.mark.slow
 def test_reports_speak_in_values_and_the_checks_pass(file):
     assert "(stock=15, day=0)" in str(explain(file))
     assert "(stock=3, day=2)" in cli("explain", file, "--state", "day=2, stock=3").stdout

@@ -8,6 +8,7 @@ from tests.helpers import TableEnv, moves
 from tests.oracles import games
 
 
+@pytest.mark.slow
 @given(games(8))
 def test_each_story_is_true_and_as_short_as_can_be_forced(game):
     shield, graph = solved(game.spec(), game.env()), game.product()

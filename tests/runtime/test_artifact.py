@@ -7,6 +7,7 @@ import stat
 from dataclasses import replace
 from hashlib import sha256
 
+import gymnasium as gym
 import h5py
 import numpy as np
 import pytest
@@ -14,8 +15,11 @@ import pytest
 from benchmarks import models
 from benchmarks.specs import SPECS, solved
 from shieldc import verify
-from shieldc_runtime import ArtifactError, MonitorSafety, load
+from shieldc_runtime import ArtifactError, MonitorSafety, PostposedLTLShield, load
 from shieldc_runtime.artifact import codec, container, hashing
+from shieldc_runtime.artifact.datasets import DATASETS
+from specs.courier import Courier
+from specs.drone import Drone
 from tests.helpers import LAKE_YAML, ROOT, python
 
 # Written by released versions. They must load, unchanged, for ever.
@@ -23,6 +27,20 @@ RELEASED = {
     "format1_taxi.h5": "140b78ad5ecf057a7455c139678063551b5bef171db2dbe22d58d7bcdeecc850",
     "format1_lake_risk.h5": "84f2d2599c6b0875dcc8548bae763c8bfd7819b94a28571946961e152af9f5f0",
     "format1_door_key.h5": "639ab2d9888bff6e22ebd21e0af995928be63331ed4a700c3cf4385024970425",
+    "format2_blackjack.h5": "359a1bfee17c215035d2952c8b89b6f641fdb4fa4c2452f378696c0cced74d37",
+    "format2_chicken.h5": "cd43134d0c196e8a478c486e0b939e627424cfc991922726d18d0fedbd8d13b8",
+    "format2_cliff_edge_rate.h5": "310bd3f2970c27b32da63164af9694d55c0d94f95093bb9dd4dc90f62ed84093",
+    "format2_courier.h5": "76c8cc72a1320eafaa77178c621d79226f0985a09db3ef8e81057acd1f058610",
+    "format2_drone.h5": "4fc6fb8eca4a481dc9e57f42c8156e238e6bc62ce60931782b06391c0a4dd0af",
+    "format2_lake_deadline.h5": "8f86d117d8e72a390e36e4882cbd74dc36660cb4e137b487b5cbc4424a5bc35a",
+    "format2_lake_horizon.h5": "63ee18c10874919c4dde345d89db498724e0e0b7e5d68d98e86c0603cb3e0fd6",
+    "format2_lake_risk.h5": "76a3f82541a55d05d43d257e8789f2a5eccace9262412718addcb45278258b47",
+    "format2_lake_state_fn.h5": "2b1ca495f9228c037b628ba7483787c47de86f7e6e357d5dafd12e0b9f689214",
+    "format2_lava_gap.h5": "d5bcbe1a950538abc4cf32eb891e60cdd35495d36232facb60db2c5c6ee656ec",
+    "format2_pendulum.h5": "1473ed24c8dadb23fd2182e55f53160caec969996dd8e4f081b2928d90e4c7d9",
+    "format2_placeholder.h5": "f3ecd2ef3523169099ca940c48f9ac62041aaddfe5249ab344b77be4f33b9894",
+    "format2_pumps.h5": "450d36824a5d786c2736bb4b5702fddc0c219fb1d51d882ecc4385dff6d07940",
+    "format2_terminal.h5": "8adf568ab9d7fe521f4c8339239815e138a83149b8dbd19213cb76bde077886f",
 }
 
 
@@ -32,6 +50,36 @@ def test_released_artifacts_open_whole(name, digest, tmp_path):
     assert verify(shield).ok
     assert replace(shield).hashes == shield.hashes
     assert shield.start(int(shield.model.starts[0])).mask().any()
+
+
+def test_the_fixtures_have_every_dataset():
+    found = set()
+    for name in RELEASED:
+        with h5py.File(ROOT / "tests/fixtures" / name) as file:
+            file.visit(found.add)
+    assert found >= set(DATASETS)
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("blackjack", lambda: gym.make("Blackjack-v1")),
+        ("courier", Courier),
+        ("drone", Drone),
+        ("lake_horizon", lambda: gym.make("FrozenLake-v1")),
+        ("pendulum", lambda: gym.make("Pendulum-v1")),
+    ],
+)
+def test_released_artifacts_attach_and_play(name, make):
+    env = PostposedLTLShield(make(), ROOT / f"tests/fixtures/format2_{name}.h5")
+    env.action_space.seed(0)
+    env.reset(seed=0)
+    for _ in range(300):
+        *_, terminated, truncated, info = env.step(env.action_space.sample())
+        if terminated or truncated:
+            env.reset()
+        else:
+            assert info["action_mask"].any()
 
 
 def test_plain_h5py_reads_it_and_can_check_it_as_the_docs_say(lake, lake_file):
@@ -65,6 +113,7 @@ def test_a_comment_or_an_upgrade_leaves_the_digest_alone(lake, folder):
     assert other.hashes["about"] != lake.hashes["about"]
 
 
+@pytest.mark.slow
 def test_the_same_bytes_from_two_folders_and_two_hash_seeds(tmp_path):
     for seed in ("1", "2"):
         shutil.copytree(SPECS, tmp_path / seed)
@@ -76,6 +125,7 @@ def test_the_same_bytes_from_two_folders_and_two_hash_seeds(tmp_path):
         assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "2" / name).read_bytes()
 
 
+@pytest.mark.slow
 def test_damage_gives_an_error_or_the_identical_shield(cliff, tmp_path):
     file, random = tmp_path / "cliff.h5", np.random.default_rng(0)
     cliff.save(file)

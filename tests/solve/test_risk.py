@@ -104,6 +104,7 @@ def test_no_permitted_policy_exceeds_the_risk(game, horizon, limit):
     assert worst_case(game, shield, 6) <= limit + 1e-12
 
 
+@pytest.mark.slow
 def test_a_policy_that_seeks_violations_uses_most_of_the_risk_and_no_more():
     shield = synthesize(SPECS / "lake_risk.yaml")
     assert summarize(shield).warnings == []
@@ -219,6 +220,7 @@ def test_attach_checks_the_probabilities():
             PreemptiveLTLShield(gym.make("FrozenLake-v1", **kwargs), shield)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("autoreset", [AutoresetMode.SAME_STEP, AutoresetMode.DISABLED])
 @settings(max_examples=40)
 @given(games(3), HORIZONS, st.sampled_from(["product", "dict"]))
@@ -244,6 +246,7 @@ def test_a_lane_that_the_shield_ends_is_really_reset(vector, autoreset):
     envs.close()
 
 
+@pytest.mark.slow
 def test_every_command_understands_them(folder):
     spec = SPECS / "lake_risk.yaml"
     assert "at most 0.2 an episode" in cli("synth", spec).stdout
@@ -298,6 +301,7 @@ def test_a_simulator_with_other_probabilities_fails_the_probe_and_simulate():
         synthesize(spec, SimulatorEnv(leaking(0.03)))
 
 
+@pytest.mark.slow
 @given(games(2))
 def test_a_true_model_passes_the_test_of_frequencies(game):
     synthesize(game.spec(risk=0.5), game.env(), allow_losing_starts=True, probe_steps=500)

@@ -61,6 +61,8 @@ def test_a_deep_chain_loses_all_along():
 def test_warns_when_no_ending_is_in_reach(either_kernel):
     assert "no ending in reach" in summarize(solved(lake_spec())).warnings[0]
     assert summarize(solved(lake_spec(map_name="8x8"))).warnings == []
+    only_holes_end_it = lake_spec(desc=["SFF", "FFF", "FFH"])
+    assert summarize(solved(only_holes_end_it)).warnings == []
 
 
 def test_warns_when_nothing_is_blocked():

@@ -123,6 +123,7 @@ def assert_minimal(monitor):
     pytest.fail("two states are equivalent")
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(formulas(3) | formulas(2).map(lambda formula: ("G", ("->", ("a",), formula))))
 def test_monitors_agree_with_a_trace_evaluator(formula):

@@ -245,6 +245,7 @@ def test_a_turn_based_game_that_hides_a_move_is_refused():
         synthesize(spec, game)  # The first agent's move is not observed.
 
 
+@pytest.mark.slow
 def test_reports_name_each_agents_action(folder):
     shield, spec = miner(), MINE | {"coalition": "ann"}
     strained = shield.state_of({"ann": 1, "bob": 1})

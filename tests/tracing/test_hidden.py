@@ -96,6 +96,7 @@ def drifts(env, action):
     return env.np_random.random() < 0.01 * env.stats["moves"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extra", "line"),
     [

@@ -98,6 +98,7 @@ def random_program(seed):
     return draws, expression
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.integers(0, 2**32))
 def test_the_traced_distribution_is_the_brute_force_one(seed):

@@ -1,12 +1,14 @@
 """Draw a shield: its winning region and moves on a grid, and its monitor as a graph."""
 
 import pathlib
+from functools import partial
 from importlib.util import find_spec
 from math import ceil
 
 import numpy as np
 
 from shieldc.names import Names
+from shieldc.reports.plots.planes import plane_of
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.shield import Path, as_shield
@@ -22,7 +24,7 @@ _STYLE = {
 
 
 def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None) -> bool:
-    """Draw a shield's monitor and, if its states form a grid, a map of what it allows.
+    """Draw a shield's monitor and, if its states lie in a plane, a map of what it allows.
 
     Args:
         shield: A shield, or the path of its artifact.
@@ -52,8 +54,9 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
     names = Names(shield, shape)
     if shape is not None:
         _check_shape(shield, shape)
-    is_grid = shield.model.states.kind == "cells"
-    sides = (4, 5) if is_grid else names.shape
+    plane = plane_of(shield)
+    draw = partial(draw_cells, plane=plane) if plane else draw_maps
+    sides = (4, 5) if plane else names.shape
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         graph_size = min(2.6 + 0.45 * shield.monitor.n_states, 10)
         if sides is None:
@@ -70,7 +73,7 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
             ratios = [width, graph_size + 1]
             figure = Figure(figsize=(sum(ratios), max(height, graph_size)), layout="constrained")
             maps, graph = figure.subfigures(1, 2, squeeze=False, width_ratios=ratios)[0]
-            (draw_cells if is_grid else draw_maps)(maps, names, shown.tolist(), columns)
+            draw(maps, names, shown.tolist(), columns)
             if len(shown) < len(live):
                 maps.suptitle(f"{len(shown)} of {len(live):,} unviolated monitor states")
             draw_monitor(graph.add_subplot(), shield)

@@ -10,6 +10,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
 from shieldc.names import Names
+from shieldc.reports.plots.planes import forbidden_states
 from shieldc.text import shortened
 from shieldc_runtime.core.records import Bools
 
@@ -22,10 +23,7 @@ _MAX_DETAILED_CELLS = 1100
 def draw_maps(figure: SubFigure, names: Names, monitor_states: list[int], columns: int) -> None:
     """Draw a map for each of these monitor states, coloured by what wins or by least risk."""
     shield = names.shield
-    # Where arriving always violates, a state's own rows describe what no episode meets.
-    always_violates = np.asarray(shield.monitor.accepting[shield.monitor.transitions].all(axis=0))
-    forbidden = always_violates[shield.model.labelling.of_state]
-    allowed = shield.widest_masks()
+    forbidden, allowed = forbidden_states(shield), shield.widest_masks()
     colours: dict[str, Any] = {
         "cmap": ListedColormap(list(_CELL_COLOURS.values())),
         "vmin": 0,
