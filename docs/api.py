@@ -44,7 +44,8 @@ def reference():
     parts = [
         "# API",
         "`docs/api.py` writes this page from the docstrings. An argument is explained once, and "
-        "again only where it differs. [Errors](errors.md) lists the exceptions.",
+        "again only where it differs. [Errors](errors.md) lists the exceptions, and "
+        "[the runtime](runtime.md#what-the-learner-sees) the kinds of observation.",
     ]
     explained = {}
     for (title, package), members_of in SECTIONS.items():

@@ -57,7 +57,7 @@ def shell(script):
 def test_commands_and_programs(page, folder):
     shutil.copytree(SPECS, folder / "specs")
     # Installing and testing are run as written by .ci/run.
-    shell(re.sub(r"python -m pip .*? && |python -m pytest", "", "".join(blocks(page, "sh"))))
+    shell(re.sub(r"python -m pip .*? && |python -m pytest.*", "", "".join(blocks(page, "sh"))))
     result = python("-c", "".join(blocks(page, "python")))
     assert result.returncode == 0, result.stderr
 

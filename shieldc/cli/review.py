@@ -143,7 +143,7 @@ def plot(
         if shape is not None and sides is None:
             raise ArgumentError(f"--shape takes ROWSxCOLS, such as 9x9, not {shape!r}.")
         has_map = shieldc.plot(artifact, output, (int(sides[1]), int(sides[2])) if sides else None)
-    lack = ": the monitor alone. A map needs --shape, or a state of two whole numbers."
+    lack = ": the monitor alone. A map needs --shape, or a state of one or two whole numbers."
     terminal.say(f"Wrote {output}{'' if has_map else lack}")
 
 

@@ -94,6 +94,9 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     }
     if len(known) and len(added):
         notes["starts_added"] = added.tolist()
+    formulas = [formula for rule in spec.properties for _, formula in rule.formulas]
+    if outside := [guard.text() for formula in formulas for guard in formula.left_behind()]:
+        notes["read_only_at_reset"] = outside
     return Problem(model, monitor, found, probed, notes | draft.notes)
 
 

@@ -8,6 +8,7 @@ from shieldc.reports.warnings import warnings_about
 from shieldc.text import as_lines
 from shieldc_runtime import Shield
 from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.records import Bools
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Summary:
     outcomes: int
     monitor_states: int
     live_states: int  # product states that have not violated
-    winning_states: int
+    winning_states: int  # but for those where arriving is itself a violation
     safe_actions: int
     blocked_actions: int  # enabled in a winning state, but not safe
     starts: int
@@ -75,13 +76,15 @@ def summarize(shield: Shield) -> Summary:
         shield: A compiled or loaded shield.
     """
     model, monitor = shield.model, shield.monitor
-    winning = shield.winning_region.reshape(monitor.n_states, shield.n_states)
+    forbidden = forbidden_states(shield)
+    winning = shield.winning_region.reshape(monitor.n_states, shield.n_states) & ~forbidden
     offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
     cells = None
     if isinstance(model, GridModel):  # An action that can leave the grid counts as blocked.
         cells = {axis.variable.name: axis.size for axis in model.states.axes}
         offered = int(np.count_nonzero(winning)) * shield.n_actions
-    n_safe = int(np.count_nonzero(shield.safe_actions))
+    safe = shield.safe_actions.reshape(monitor.n_states, shield.n_states, -1)
+    n_safe = int(np.count_nonzero(safe) - np.count_nonzero(safe[:, forbidden]))
     starts = shield.product_starts
     # Observations that a search never met do not count.
     n_states = shield.origin.get("explored", {}).get("states", shield.n_states)
@@ -106,6 +109,15 @@ def summarize(shield: Shield) -> Summary:
         warnings=list(warnings_about(shield)),
         cells=cells,
     )
+
+
+def forbidden_states(shield: Shield) -> Bools:
+    """Tell in which states arriving always violates, so that no episode meets their own masks."""
+    monitor, labelling = shield.monitor, shield.model.labelling
+    may_pass = ~monitor.accepting[monitor.transitions].all(axis=0)
+    harmless = {labelling.letters[letter].state for letter in np.flatnonzero(may_pass)}
+    is_forbidden = np.array([letter.state not in harmless for letter in labelling.letters])
+    return is_forbidden[labelling.of_state]
 
 
 def share(part: int, whole: int) -> str:

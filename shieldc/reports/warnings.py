@@ -17,6 +17,11 @@ def warnings_about(shield: Shield) -> Iterator[str]:
     good_starts = starts[shield.can_start(starts)]
     if len(good_starts) < len(model.starts):
         yield "some start states lose. A reset into one of them raises."
+    for guard in shield.origin.get("read_only_at_reset", ()):
+        yield (
+            f"`{guard}` is checked only at reset, as it is outside the G or other operator before "
+            "it. To check it at every step, put it inside parentheses, as in G(a & b)."
+        )
     explored = shield.origin.get("explored", {})
     if explored.get("further_resets_unexplored"):
         yield (

@@ -61,6 +61,18 @@ class Formula:
         for operand in self.operands:
             yield from operand.walk()
 
+    def left_behind(self) -> Iterator["Formula"]:
+        """Yield each guard that follows a temporal operator but is outside it, as b in G a & b."""
+        if self.operator in "FGUWRM":
+            return
+        is_after_one = False
+        for operand in self.operands:
+            if operand.is_temporal:
+                is_after_one = True
+                yield from operand.left_behind()
+            elif is_after_one:
+                yield operand
+
     def labels(self) -> list[str]:
         """Return the names of the labels in the formula, sorted."""
         return sorted({node.label for node in self.walk() if node.operator == "label"})

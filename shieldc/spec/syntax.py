@@ -127,6 +127,8 @@ def _parse(text: str, temporal: bool) -> Formula:
         cause = f"unexpected {error.token.value!r} at character {(error.token.start_pos or 0) + 1}"
         if error.token.type == "$END":
             cause = "it ends too soon, or a parenthesis is not closed"
+    if re.match(r"unexpected '[-+*/%]", cause):
+        cause += ". Formulas have no arithmetic: compute it in a label function, or in an attribute"
     operators = "! & | xor -> <-> == != < <= > >=" + (
         " G X X[n] W R F[a:b] G[a:b]" if temporal else ""
     )

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from benchmarks.specs import SPECS
+from benchmarks.specs import SPECS, lake_spec
 from shieldc import plot, synthesize
 from shieldc.reports.plots.planes import plane_of
 from tests.helpers import LAKE_YAML, cli
@@ -76,6 +76,9 @@ def test_explored_pairs_are_drawn_over_their_variables(folder):
     assert plot(shield, "drone.svg")
     texts = set(ElementTree.parse("drone.svg").getroot().itertext())
     assert {"distance", "battery", "losing", "only action 0", "any action"} <= texts
+    spec = lake_spec({"labels": {"end": {"terminated": True}}, "ltl": "G !end"})
+    line = plane_of(synthesize(spec | {"state": {"at": "env.s"}}, probe_steps=0))
+    assert (line.variables, line.states.shape) == (["at"], (16, 1))
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ RELEASED = {
     "format1_door_key.h5": "639ab2d9888bff6e22ebd21e0af995928be63331ed4a700c3cf4385024970425",
     "format2_blackjack.h5": "359a1bfee17c215035d2952c8b89b6f641fdb4fa4c2452f378696c0cced74d37",
     "format2_chicken.h5": "cd43134d0c196e8a478c486e0b939e627424cfc991922726d18d0fedbd8d13b8",
-    "format2_cliff_edge_rate.h5": "310bd3f2970c27b32da63164af9694d55c0d94f95093bb9dd4dc90f62ed84093",
+    "format2_cliff_rate.h5": "310bd3f2970c27b32da63164af9694d55c0d94f95093bb9dd4dc90f62ed84093",
     "format2_courier.h5": "76c8cc72a1320eafaa77178c621d79226f0985a09db3ef8e81057acd1f058610",
     "format2_drone.h5": "4fc6fb8eca4a481dc9e57f42c8156e238e6bc62ce60931782b06391c0a4dd0af",
     "format2_lake_deadline.h5": "8f86d117d8e72a390e36e4882cbd74dc36660cb4e137b487b5cbc4424a5bc35a",

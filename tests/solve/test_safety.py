@@ -65,6 +65,27 @@ def test_warns_when_no_ending_is_in_reach(either_kernel):
     assert summarize(solved(only_holes_end_it)).warnings == []
 
 
+@pytest.mark.parametrize(
+    ("formula", "count"),
+    [
+        ("G !hole & !goal", 1),
+        ("G !hole | goal", 1),
+        ("G(!hole & !goal)", 0),
+        ("!goal -> G !hole", 0),
+    ],
+)
+def test_warns_of_a_guard_that_fell_outside_its_operator(formula, count):
+    warnings = summarize(solved(lake_spec({"ltl": formula}, map_name="8x8"))).warnings
+    assert sum("goal` is checked only at reset" in warning for warning in warnings) == count
+
+
+def test_a_state_that_itself_violates_is_not_counted_as_winning():
+    summary = summarize(solved(avoiding(1), TableEnv(moves([[0], [1]], [[0], [0]]))))
+    assert (summary.winning_states, summary.safe_actions, summary.blocked_actions) == (1, 1, 1)
+    by_hop = {"labels": {"bad": {"states": 1}, "hop": {"actions": 1}}, "ltl": "G(bad -> hop)"}
+    assert summarize(solved(by_hop, TableEnv(moves([[0], [1]], [[0], [0]])))).winning_states == 2
+
+
 def test_warns_when_nothing_is_blocked():
     shield = solved(lake_spec({"dfa": never("hole & goal")}))
     assert "nothing is blocked" in summarize(shield).warnings[0]

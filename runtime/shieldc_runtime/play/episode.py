@@ -55,7 +55,7 @@ class Episode:
         automaton_state: The monitor's state.
         product_state: Both in one number, `automaton_state * n_states + state`.
         over: Whether the episode has terminated, or the shield has cut it short.
-        violated: Whether the last step violated the property, which takes a `risk`.
+        violated: Whether the last step violated the property, which only a `risk` allows.
     """
 
     over = cut_short = violated = False

@@ -9,11 +9,13 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
 from shieldc.names import Names
-from shieldc.reports.plots.planes import Plane, forbidden_states
+from shieldc.reports.plots.planes import Plane
+from shieldc.reports.summary import forbidden_states
 from shieldc.text import shortened
 
 _LOSING, _FREE = "#f6d7a8", "#bfe3d0"
 _MAX_PIXELS = 1000  # on each axis
+_LEGEND_WIDTH = 70  # characters
 _NAMED_ACTIONS = 3  # With more, the colour says how many are allowed.
 
 
@@ -52,14 +54,9 @@ def draw_cells(
             axes.set_yticks([])
     listed = sorted(used)[:: 1 + len(used) // 10]
     handles = [Patch(color=colours(value), label=captions[value]) for value in listed]
-    figure.legend(
-        handles=handles,
-        loc="outside lower center",
-        ncols=4,
-        frameon=False,
-        handlelength=1,
-        columnspacing=1,
-    )
+    across = _LEGEND_WIDTH // (max(len(captions[value]) for value in listed) + 4)
+    compact = {"frameon": False, "handlelength": 1, "columnspacing": 1}
+    figure.legend(handles=handles, loc="outside lower center", ncols=across, **compact)
 
 
 def _legend(names: Names) -> tuple[np.typing.NDArray[np.int64], list[str]]:

@@ -10,7 +10,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
 from shieldc.names import Names
-from shieldc.reports.plots.planes import forbidden_states
+from shieldc.reports.summary import forbidden_states
 from shieldc.text import shortened
 from shieldc_runtime.core.records import Bools
 

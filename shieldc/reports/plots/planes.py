@@ -8,11 +8,11 @@ import numpy as np
 
 from shieldc_runtime import Shield
 from shieldc_runtime.core.cells import ByCells
-from shieldc_runtime.core.records import Array, Bools, Ints
+from shieldc_runtime.core.records import Array, Ints
 from shieldc_runtime.core.variables import ByVariables
 
 _MAX_CELLS = 4_000_000
-_PAIR = re.compile(r"\(-?\d{1,9}, -?\d{1,9}\)")
+_WHOLE = re.compile(r"\(-?\d{1,9},( -?\d{1,9})?\)")
 
 
 class Plane(NamedTuple):
@@ -25,29 +25,24 @@ class Plane(NamedTuple):
 
 
 def plane_of(shield: Shield) -> Plane | None:
-    """Return the plane of a grid, or of explored states that are pairs of whole numbers."""
+    """Return the plane of a grid, or of explored states that are one or two whole numbers."""
     states, starts = shield.model.states, shield.model.starts
     if isinstance(states, ByCells):
         return _cut_through(states, int(starts[len(starts) // 2]))
     keys = states.identities or ()
-    if not keys or not all(map(_PAIR.fullmatch, keys)):
+    if not keys or not all(map(_WHOLE.fullmatch, keys)):
         return None
-    pairs = np.array(list(map(literal_eval, keys)))
+    values = list(map(literal_eval, keys))
+    pairs = np.array([(*each, 0)[:2] for each in values])
     least, sides = pairs.min(axis=0), np.ptp(pairs, axis=0) + 1
-    if sides.prod() > _MAX_CELLS:
+    if sides.prod() > _MAX_CELLS or len(set(map(len, values))) > 1:
         return None
     cells = np.full(sides, -1)
     cells[tuple((pairs - least).T)] = range(len(pairs))
     variables = states.variables if isinstance(states, ByVariables) else ()
-    names = [variable.name for variable in variables] or ["key[0]", "key[1]"]
+    names = [variable.name for variable in variables] or ["key[0]", "key[1]"][: len(values[0])]
     edges = [first - 0.5 + np.arange(side + 1) for first, side in zip(least, sides, strict=True)]
     return Plane(names, edges, cells, [])
-
-
-def forbidden_states(shield: Shield) -> Bools:
-    """Tell in which states arriving always violates, so that no episode meets their own masks."""
-    always_violates = np.asarray(shield.monitor.accepting[shield.monitor.transitions].all(axis=0))
-    return always_violates[shield.model.labelling.of_state]
 
 
 def _cut_through(grid: ByCells, state: int) -> Plane:

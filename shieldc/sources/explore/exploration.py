@@ -89,7 +89,8 @@ class Explored(Source):
                 notes, _ = with_lazy_view(env, spec.reads_observation, search_all)
             except CannotFollow as error:
                 raise ModelError(
-                    f"{error} Sampling would prove nothing, so give a `model`."
+                    f"{error} Sampling would prove nothing. If the state is continuous, give its "
+                    "variables a `range` and `cells`. Otherwise give a `model`."
                 ) from None
             search, state_map = self._search, self._state_map()
             size = len(search.keys)
