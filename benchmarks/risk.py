@@ -36,7 +36,7 @@ def compare(name, shield, horizon, folder):
         return risk.solve(game, safety.solve(game)[0], horizon)[-1]
 
     model = storm_peer.product(shield, folder)
-    (time,), (bound,) = race(ours, rounds=3)
+    (time,), (bound,) = race(ours)
     theirs, values = within(PATIENCE, storm_peer.least_risk(model, horizon), storm_peer.values)
     cells = f"over {PATIENCE} s", "not finished"
     if values is not None:
