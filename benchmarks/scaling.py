@@ -59,10 +59,24 @@ def run(seed, folder):
         "10M states and 100M transitions, as `Dynamics`", "Stage", "Time", "Peak bytes a transition"
     )
     for stage in (synth_in_place, synth, verify, attach_and_step):
-        # A new process each, for a peak of its own.
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            time, size = pool.submit(measured, stage, seed, folder / "huge.h5").result()
+        time, size = in_a_new_process(stage, seed, folder / "huge.h5")
         row(stage.__doc__, duration(time), f"{size / (STATES * 10):.1f}")
+
+    table("A horizon of 1,000 on a 300x300 lake", "Artifact", "Time", "Peak memory over that")
+    time, size = in_a_new_process(long_horizon, seed, file := folder / "long.h5")
+    written = file.stat().st_size
+    row(f"{written / 1e9:.2f} GB", duration(time), times(size / written))
+
+
+def in_a_new_process(stage, seed, file):
+    """The time, and a peak of memory that is the stage's own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(measured, stage, seed, file).result()
+
+
+def long_horizon(seed, file):
+    case = models.lake(300, 0.05, seed)
+    solved(case.spec(risk=0.1, horizon=1000), case.env()).save(file)
 
 
 def measured(stage, seed, file):

@@ -28,7 +28,7 @@ def synth(
     env_arg: options.EnvArgs = None,
     allow_losing_starts: options.AllowLosingStarts = False,
     probe_steps: Annotated[
-        int, typer.Option(min=0, help="Simulator steps to hold against the model.")
+        int, typer.Option(min=0, help="Simulator steps to compare with the model.")
     ] = limits.PROBE_STEPS,
     jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to explore with.")] = 1,
     scheduler: Annotated[

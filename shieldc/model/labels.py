@@ -270,9 +270,8 @@ def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | 
         pairs = Classes(states.codes[dynamics.targets], of_state).paired(outcomes)
         of_outcome = [Letter(target.state, tuple(sorted(own))) for target, own in pairs.values]
     every = {*of_state, *of_outcome}
-    if isinstance(
-        dynamics, Boxes
-    ):  # A box can lead to cells that have other labels than its first.
+    # A box can lead to cells that have other labels than its first.
+    if isinstance(dynamics, Boxes):
         every |= {
             Letter(target.state, own.transition) for target in of_state for own in set(of_outcome)
         }

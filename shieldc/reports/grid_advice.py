@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shieldc.reports.summary import forbidden_states
 from shieldc_runtime.core.boxes import UNBOUNDED, GridModel
 from shieldc_runtime.core.monitor import Monitor
 
@@ -17,7 +18,7 @@ def exit_of(model: GridModel, state: int, action: int) -> str | None:
 def advise_on_grid(model: GridModel, monitor: Monitor, last_state: int) -> list[str]:
     """Advise on a loss whose forced path comes to `last_state`. A grid only errs towards losing."""
     boxes, advice = model.dynamics, []
-    forbidden = np.asarray(monitor.accepting[monitor.transitions].all(axis=0))
+    forbidden = forbidden_states(model, monitor).reshape(boxes.shape)
     for code in np.unique(boxes.exits.reshape(boxes.n_states, -1)[last_state]).tolist():
         is_unbounded, at = divmod(code, UNBOUNDED)
         if is_unbounded:
@@ -29,12 +30,11 @@ def advise_on_grid(model: GridModel, monitor: Monitor, last_state: int) -> list[
         edge, axis = model.states.coordinates(last_state), model.states.axes[at - 1]
         edge[at - 1] = (axis.size - 1) * (2 * edge[at - 1] >= axis.size)
         # There is no use in widening a range into what the property forbids.
-        if at and not forbidden[model.labelling.of_state.reshape(boxes.shape)[tuple(edge)]]:
+        if at and not forbidden[tuple(edge)]:
             advice.append(f"Widen the range of `{axis.variable.name}`: a step here may leave it.")
     if len(boxes.targets):
-        outcomes = np.linspace(0, len(boxes.targets) - 1, min(_SAMPLE, len(boxes.targets))).astype(
-            int
-        )
+        count = len(boxes.targets)
+        outcomes = np.linspace(0, count - 1, min(_SAMPLE, count)).astype(int)
         states = (np.searchsorted(boxes.indptr, outcomes, side="right") - 1) // boxes.n_actions
         first, last = boxes.corners(outcomes)
         moves = np.abs((first + last) / 2 - np.unravel_index(states, boxes.shape)).mean(axis=1)

@@ -8,6 +8,8 @@ from shieldc.reports.warnings import warnings_about
 from shieldc.text import as_lines
 from shieldc_runtime import Shield
 from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Bools
 
 
@@ -76,7 +78,7 @@ def summarize(shield: Shield) -> Summary:
         shield: A compiled or loaded shield.
     """
     model, monitor = shield.model, shield.monitor
-    forbidden = forbidden_states(shield)
+    forbidden = forbidden_states(model, monitor)
     winning = shield.winning_region.reshape(monitor.n_states, shield.n_states) & ~forbidden
     offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
     cells = None
@@ -111,9 +113,9 @@ def summarize(shield: Shield) -> Summary:
     )
 
 
-def forbidden_states(shield: Shield) -> Bools:
+def forbidden_states(model: Model, monitor: Monitor) -> Bools:
     """Tell in which states arriving always violates, so that no episode meets their own masks."""
-    monitor, labelling = shield.monitor, shield.model.labelling
+    labelling = model.labelling
     may_pass = ~monitor.accepting[monitor.transitions].all(axis=0)
     harmless = {labelling.letters[letter].state for letter in np.flatnonzero(may_pass)}
     is_forbidden = np.array([letter.state not in harmless for letter in labelling.letters])

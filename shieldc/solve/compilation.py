@@ -38,9 +38,8 @@ class Compiled:
         dispatcher = self._dispatcher
         try:
             result = dispatcher(*arguments)
-        except (
-            Exception
-        ):  # A kernel raises nothing, so the cache is at fault: old, or on a full disk.
+        except Exception:
+            # A kernel raises nothing, so the cache is at fault: old, or on a full disk.
             if dispatcher is self._uncached:
                 raise
             with suppress(OSError):

@@ -50,7 +50,7 @@ class AttributeWatch:
         """Watch `owner`. `functions` are those of the spec's that are given the simulator."""
         self.owner = owner
         self.exempt = set() if getattr(owner, "unwrapped", owner) is owner else {"env", "aec_env"}
-        self.waived: set[str] = set()
+        self.waived: set[str] = set()  # by `may_vary`, and so never hashed
         self._forwards = bool(self.exempt) and hasattr(type(owner), "__getattr__")
         self._at_first: set[str] | None = None  # the names that it had after the first reset
         self.read: dict[Phase, set[str]] = defaultdict(set)
@@ -163,10 +163,8 @@ class AttributeWatch:
 
     def _was_missing(self, path: str, earlier: dict[str, Fingerprint | None]) -> bool:
         """Tell whether play has added a value that is new here, rather than first read it."""
-        name, holders = (
-            path.partition(".")[0],
-            [path.rsplit(".", n)[0] for n in range(1, path.count(".") + 1)],
-        )
+        name = path.partition(".")[0]
+        holders = [path.rsplit(".", n)[0] for n in range(1, path.count(".") + 1)]
         is_new = name in vars(self.owner) and name not in (self._at_first or ())
         return is_new or any(
             f"{holder}.{KEYS}" in earlier or earlier.get(holder) == _EMPTY for holder in holders

@@ -160,9 +160,8 @@ def _make(entry_point: str | Function, kwargs: dict[str, Any], folder: Path) -> 
             env = gym.make(entry_point, **kwargs)
         except gym.error.UnregisteredEnv as error:
             hint = f" If a package registers it, write package:{entry_point}."
-            if entry_point.rpartition(":")[2] in getattr(
-                sys.modules.get("gym.envs"), "registry", ()
-            ):
+            old_registry = getattr(sys.modules.get("gym.envs"), "registry", ())
+            if entry_point.rpartition(":")[2] in old_registry:
                 raise ModelError(f"only gym has it, not Gymnasium. {user_code.OLD_GYM}") from error
             raise ModelError(str(error).strip() + ("" if ":" in entry_point else hint)) from error
     else:

@@ -24,7 +24,7 @@ class Observer:
         self.simulator = AttributeWatch(self._env.unwrapped, functions.given_simulator)
         self.watches = [*(AttributeWatch(w, []) for w in self.wrappers.candidates), self.simulator]
         self._episodes = 0
-        for watch in self.watches:  # There is no use in hashing those.
+        for watch in self.watches:
             watch.waived.update(spec.fields.may_vary or ())
 
     @contextmanager

@@ -150,9 +150,8 @@ class WrittenTable(Source):
         assert self.environment.functions.model is not None
         with observer.watching("build"):
             table = self.environment.functions.model(env)
-        if not isinstance(table, Dynamics | Mapping | Sequence | np.ndarray) or isinstance(
-            table, str
-        ):
+        is_table = isinstance(table, Dynamics | Mapping | Sequence | np.ndarray)
+        if not is_table or isinstance(table, str):
             raise ModelError(f"got a {type(table).__name__}, not a P-style table or a Dynamics.")
         return partial(read_p, table, n_states, n_actions)
 

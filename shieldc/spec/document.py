@@ -32,6 +32,7 @@ from shieldc_runtime.core.variables import Variable
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 
 STATE_KEYS = ("tiles", "states")
+_GIVE_LABELS = ("labels", "label_fn", "transition_label_fn", "explore", "state")
 
 
 @dataclass(frozen=True)
@@ -189,13 +190,7 @@ def _checked(data: object, text: str, folder: Path, problems: Problems) -> Spec:
         _check_comparisons(spec)
     explored_labels = fields.explore is not None and fields.explore.label_fn
     has_functions = fields.label_fn or fields.transition_label_fn or explored_labels
-    if not has_functions and not unread & {
-        "labels",
-        "label_fn",
-        "transition_label_fn",
-        "explore",
-        "state",
-    }:
+    if not has_functions and unread.isdisjoint(_GIVE_LABELS):
         named = {str(place[1]) for place in dropped if place[0] == "labels"}
         spec.require_known_labels(named | set(spec.labels))
     if dropped or not properties:

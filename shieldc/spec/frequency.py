@@ -37,9 +37,8 @@ class FrequencyProperty(Property):
             )
             raise self.problems.fatal(self.place, too_many_states(alphabet, remedy))
         violated = cap + 1
-        gain = min(int(self.alpha * unit), unit) - unit * self.formulas[0][1].holds(
-            alphabet.letters
-        )
+        is_unsafe = self.formulas[0][1].holds(alphabet.letters)
+        gain = min(int(self.alpha * unit), unit) - unit * is_unsafe
         credit = np.arange(violated + 1)[:, None] + gain
         transitions = np.where(credit < 0, violated, np.minimum(credit, cap))
         transitions[violated] = violated

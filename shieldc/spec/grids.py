@@ -23,9 +23,8 @@ _NOT_ON_A_GRID = {
 def check_no_grid(fields: schema.SpecFile, problems: Problems) -> None:
     """Note the keys that need a grid, in a spec that has none."""
     has_ranges = isinstance(fields.initial, dict)
-    for key in [key for key in ("step", "actions") if getattr(fields, key)] + [
-        "initial"
-    ] * has_ranges:
+    given = {"step": fields.step, "actions": fields.actions, "initial": has_ranges}
+    for key in filter(given.get, given):
         problems.add((key,), f"this `{key}` needs a grid: give a variable of `state` its `cells`.")
     if has_ranges:
         problems.raise_any()

@@ -190,9 +190,8 @@ class _Builder(Transformer[Token, Formula]):
         if token.type == "NOT":
             return Formula("!", (formula,))
         if token.type == "BOUNDED":
-            letters, bracket, bounds = re.sub(
-                r"(?<!\d)\s+|\s+(?![\d\s])", "", token.value
-            ).partition("[")
+            unspaced = re.sub(r"(?<!\d)\s+|\s+(?![\d\s])", "", token.value)
+            letters, bracket, bounds = unspaced.partition("[")
             return _prefixed(letters[:-1], _bounded(letters[-1] + bracket + bounds, formula))
         return _prefixed(_MEANINGS.get(token.value, token.value), formula)
 

@@ -58,8 +58,11 @@ class Constants:
     """
 
     def __init__(self, tables: Collection[str], *, trusts_originals: bool = False) -> None:
-        """The attributes in `tables` are shared as they are. With `trusts_originals`, a large
-        value is not read again to see whether the real simulator has edited it."""
+        """Share the attributes in `tables` as they are.
+
+        With `trusts_originals`, a large value is not read again to see whether the real simulator
+        has edited it.
+        """
         self.is_open = True  # whether more can be added
         self.items: list[Any] = list(FORKING.values())
         self.array_names: set[str] = set()

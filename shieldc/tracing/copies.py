@@ -19,8 +19,11 @@ from shieldc.tracing.unknown import Unknown
 
 
 class Copy:
-    """Serves every snapshot of one shape. A run that leaves the shape alone costs one pass over
-    the items, at the speed of C, and then only as much as it has changed."""
+    """A live simulator that can be set to any snapshot of one shape.
+
+    A run that leaves the shape alone costs one pass over the items, at the speed of C, and then
+    only as much as it has changed.
+    """
 
     def __init__(self, snapshot: Snapshot, camera: Camera) -> None:
         self._camera, self.snapshot = camera, snapshot

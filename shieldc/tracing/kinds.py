@@ -125,17 +125,15 @@ def made(kind: Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
     """Make a container that is empty, a blob from its content, or any other from its items."""
     match kind:
         case "object":
-            return (SimpleNamespace if details[0] is SimpleNamespace else object).__new__(
-                details[0]
-            )
+            base: Any = SimpleNamespace if details[0] is SimpleNamespace else object
+            return base.__new__(details[0])
         case "list":
             return [] if details[0] is list else deque(maxlen=details[1])
         case "dict" if issubclass(details[0], defaultdict):
             return details[0](details[1])
         case "dict":
-            return (OrderedDict if issubclass(details[0], OrderedDict) else dict).__new__(
-                details[0]
-            )
+            base = OrderedDict if issubclass(details[0], OrderedDict) else dict
+            return base.__new__(details[0])
         case "cell":
             return CellType()
         case "array":

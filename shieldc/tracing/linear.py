@@ -85,7 +85,7 @@ def _is_whole(node: Node) -> bool:
 
 
 def _sum(parts: list[tuple[float, Form]], limits: "np.finfo[np.floating]") -> Form:
-    """The simulator rounds its operands and its result, and so do we: four roundings cover all."""
+    """Add multiples of forms, with slack for four roundings: the simulator's, and our own."""
     form: Form = {None: Term(0.0, float(limits.tiny))}
     for multiple, part in parts:
         for node, (factor, slack) in part.items():

@@ -35,7 +35,7 @@ def watching_loops(run: Callable[[], T], describe: Callable[[list[object]], Hash
     def on_call(frame: FrameType, event: str, argument: object) -> Any:
         heads = _loop_heads(frame.f_code)
         entries: dict[int, Hashable] = {}  # for each loop that the frame is in: when it came in
-        rounds: dict[Hashable, int] = {}
+        rounds: set[Hashable] = set()
 
         def on_line(frame: FrameType, event: str, argument: object) -> Any:
             nonlocal passes
@@ -47,8 +47,8 @@ def watching_loops(run: Callable[[], T], describe: Callable[[list[object]], Hash
                 passes += 1
                 visit = path.position(), passes
                 entry = entries.setdefault(here, visit)
-                is_new = rounds.get(visit[0]) is None
-                rounds[visit[0]] = 1
+                is_new = visit[0] not in rounds
+                rounds.add(visit[0])
                 if len(rounds) > limits.LOOP_STATES:
                     raise Untraceable(
                         "it draws until it is satisfied, but counts its tries or keeps what it drew"

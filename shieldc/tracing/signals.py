@@ -27,8 +27,10 @@ class Stop(BaseException):
 
 
 class Untraceable(Stop):
-    """The code does something with a draw, or with the hidden numbers in `names`, that cannot be
-    followed. If it is a `conversion`, stand-ins for `int`, `float` and the like may help."""
+    """What the code does with a draw, or with the hidden numbers in `names`, cannot be followed.
+
+    If it is a `conversion`, stand-ins for `int`, `float` and the like may help.
+    """
 
     def __init__(self, reason: str, names: Iterable[str] = (), *, conversion: bool = False) -> None:
         super().__init__(reason, names)

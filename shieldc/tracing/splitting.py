@@ -165,4 +165,4 @@ def _why_not(node: Node, is_truth: bool) -> str:
         return "it combines several draws in a way that cannot be split into ranges of each"
     if is_truth:
         return "it tests a draw in a way that cannot be split into a few ranges"
-    return "it needs the very value of a continuous or unbounded draw. Clip or round the draw"
+    return "it needs the exact value of a continuous or unbounded draw. Clip or round the draw"

@@ -14,6 +14,7 @@ from shieldc_runtime import ModelError
 
 _SMALL = 1 << 16  # bytes
 _CLOSE_LOOKS = 300  # runs
+_LIBRARIES = ("builtins", "gymnasium", "numpy", "shieldc")
 
 
 class Surroundings:
@@ -92,12 +93,7 @@ def _closed_over(function: FunctionType) -> list[object]:
 
 def _is_local(value: type | ModuleType) -> bool:
     if isinstance(value, type):
-        return value.__module__.partition(".")[0] not in (
-            "builtins",
-            "gymnasium",
-            "numpy",
-            "shieldc",
-        )
+        return value.__module__.partition(".")[0] not in _LIBRARIES
     file = vars(value).get("__file__")
     return bool(file) and "site-packages" not in str(file) and is_users(str(file))
 

@@ -34,8 +34,8 @@ def write(
     layout = {"libver": ("v110", "v110"), "alignment_threshold": _MAPPED, "alignment_interval": 64}
     with (
         replacing(path) as stream,
-        _Patient(stream) as patient,
-        h5py.File(patient, "w", **layout) as file,
+        _DelayingErrors(stream) as guarded,
+        h5py.File(guarded, "w", **layout) as file,
     ):
         file.attrs["format"] = np.bytes_(_FORMAT_NAME)
         file.attrs["format_version"] = version
@@ -46,7 +46,7 @@ def write(
             file.create_dataset(name, data=datasets[name], track_times=False)
 
 
-class _Patient:
+class _DelayingErrors:
     """A stream that keeps its first error until HDF5 is done, which recovers badly from one."""
 
     def __init__(self, stream: BinaryIO) -> None:

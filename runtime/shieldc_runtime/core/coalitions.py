@@ -46,9 +46,8 @@ def for_coalition(
     owners, answers = np.divmod(
         np.repeat(np.arange(lengths.size), lengths.ravel()), lengths.shape[2]
     )
-    if (
-        team.outsiders
-    ):  # Keep one of each outcome, in canonical order, so that `answers` stay aligned.
+    if team.outsiders:
+        # Keep one of each outcome, in canonical order, so that `answers` stay aligned.
         keys = [c[outcomes] for c in (game.rewards, game.terminated) if c is not None]
         keys.append(owners * game.n_states + game.targets[outcomes])
         kept = np.lexsort(keys)

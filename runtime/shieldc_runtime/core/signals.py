@@ -45,20 +45,16 @@ class Signals(NamedTuple):
         """Return the codes of many steps, given an array under each key of `infos`."""
         codes = np.zeros(len(rewards))
         for position, value in reversed(list(enumerate(self.rewards, 1))):
-            codes[np.abs(rewards - value) <= REWARD_TOLERANCE * abs(value)] = position << len(
-                self.info
-            )
+            is_near = np.abs(rewards - value) <= REWARD_TOLERANCE * abs(value)
+            codes[is_near] = position << len(self.info)
         for bit, key in enumerate(self.info):
-            codes += (
-                np.asarray(infos.get(key, 0)).astype(bool) & infos.get(f"_{key}", True)
-            ) << bit
+            is_set = np.asarray(infos.get(key, 0)).astype(bool) & infos.get(f"_{key}", True)
+            codes += is_set << bit
         return codes
 
     def has_reward(self, codes: Floats, value: float) -> Bools:
         """Tell which codes stand for one of the labelled rewards."""
-        found: Bools = codes.astype(np.int64) >> len(self.info) == int(self.code(value, {})) >> len(
-            self.info
-        )
+        found: Bools = codes.astype(np.int64) >> len(self.info) == self._position(value)
         return found
 
     def has_info(self, codes: Floats, key: str) -> Bools:

@@ -111,6 +111,5 @@ def _scan(code: CodeType) -> tuple[Mentions, frozenset[str]]:
             inner, inner_helpers = _scan(name)
             read, changed = read | inner.read, changed | inner.changed
             global_names, helpers = global_names | inner.global_names, helpers | inner_helpers
-    return Mentions(frozenset(read), frozenset(changed), frozenset(global_names)), frozenset(
-        helpers
-    )
+    found = Mentions(frozenset(read), frozenset(changed), frozenset(global_names))
+    return found, frozenset(helpers)

@@ -23,7 +23,8 @@ _NOWHERE = -1
 _FIELDS = {"probabilities": "f8", "targets": "i8", "rewards": "f8", "terminated": "?"}
 _ENTRY, _ENTRY_TYPE = struct.Struct("dqd?0d"), np.dtype(list(_FIELDS.items()), align=True)
 _COLUMNS = "targets", "probabilities", "rewards", "terminated"
-_CHOICES_AT_ONCE = 16_384  # so that what is made of them stays in the processor's cache
+# These are few enough that what is made of them stays in the processor's cache.
+_CHOICES_AT_ONCE, _VECTORS_AT_ONCE = 16_384, 2048
 _SCAN_ENTRIES = 1 << 19
 
 
@@ -42,7 +43,7 @@ def read_p(table: Any, n_states: int | None, n_actions: int, blank: int | None =
         if (matrices := _as_matrices(table)) is not None:
             return _read_matrices(matrices, n_states, n_actions)
         states = _in_order(table, n_states, "state", n_actions)
-        step = _step(n_actions)
+        step = max(1, _CHOICES_AT_ONCE // n_actions)
         is_common = len(states) > step and unmarshalled(states[:100], n_actions) is not None
 
         def read(first: int) -> tuple[Ints, list[Array]]:
@@ -83,7 +84,8 @@ def read_successors(
     """Read MASA's dictionaries, where `probabilities[s, a]` is a vector over `successors[s]`."""
     try:
         lists = _in_order(successors, n_states, "state", n_actions)
-        vectors, step = _by_choice(probabilities, len(lists), n_actions), _step(n_actions) // 8 + 1
+        vectors = _by_choice(probabilities, len(lists), n_actions)
+        step = max(1, _VECTORS_AT_ONCE // n_actions)
         blocks = [
             _possible(lists[at : at + step], vectors[at * n_actions : (at + step) * n_actions], at)
             for at in range(0, len(lists), step)
@@ -115,10 +117,6 @@ def _possible(lists: list[Any], vectors: list[Any], first: int) -> tuple[Ints, A
     kept = np.bincount(rows.row_of_each_entry(indptr)[entries], minlength=len(lengths))
     shift = np.repeat(rows.indptr_of(widths)[:-1], n_actions) - indptr[:-1]
     return kept, listed[entries + np.repeat(shift, kept)], chances[entries]
-
-
-def _step(n_actions: int) -> int:
-    return max(1, _CHOICES_AT_ONCE // n_actions)
 
 
 def read_matrix(matrix: Array) -> Dynamics:

@@ -49,9 +49,8 @@ class Functional:
             self._tied = self._longest
         else:
             alike = np.diff(dynamics.targets) == 0
-            alike[dynamics.indptr[(dynamics.indptr > 0) & (dynamics.indptr <= len(alike))] - 1] = (
-                False
-            )
+            firsts = dynamics.indptr[(dynamics.indptr > 0) & (dynamics.indptr <= len(alike))]
+            alike[firsts - 1] = False
             while alike.any():
                 alike, self._tied = alike[1:] & alike[:-1], self._tied + 1
         products = np.arange(len(shield.winning_region))
@@ -140,19 +139,14 @@ class Functional:
                 raise ArgumentError(f"The carry's shape is {tuple(carry.ok.shape)}, not {shape}.")
         action, is_action = self._within(action, shield.n_actions)
         state, is_state = self._within(next_state, shield.n_states)
-        ended, before, allowance = (
-            self._truth(terminated),
-            carry.automaton_state,
-            carry.allowance,
-        )
+        ended, before, allowance = self._truth(terminated), carry.automaton_state, carry.allowance
         if "masks" in tables:
             is_allowed = tables["masks"][self._product(carry), action]
         else:
             price = tables["prices"][self._layer(carry), self._product(carry), action]
             is_allowed = price <= allowance
-            left = (allowance - xp.where(is_allowed, price, allowance)) * float(
-                1 - np.finfo(self._float).eps
-            )
+            just_under_one = float(1 - np.finfo(self._float).eps)
+            left = (allowance - xp.where(is_allowed, price, allowance)) * just_under_one
             allowance = xp.where(price > 0, left, allowance)  # rounded down
         choice = carry.state * shield.n_actions + action
         signal = self._signal(reward, info)
@@ -166,10 +160,8 @@ class Functional:
             state, is_state = xp.where(is_blank, shield.model.blank, state), is_state | is_blank
         is_found, letter = self._match(choice, state, signal, ended)
         after = tables["transitions"][before, letter]
-        accepts, is_unsafe = (
-            tables["accepting"][after],
-            ended & ~tables["safe_endings"][before, letter],
-        )
+        accepts = tables["accepting"][after]
+        is_unsafe = ended & ~tables["safe_endings"][before, letter]
         is_declared = (
             tables["terminal"][state] if "terminal" in tables else ended & ("ends" in tables)
         )
@@ -179,15 +171,8 @@ class Functional:
             ok = ok & ~(is_undeclared & ~accepts)
         violated = carry.violated | (ok & (accepts | (is_unsafe & is_declared)))
         steps_left = xp.where(carry.steps_left > 0, carry.steps_left - 1, carry.steps_left)
-        result = Carry(
-            state,
-            after,
-            ok,
-            carry.over | ended | (steps_left == 0),
-            violated,
-            allowance,
-            steps_left,
-        )
+        over = carry.over | ended | (steps_left == 0)
+        result = Carry(state, after, ok, over, violated, allowance, steps_left)
         if "prices" in tables:
             return result._replace(over=result.over | (ok & ~self.mask(result).any(-1)))
         return result
@@ -254,9 +239,9 @@ class Functional:
         if "of_outcome" not in tables:
             return is_found, tables["of_state"][state]
         letter = tables["of_outcome"][found]
-        return is_found, tables["joined"][
-            letter, tables["of_state"][state]
-        ] if "joined" in tables else letter
+        if "joined" in tables:
+            letter = tables["joined"][letter, tables["of_state"][state]]
+        return is_found, letter
 
     def _leads_to(self, outcome: Tensor, state: Tensor) -> Tensor:
         first, model = self._tables["targets"][outcome], self._shield.model

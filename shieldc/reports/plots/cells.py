@@ -29,7 +29,7 @@ def draw_cells(
     cells = (np.searchsorted(e, p, "right") - 1 for e, p in zip(edges, pixels, strict=True))
     at_pixels, states = np.ix_(*cells), plane.states
     masks = shield.widest_masks().reshape(-1, shield.n_states, shield.n_actions)
-    is_forbidden = forbidden_states(shield)[states]
+    is_forbidden = forbidden_states(shield.model, shield.monitor)[states]
     weights, captions = _legend(names)
     between = colormaps["viridis"](np.linspace(0.15, 0.75, len(captions) - 2))
     colours = ListedColormap([_LOSING, *between, _FREE])

@@ -23,7 +23,7 @@ _MAX_DETAILED_CELLS = 1100
 def draw_maps(figure: SubFigure, names: Names, monitor_states: list[int], columns: int) -> None:
     """Draw a map for each of these monitor states, coloured by what wins or by least risk."""
     shield = names.shield
-    forbidden, allowed = forbidden_states(shield), shield.widest_masks()
+    forbidden, allowed = forbidden_states(shield.model, shield.monitor), shield.widest_masks()
     colours: dict[str, Any] = {
         "cmap": ListedColormap(list(_CELL_COLOURS.values())),
         "vmin": 0,

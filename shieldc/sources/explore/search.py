@@ -79,10 +79,8 @@ class Search:
     def _admit(self, state: int, first: Variant, variant: Variant) -> None:
         self._seen.add((state, variant.identity))
         self._n_variants[state] += 1
-        names, settings = (
-            self.hide_differences(first.identity, variant.identity),
-            self._tracer.settings,
-        )
+        names = self.hide_differences(first.identity, variant.identity)
+        settings = self._tracer.settings
         if self._n_variants[state] == _SUSPICIOUS_VARIANTS:
             for name in sorted(names & settings.exact - settings.capped):
                 match variant.snapshot.attributes().get(name):

@@ -148,13 +148,8 @@ class Starts:
         """Hide now what resets vary and steps never mention, rather than after a whole search."""
         settings = self._tracer.settings
         names = frozenset[str]().union(*(differences(first, other) for other in others))
-        if (
-            names := names
-            - self._tracer.read
-            - settings.absent
-            - settings.exact
-            - {*settings.unknown}
-        ):
+        names -= self._tracer.read.union(settings.absent, settings.exact, settings.unknown)
+        if names:
             raise Retry(settings.hiding(names, self._tracer.read))
 
     def _is_seeded(self) -> bool:

@@ -116,9 +116,8 @@ class _Cluster(Pool):
                 futures = [self._client.submit(_expand, setup, each, pure=False) for each in packed]
             return (cloudpickle.loads(self._result(future)) for future in futures)
 
-        with (
-            self._while_open()
-        ):  # A task can be run again if its worker dies. Scattered data cannot.
+        # A task can be run again if its worker dies. Scattered data cannot.
+        with self._while_open():
             setup = self._client.submit(bytes, _packed(expander, example), pure=False)
         yield run
 

@@ -81,9 +81,8 @@ class GridTracer(Tracer):
             finally:
                 active.stores_unknowns = False
             successors, key, after = self._read(copy.root)
-            return Branch(
-                _relevant(self._conditions, successors), successors, key, terminated, signal
-            ), after
+            conditions = _relevant(self._conditions, successors)
+            return Branch(conditions, successors, key, terminated, signal), after
 
         return [
             result for _, result in self.watched(partial(self.follow, snapshot, method, run, None))
@@ -104,7 +103,7 @@ class GridTracer(Tracer):
             tests = [(truth, (node, truth)) for truth in (False, True)]
             return type(node.example)(self._fork(lambda: tests))
         if isinstance(node.example, float | np.floating):
-            raise Untraceable("it needs the very value of a continuous number")
+            raise Untraceable("it needs the exact value of a continuous number")
         return type(node.example)(self._fork(partial(self._values, node)))
 
     def _values(self, node: Node) -> list[tuple[int, tuple[Node, bool]]]:
@@ -112,7 +111,7 @@ class GridTracer(Tracer):
         assert known is not None
         low, high = known.bounds(node)
         if not high - low < _MAX_VALUES:
-            raise Untraceable("it needs the very value of a whole number that can have too many")
+            raise Untraceable("it needs the exact value of a whole number that can have too many")
         values = range(int(low), int(high) + 1)
         return [(value, (operation(operator.eq, node, constant(value)), True)) for value in values]
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -16,10 +15,11 @@ from shieldc.tracing.intervals import Interval, magnitude
 from shieldc.tracing.linear import Forms
 from shieldc_runtime.core.boxes import UNBOUNDED, Boxes
 from shieldc_runtime.core.cells import ByCells
+from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.records import Array, Ints
 
 _BLOCK = 1 << 16  # cells
-_THREADS = 2
+
 _WILD = 10  # ranges. Bounds this far apart are as good as none.
 _LOOK_BACK = 4  # boxes, for a duplicate
 
@@ -64,11 +64,8 @@ class Cover:
             for top in range(0, height, step)
         ]
         pieces = []
-        with (
-            ThreadPoolExecutor(_THREADS) as pool,
-            progress.stage("Bounding steps", len(blocks)) as advance,
-        ):
-            for piece in pool.map(lambda block: self._block(*block), blocks):
+        with progress.stage("Bounding steps", len(blocks)) as advance:
+            for piece in map_on_cores(lambda block: self._block(*block), blocks, is_large=True):
                 pieces.append(piece)
                 advance(1)
         firsts, lasts, kinds = map(np.concatenate, zip(*pieces, strict=True))
@@ -144,10 +141,8 @@ class Cover:
             alternatives.append(spans)
             if leaves.any():
                 is_wild = ~(bounds[1] - bounds[0] < _WILD * (axis.edges[-1] - axis.edges[0]))
-                code, leaving = (
-                    1 + self._n_finite + at + UNBOUNDED * is_wild,
-                    leaves & enclosure.possible,
-                )
+                code = 1 + self._n_finite + at + UNBOUNDED * is_wild
+                leaving = leaves & enclosure.possible
                 self._exits[where(choices, leaving)] = where(code, leaving)
         kind = self._kinds.index((branch.terminated, branch.signal))
         for box in product(*alternatives):
