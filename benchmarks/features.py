@@ -1,7 +1,7 @@
 """Every other feature, on a small and a large input. There is no peer: look for disproportion."""
 
 import os
-from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -46,8 +46,7 @@ def in_python(side, seed, folder):
     doomed = int(np.flatnonzero(~shield.winning_region)[0])
     lanes = gym.vector.SyncVectorEnv([lambda: env])
 
-    def steps(chosen):
-        wrapped = PostposedLTLShield(env, replace(chosen), check_model=False) if chosen else env
+    def steps(wrapped):
         wrapped.reset(seed=0)
         for action in np.random.default_rng(0).integers(4, size=10_000).tolist():
             if any(wrapped.step(action)[2:4]):
@@ -62,10 +61,11 @@ def in_python(side, seed, folder):
         "`synthesize` with `risk`": lambda: solved(spec | {"risk": 0.1}, env),
         "`synthesize` with `horizon: 50`": lambda: solved(spec | {"risk": 0.1, "horizon": 50}, env),
         "Attach, with the model check": lambda: PostposedLTLShield(env, shield),
+        "10,000 steps, no shield": partial(steps, env),
+        "10,000 steps, shield": partial(steps, PostposedLTLShield(env, shield)),
+        "10,000 steps, risk-bounded shield": partial(steps, PostposedLTLShield(env, risky)),
+        # This leaves its checks on the environment, so it comes after the steps.
         "Attach `VectorShield`, for each lane": lambda: VectorShield(lanes, shield),
-        "10,000 steps, no shield": lambda: steps(None),
-        "10,000 steps, shield": lambda: steps(shield),
-        "10,000 steps, risk-bounded shield": lambda: steps(risky),
         "`verify`": lambda: shieldc.verify(shield),
         "`verify` with `risk`": lambda: shieldc.verify(risky),
         "`inspect`": lambda: shieldc.inspect(shield),
