@@ -7,6 +7,7 @@ import pytest
 from gymnasium.spaces import Box
 from pettingzoo.test import parallel_api_test
 from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
+from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from benchmarks.specs import SPECS
 from shieldc import SpecError, diff, explain, inspect, simulate, synthesize, verify
@@ -239,7 +240,10 @@ def test_a_reward_label_is_of_any_member():
 
 
 def test_a_turn_based_game_that_hides_a_move_is_refused():
-    game = parallel_to_aec(Miners())
+    class OneByOne(parallel_to_aec_wrapper):
+        pass
+
+    game = OneByOne(Miners())
     spec = MINE | {"coalition": "ann", "explore": {}}
     with pytest.raises(SpecError, match="hides state"):
         synthesize(spec, game)  # The first agent's move is not observed.
@@ -273,3 +277,8 @@ def test_pettingzoo_is_imported_only_by_those_who_use_it(folder):
         "from shieldc_runtime import *; print('pettingzoo' in sys.modules)"
     )
     assert python("-c", program, SPECS / "courier.yaml").stdout == "False\n"
+
+
+def test_a_parallel_game_shown_as_turn_based_is_told_to_come_as_it_is():
+    with pytest.raises(SpecError, match="Give the parallel game itself"):
+        synthesize(SPECS / "teams/robots.yaml", parallel_to_aec(Robots()))

@@ -66,6 +66,11 @@ class JointEnv(gym.Env[Any, Any]):
 
             game = turn_based_aec_to_parallel(game)
         self.env, self._ids = game, tuple(getattr(game, "possible_agents", ()))
+        if any(type(layer).__name__ == "parallel_to_aec_wrapper" for layer in self.layers()):
+            raise ModelError(
+                "its agents act at once, and are only shown as taking turns. Give the parallel "
+                "game itself, which PettingZoo's modules call `parallel_env`."
+            )
         names = tuple(map(str, self._ids))
         if not names or len(set(names)) < len(names):
             raise ModelError("a game needs `possible_agents`, each with a name of its own.")
