@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from pettingzoo.test import parallel_api_test
-from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
+from pettingzoo.utils import BaseParallelWrapper, OrderEnforcingWrapper, parallel_to_aec
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from benchmarks.specs import SPECS
@@ -243,7 +243,7 @@ def test_a_turn_based_game_that_hides_a_move_is_refused():
     class OneByOne(parallel_to_aec_wrapper):
         pass
 
-    game = OneByOne(Miners())
+    game = OrderEnforcingWrapper(OneByOne(Miners()))
     spec = MINE | {"coalition": "ann", "explore": {}}
     with pytest.raises(SpecError, match="hides state"):
         synthesize(spec, game)  # The first agent's move is not observed.
