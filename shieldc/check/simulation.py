@@ -274,7 +274,7 @@ class _Player:
         """Return the number of an action as the wrappers take it."""
         cut, parts = self._shield.model.action_cells, self._shield.action_parts
         if cut is not None:
-            return int(cut.nearest(np.asarray(action), np.ones(self._shield.n_actions, bool))[0])
+            return int(cut.nearest(np.asarray(action))[0])
         return parts.number(action) if parts and not parts.team else int(action)
 
     def _describe(self, state: int, action: int, info: dict[str, Any]) -> str:

@@ -15,12 +15,11 @@ from shieldc.spec.document import parse_spec
 from shieldc.spec.frequency import FrequencyProperty
 from shieldc_runtime import Dynamics, Shield
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.dynamics import ROUNDING
+from shieldc_runtime.core.dynamics import COLUMNS, ROUNDING
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.product import successors
 
 _BURST_DOUBLINGS = 7
-_COLUMNS = ("targets", "probabilities", "rewards", "terminated")
 _TRIAL_TRANSITIONS = 200_000_000  # in the product; advice must not cost minutes
 
 
@@ -72,7 +71,7 @@ def _without_rounding(shield: Shield, product: int, action: int | None) -> list[
     model, table = shield.model, shield.model.dynamics
     if table.probabilities is None or (kept := table.probabilities > ROUNDING).all():
         return []
-    columns = {n: c[kept] for n in _COLUMNS if (c := getattr(table, n)) is not None}
+    columns = {n: c[kept] for n in COLUMNS if (c := getattr(table, n)) is not None}
     indptr = rows.indptr_of(kept.view(np.uint8))[table.indptr].astype(np.int32)
     letters = model.labelling.of_outcome
     cleaned = replace(

@@ -145,11 +145,7 @@ def _monitor_pairs(old: Shield, new: Shield, states: _States) -> dict[int, list[
     ):
         return {q: [q] for q in range(first.n_states)}
     old_letters, new_letters = _letter_pairs(old, new, states)
-    # In these tables -1 is a violation.
-    tables = [
-        np.where(monitor.accepting[monitor.transitions], -1, monitor.transitions)[:, letters]
-        for monitor, letters in ((first, old_letters), (second, new_letters))
-    ]
+    tables = first.marked_transitions()[:, old_letters], second.marked_transitions()[:, new_letters]
     distinct = np.unique(np.vstack(tables), axis=1)
     left, right = distinct[: first.n_states].tolist(), distinct[first.n_states :].tolist()
     found, pending = {second.initial: {first.initial}}, [(first.initial, second.initial)]

@@ -80,11 +80,12 @@ def summarize(shield: Shield) -> Summary:
     model, monitor = shield.model, shield.monitor
     forbidden = forbidden_states(model, monitor)
     winning = shield.winning_region.reshape(monitor.n_states, shield.n_states) & ~forbidden
-    offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
     cells = None
     if isinstance(model, GridModel):  # An action that can leave the grid counts as blocked.
         cells = {axis.variable.name: axis.size for axis in model.states.axes}
         offered = int(np.count_nonzero(winning)) * shield.n_actions
+    else:
+        offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
     safe = shield.safe_actions.reshape(monitor.n_states, shield.n_states, -1)
     n_safe = int(np.count_nonzero(safe) - np.count_nonzero(safe[:, forbidden]))
     starts = shield.product_starts

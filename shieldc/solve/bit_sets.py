@@ -19,6 +19,7 @@ class BitSets:
         self.n_words = -(-self.size // self.bits)
         self.word_of, position = np.divmod(np.arange(self.size), self.bits)
         self.bit_of = (1 << position).astype(self.dtype)
+        self.everything = self.pack(np.ones(self.size, bool))  # the set of all states
 
     def pack(self, members: Bools) -> Ints:
         """Turn flags, bool[Q, ...], into bit sets, int[W, ...]."""

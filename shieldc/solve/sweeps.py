@@ -58,7 +58,7 @@ def sweep_losses(
     in_set = sets >> np.arange(bit_sets.size).clip(max=8)[:, None] & 1 > 0
     loses = (monitor.accepting[:, None] | in_set)[monitor.transitions]
     tables = bit_sets.pack(np.concatenate([loses, ~monitor.safe_endings[..., None]], axis=2))
-    everything, pending = bit_sets.pack(np.ones(bit_sets.size, bool)), np.zeros_like(lost)
+    everything, pending = bit_sets.everything, np.zeros_like(lost)
     columns = np.zeros(graph.n_states, np.uint8) if once else lost[0].view(np.uint8)
     n_blocks, n_edges = (graph.n_states - 1 >> _BLOCK_BITS) + 1, len(graph.targets)
     for w in range(bit_sets.n_words):

@@ -90,9 +90,8 @@ def _reverse_monitor(transitions: Ints, bit_sets: BitSets) -> _Origins:
 
 def _is_open(bit_sets: BitSets, unsafe: Ints) -> Bools:
     """Tell which choices may still be safe in some monitor state."""
-    everything = bit_sets.pack(np.ones(bit_sets.size, bool))
-    words = unsafe.reshape(len(everything), -1)
-    return cast(Bools, reduce(np.logical_or, map(np.not_equal, words, everything)))
+    words = unsafe.reshape(bit_sets.n_words, -1)
+    return cast(Bools, reduce(np.logical_or, map(np.not_equal, words, bit_sets.everything)))
 
 
 def _reversed(graph: Graph, is_open: Bools, run: Runner) -> _Sources:
@@ -100,21 +99,21 @@ def _reversed(graph: Graph, is_open: Bools, run: Runner) -> _Sources:
     # Each core counts for itself, which pays only where states have several edges.
     n_edges, counts = len(graph.targets), dict[int, Ints]()
     steps = n_edges * (n_edges > 2 * graph.n_states)
-    sources = _Sources(np.zeros(graph.n_states + 1, np.uint32), *[np.zeros(0, np.uint32)] * 2)
+    offsets: Ints = np.zeros(graph.n_states + 1, np.uint32)
+    sources = _Sources(offsets, np.zeros(0, np.uint32), graph.outcome_letters[:0].copy())
 
     def sort(first: int, stop: int) -> None:
         slots = counts.setdefault(first, np.zeros(graph.n_states, np.uint32))
         run(_place, graph, is_open, first, stop, slots, sources.choices, sources.letters)
 
-    sources = sources._replace(letters=graph.outcome_letters[:0].copy())
     on_all_cores(sort, len(is_open), steps, _MAX_COUNTERS)
-    np.cumsum(reduce(np.add, counts.values()), out=sources.offsets[1:])
-    slots = sources.offsets[:-1]
+    np.cumsum(reduce(np.add, counts.values()), out=offsets[1:])
+    slots = offsets[:-1]
     for first in sorted(counts):
         counts[first], slots = slots.copy(), slots + counts[first]
-    if size := int(sources.offsets[-1]):
+    if size := int(offsets[-1]):
         letters = np.empty(size * bool(len(graph.outcome_letters)), graph.outcome_letters.dtype)
-        sources = _Sources(sources.offsets, np.empty(size, np.uint32), letters)
+        sources = _Sources(offsets, np.empty(size, np.uint32), letters)
         on_all_cores(sort, len(is_open), steps, _MAX_COUNTERS)
     return sources
 

@@ -20,6 +20,7 @@ from shieldc_runtime.envs.values import (
     Memo,
     fingerprint,
     has_fields,
+    is_object,
     value_at,
 )
 
@@ -50,7 +51,6 @@ class AttributeWatch:
         """Watch `owner`. `functions` are those of the spec's that are given the simulator."""
         self.owner = owner
         self.exempt = set() if getattr(owner, "unwrapped", owner) is owner else {"env", "aec_env"}
-        self.waived: set[str] = set()  # by `may_vary`, and so never hashed
         self._forwards = bool(self.exempt) and hasattr(type(owner), "__getattr__")
         self._at_first: set[str] | None = None  # the names that it had after the first reset
         self.read: dict[Phase, set[str]] = defaultdict(set)
@@ -176,7 +176,7 @@ class AttributeWatch:
     def _values(self) -> Iterator[tuple[str, object]]:
         ran = self.read["build"] | self.read["step"]
         names = (self._in_step.read | ran) - INCIDENTAL
-        own = set(names) - self.exempt - self.waived
+        own = set(names) - self.exempt
         if self._forwards:  # What a game's wrapper does not have itself is the game's.
             own &= self._own_names()
         return _data_attributes(self.owner, own, names, ran, "", {id(self.owner)})
@@ -219,14 +219,10 @@ def _has_entries(value: object) -> bool:
     if not isinstance(value, Mapping | list | tuple) or not 0 < len(value) <= _MAX_KEYS:
         return False
     if not isinstance(value, Mapping):
-        return any(map(_is_object, value))
+        return any(map(is_object, value))
     are_names = all(isinstance(key, str) and key.isidentifier() for key in value)
     are_steps = all(type(key) in (str, int) and "." not in str(key) for key in value)
-    return are_names or (are_steps and any(map(_is_object, value.values())))
-
-
-def _is_object(value: object) -> bool:
-    return has_fields(value) and not isinstance(value, type | gym.Env)
+    return are_names or (are_steps and any(map(is_object, value.values())))
 
 
 def _entries(holder: Any, path: str, seen: set[int]) -> Iterator[tuple[str, object]]:
@@ -238,7 +234,7 @@ def _entries(holder: Any, path: str, seen: set[int]) -> Iterator[tuple[str, obje
             continue
         if path.count(".") < _MAX_DEPTH and _has_entries(value):
             yield from _entries(value, inner, seen)
-        elif path.count(".") < _MAX_DEPTH and _is_object(value):
+        elif path.count(".") < _MAX_DEPTH and is_object(value):
             names = {*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())} - INCIDENTAL
             yield from _data_attributes(value, names, names, (), f"{inner}.", {*seen, id(value)})
         else:

@@ -25,7 +25,7 @@ class Observer:
         self.watches = [*(AttributeWatch(w, []) for w in self.wrappers.candidates), self.simulator]
         self._episodes = 0
         for watch in self.watches:
-            watch.waived.update(spec.fields.may_vary or ())
+            watch.exempt.update(spec.fields.may_vary or ())  # so that they are never hashed
 
     @contextmanager
     def watching(self, phase: Phase) -> Iterator[None]:

@@ -24,9 +24,8 @@ def composed(names: list[str], parts: list[Part], max_states: int) -> Monitor | 
             remembering.append(number)
         else:
             forbidden |= part.accepting[part.transitions[0]][columns]
-    # In these tables -1 is a violation.
     tables = [
-        np.where(part.accepting[part.transitions], -1, part.transitions)[:, columns].tolist()
+        part.marked_transitions()[:, columns].tolist()
         for part, columns in map(parts.__getitem__, remembering)
     ]
     tables.append([np.where(forbidden, -1, 0).tolist()])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc_runtime.core.dynamics import Dynamics
+from shieldc_runtime.core.dynamics import COLUMNS, Dynamics
 from shieldc_runtime.core.records import Array, Ints
 from shieldc_runtime.core.states import ByFunction, ByKey, ByKeyFunction, ByStateId, StateMap
 
@@ -102,7 +102,7 @@ class Reader:
         return {each.kind: each for each in (ByKey, ByKeyFunction)}[kind](keys, by_value)
 
 
-DYNAMICS_ARRAYS = ("indptr", "targets", "probabilities", "rewards", "terminated")
+DYNAMICS_ARRAYS = ("indptr", *COLUMNS)
 
 
 def encode_dynamics(dynamics: Dynamics) -> Datasets:

@@ -35,11 +35,15 @@ class ActionCells(Record):
             raise ArgumentError(f"{actions!r} is not an action: finite numbers of shape {shape}.")
         return given.astype(self.low.dtype)
 
-    def nearest(self, actions: Array, allowed: Bools) -> tuple[Any, Array]:
+    def nearest(self, actions: Array, allowed: Bools | None = None) -> tuple[Any, Array]:
         """Return the allowed cell that is nearest to each action, and its nearest point.
 
-        `allowed` is [..., A]. An action that lies in an allowed cell is its own nearest point.
+        `allowed` is [..., A], and by default every cell. An action that lies in an allowed cell is
+        its own nearest point.
         """
+        if allowed is None:
+            lanes = actions.shape[: actions.ndim - self.low.ndim]
+            allowed = np.ones((*lanes, len(self.corners[0])), bool)
         flat = actions.reshape(*allowed.shape[:-1], 1, -1)
         points = np.minimum(np.maximum(flat, self.corners[0]), self.corners[1])
         distances = np.square(np.subtract(points, flat, dtype=float)).sum(axis=-1)

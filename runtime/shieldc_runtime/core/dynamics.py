@@ -16,6 +16,7 @@ from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
 MASS_TOLERANCE = 1e-6
 ROUNDING = 2e-7  # how far from zero `1 - p - q` can land, in float32 too
 MAX_ENTRIES = 2**31 - 2
+COLUMNS = ("targets", "probabilities", "rewards", "terminated")  # in the order of the arguments
 
 _COLUMN_TYPES = {
     "targets": np.int32,

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from shieldc_runtime.core.records import Bools, Ints, Record
 
 
@@ -39,3 +41,7 @@ class Monitor(Record):
     def n_states(self) -> int:
         """The number of the monitor's states."""
         return len(self.accepting)
+
+    def marked_transitions(self) -> Ints:
+        """Return the transitions with -1 in place of each that violates."""
+        return np.where(self.accepting[self.transitions], -1, self.transitions)

@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from shieldc_runtime.core.errors import ArgumentError, MissingLabelsError
 from shieldc_runtime.core.labelling import LabelFn, label_set
@@ -85,9 +84,7 @@ class MonitorSafety(AttachedEnv):
         elif self._cut is None:
             sent = action = as_action(action, self._n_actions)
         else:
-            action, sent = self._cut.nearest(
-                self._cut.checked(action), np.ones(self._n_actions, bool)
-            )
+            action, sent = self._cut.nearest(self._cut.checked(action))
         self._episode = None
         if self._passage is None:
             observation, reward, terminated, truncated, info = self.env.step(sent)

@@ -11,7 +11,7 @@ import numpy as np
 
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.cores import map_on_cores
-from shieldc_runtime.core.dynamics import Dynamics, check_size
+from shieldc_runtime.core.dynamics import COLUMNS, Dynamics, check_size
 from shieldc_runtime.core.errors import ModelError
 from shieldc_runtime.core.records import Array, Ints
 from shieldc_runtime.envs.marshalled import unmarshalled
@@ -22,7 +22,6 @@ _NOWHERE = -1
 # An entry of P, packed as C lays it out, and the same as NumPy reads it.
 _FIELDS = {"probabilities": "f8", "targets": "i8", "rewards": "f8", "terminated": "?"}
 _ENTRY, _ENTRY_TYPE = struct.Struct("dqd?0d"), np.dtype(list(_FIELDS.items()), align=True)
-_COLUMNS = "targets", "probabilities", "rewards", "terminated"
 # These are few enough that what is made of them stays in the processor's cache.
 _CHOICES_AT_ONCE, _VECTORS_AT_ONCE = 16_384, 2048
 _SCAN_ENTRIES = 1 << 19
@@ -75,7 +74,7 @@ def _unpacked(states: list[Any], first: int, n_actions: int) -> tuple[Ints, list
         else:
             choices += _in_order(by_action, n_actions, "action")
     entries = np.frombuffer(_packed(choices, first * n_actions, n_actions), _ENTRY_TYPE)
-    return _lengths(choices), [entries[name] for name in _COLUMNS]
+    return _lengths(choices), [entries[name] for name in COLUMNS]
 
 
 def read_successors(

@@ -16,7 +16,7 @@ from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.games import MOVES, ByAgent, Game, JointEnv, is_game
 from shieldc_runtime.envs.wrappers import PreemptiveLTLShield
 from shieldc_runtime.play.episode import Episode
-from shieldc_runtime.play.faults import as_action, check_options, unsafe_action
+from shieldc_runtime.play.faults import as_action, check_mode, check_options, unsafe_action
 from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
 from shieldc_runtime.shield import Path, Shield, as_shield
 
@@ -103,8 +103,7 @@ class CoalitionLTLShield(ParallelEnv):  # type: ignore[misc]
         retry_resets: int = 0,
         penalty: float = 0.0,
     ) -> None:
-        if mode not in ("preemptive", "postposed"):
-            raise ArgumentError(f"mode must be 'preemptive' or 'postposed', not {mode!r}.")
+        check_mode(mode)
         if execution not in _EXECUTIONS:
             raise ArgumentError(
                 f"execution must be 'centralised' or 'decentralised', not {execution!r}."

@@ -67,6 +67,11 @@ def has_fields(value: object) -> bool:
     return has_attributes and not is_code and not isinstance(value, (*opaque, os.PathLike))
 
 
+def is_object(value: object) -> bool:
+    """Tell whether a value has fields, and is neither a class nor an environment."""
+    return has_fields(value) and not isinstance(value, type | gym.Env)
+
+
 def fingerprint(value: object) -> Fingerprint | None:
     """Return the fingerprint of plain data, or None for anything else."""
     try:
@@ -94,8 +99,7 @@ def _canonical(value: object, depth: int = 0) -> object:
         return int(value) if isinstance(value, Integral) or value % 1 == 0 else float(value)  # type: ignore[call-overload]
     if depth > _MAX_DEPTH:
         raise TypeError
-    is_object = has_fields(value) and not isinstance(value, type | gym.Env)
-    if is_object and (depth or is_dataclass(value)):
+    if is_object(value) and (depth or is_dataclass(value)):
         names = (*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ()))
         value = {name: getattr(value, name, None) for name in names}
     if isinstance(value, Mapping):

@@ -230,7 +230,7 @@ class _EnforcedEnv(AttachedEnv):
         if not self._takes_nearest and (point != action).any():
             if not np.array_equal(action, np.clip(action, cut.low, cut.high)):
                 raise ArgumentError(f"{action!r} lies outside the action space.")
-            proposed = int(cut.nearest(action, np.ones_like(episode.allowed))[0])
+            proposed = int(cut.nearest(action)[0])
             only = np.arange(self._n_actions) == self._intervene(episode, proposed)
             cell, point = cut.nearest(action, only)
         return int(cell), point

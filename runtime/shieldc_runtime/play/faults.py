@@ -39,6 +39,12 @@ def as_state(observed: object) -> int:
         raise ModelMismatchError(f"{observed!r} is not a state. States are integers.") from None
 
 
+def check_mode(mode: str) -> None:
+    """Raise `ArgumentError` unless this is one of the two ways to enforce a shield."""
+    if mode not in ("preemptive", "postposed"):
+        raise ArgumentError(f"mode must be 'preemptive' or 'postposed', not {mode!r}.")
+
+
 def check_options(penalty: object, retry_resets: object) -> None:
     """Raise `ArgumentError` unless these options of the wrappers are in range."""
     if not (isinstance(penalty, Real) and 0 <= float(penalty) < inf):

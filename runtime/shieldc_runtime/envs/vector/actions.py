@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from shieldc_runtime.core.errors import ArgumentError, UnsafeActionError
 from shieldc_runtime.core.records import Array, Bools, Ints
 from shieldc_runtime.play.batch import Batch
-from shieldc_runtime.play.faults import as_action, in_lane, unsafe_action
+from shieldc_runtime.play.faults import as_action, check_mode, in_lane, unsafe_action
 from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
 
 
@@ -19,8 +19,7 @@ class ActionFilter:
     def __init__(
         self, batch: Batch, mode: str, replacement: Replacement | Sequence[Replacement] | None
     ) -> None:
-        if mode not in ("preemptive", "postposed"):
-            raise ArgumentError(f"mode must be 'preemptive' or 'postposed', not {mode!r}.")
+        check_mode(mode)
         if replacement is not None and mode != "postposed":
             raise ArgumentError("A replacement needs mode='postposed'.")
         count = len(batch.carry.state)
@@ -52,7 +51,7 @@ class ActionFilter:
         if moved.any() and not self._takes_lowest:
             if not np.array_equal(points[moved], np.clip(points[moved], cut.low, cut.high)):
                 raise ArgumentError("An action lies outside the action space.")
-            asked = np.where(moved, cut.nearest(points, np.ones_like(allowed))[0], cells)
+            asked = np.where(moved, cut.nearest(points)[0], cells)
             only = np.arange(allowed.shape[1]) == self._executed(asked, ignored)[:, None]
             cells, nearest = cut.nearest(points, only)
         return points, nearest, cells
