@@ -138,9 +138,7 @@ def simulate(
     count = episodes or max(_USUAL_EPISODES, needed * affordable)
     budget = limits.SIMULATED_STEPS if episodes is None and count > _USUAL_EPISODES else None
     with open_environment(document, env, env_kwargs) as environment:
-        player = _Player(
-            shield, source_for(document, environment, shield.format_version), seed, max_steps
-        )
+        player = _Player(shield, source_for(document, environment), seed, max_steps)
         policies = _policies(shield, document, policy, Random(f"proposals {seed}"))
         with user_code.blamed_on(document, "env", doing="playing the environment"):
             plays = {n: player.play(p, count, budget, shielded=True) for n, p in policies.items()}
@@ -240,9 +238,11 @@ class _Player:
                     try:
                         observation, reward, terminated, truncated, info = env.step(action)
                     except ModelMismatchError:
-                        if shielded or not isinstance(self._shield.model, GridModel):
+                        # Leaving a grid loses. And the verdict will say if too many violate.
+                        has_left = not shielded and isinstance(self._shield.model, GridModel)
+                        if not (has_left or episode.violated):
                             raise
-                        referee.violated = True  # It has left the grid, which loses.
+                        referee.violated = True
                         break
                     action = self._number(info.get("shield_executed_action", action))
                     original = _original(observation, episode, space)

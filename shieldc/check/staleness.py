@@ -15,6 +15,7 @@ from shieldc.spec.document import SpecSource, read_spec
 from shieldc_runtime import Shield
 from shieldc_runtime.artifact.codec import encode_problem
 from shieldc_runtime.artifact.hashing import PART_NAMES, part_hashes
+from shieldc_runtime.core.compiled import FORMAT_VERSION
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 
@@ -24,20 +25,22 @@ def changed_parts(
 ) -> list[str]:
     """Name the parts of a shield that its spec now gives differently."""
     spec = read_spec(source)
+    if shield.format_version < FORMAT_VERSION:
+        return [
+            f"format (it has {shield.format_version}, which ties less than {FORMAT_VERSION} does)"
+        ]
     with open_environment(spec, env, env_kwargs) as environment:
         # The same probe as at synthesis shows the same starts.
         steps = shield.origin.get("probe_steps", limits.PROBE_STEPS)
-        problem = pose(source_for(spec, environment, shield.format_version), steps, Workers())
+        problem = pose(source_for(spec, environment), steps, Workers())
 
     def differing(model: Model, monitor: Monitor) -> set[str]:
         terms = spec.fields.risk, spec.fields.horizon
-        encoded = encode_problem(model, monitor, problem.ties, terms, shield.format_version)
+        encoded = encode_problem(model, monitor, problem.ties, terms, FORMAT_VERSION)
         now = part_hashes(encoded)
         return {part for part in PART_NAMES if now.get(part) != shield.hashes.get(part)}
 
     changed = differing(problem.model, problem.monitor)
-    if shield.format_version == 1 and not problem.notes["starts_known"]:
-        changed -= {"starts"}  # Another probe took that sample.
     if not changed:
         check_endings(shield, spec, problem.probed)
 

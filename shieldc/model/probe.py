@@ -65,7 +65,8 @@ class Probe:
         self._steps_left = steps
         self._episodes = zip(cycle(source.seeds(steps)), cycle(_EPISODE_LIMITS))
         spec, runs = source.spec, steps * source.is_worth_tracing
-        self._tracer = LiveTracer(source.environment, source.read_outcome, spec.reads_reward, runs)
+        idle = observer.wrappers.idle()
+        self._tracer = LiveTracer(source.environment, source.read_outcome, idle, runs)
         has_risk = spec.fields.risk is not None
         self._exact = ExactCheck(model, self._tracer, source.remedy, probabilities=has_risk)
 

@@ -1,11 +1,14 @@
 """Pose the safety game: label a source's model, compile the monitor, and probe the simulator."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from shieldc import progress
-from shieldc.model import labels, sizes, ties
+from shieldc.model import labels, rehearsal, sizes, ties
+from shieldc.model.dependencies import DependencyFinder
 from shieldc.model.frequencies import check_frequencies
 from shieldc.model.grid_probe import GridProbe
 from shieldc.model.probe import UNPROBED, Probe, Probed
@@ -18,10 +21,10 @@ from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.core.ties import Ties
+from shieldc_runtime.core.ties import Dependencies, Ties
 from shieldc_runtime.envs.comparisons import check_table
 from shieldc_runtime.envs.effects import time_limit
-from shieldc_runtime.envs.readers import read_tiles, table_attributes, table_holder
+from shieldc_runtime.envs.readers import read_tiles
 
 
 @dataclass(frozen=True)
@@ -42,21 +45,35 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
         SpecError: The spec, the model or the code that they name is wrong.
         ModelMismatchError: The simulator left its model.
     """
+    observer = Observer(source.environment, source.spec, is_traced=source.is_traced)
+    if not probe_steps:
+        observer.wrappers.assume_the_worst()
+    elif source.is_traced:
+        observer.wrappers.rehearse(partial(rehearsal.play_at_random, source.environment))
+    while True:
+        with suppress(_WrapperLeftOut):
+            return _pose(source, observer, probe_steps, workers)
+
+
+class _WrapperLeftOut(Exception):
+    """The probe has seen a wrapper act that the traced model lacks."""
+
+
+def _pose(source: Source, observer: Observer, probe_steps: int, workers: Workers) -> Problem:
     spec, env = source.spec, source.environment.env
-    observer = Observer(source.environment, spec)
+    finder = DependencyFinder(source, observer)
+    reading = partial(blamed_on, spec, "env", doing="reading its attributes")
+    if source.is_traced:
+        with reading():
+            finder.look_before_play(None)
     draft = source.draft(observer, workers)
     tiles = (
         None
         if draft.states.identities or spec.continuous
         else read_tiles(env, draft.dynamics.n_states)
     )
-    with observer.watching("build"):
+    with observer.building():
         model = labels.label_model(spec, source.environment, draft, tiles)
-    with blamed_on(spec, "env", doing="reading its attributes"):
-        if source.has_table and table_holder(env) is env.unwrapped:
-            observer.simulator.exempt.update(table_attributes(env.unwrapped))
-        for watch in observer.watches:
-            watch.look_before_play()
     ties.check_wrappers(source, observer)
     with progress.stage("Compiling the monitor"):
         monitor = spec.monitor(model.labelling)
@@ -66,9 +83,18 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     spec.problems.raise_any()
 
     try:
-        probed, found, not_plain = _probe_and_tie(source, observer, model, tiles, probe_steps)
+        with reading():
+            tied = draft.assumptions and finder.of_traced_model(draft.assumptions, tiles)
+            if probe_steps and tied is None:
+                finder.look_before_play(tiles)
+                observer.look = finder.look_in_play
+        probed = _probe(source, observer, model, tiles, probe_steps) if probe_steps else UNPROBED
+        with reading():
+            tied = tied or finder.of_given_model(tiles)
+        found = ties.tie(source, observer, model.states, tiles, tied)
+        spec.problems.raise_any()
+        _check_in_play(source, observer, model, found, probed)
     except ModelMismatchError as error:
-        ties.check_wrappers(source, observer)  # One of them may be the cause.
         spec.problems.raise_any()
         raise ModelMismatchError(f"{spec.problems.source}: {error}") from None
     known, may_be_all = source.starts(found.table)
@@ -90,7 +116,6 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
         "probe_coverage": probed.coverage,
         "probe_exact": probed.exact,
         "starts_known": may_be_all,
-        "not_plain_data": not_plain,
     }
     if len(known) and len(added):
         notes["starts_added"] = added.tolist()
@@ -100,29 +125,41 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     return Problem(model, monitor, found, probed, notes | draft.notes)
 
 
-def _probe_and_tie(
+def _probe(
     source: Source, observer: Observer, model: Model, tiles: Ints | None, steps: int
-) -> tuple[Probed, Ties, list[str]]:
-    """Check the model against the real environment, and record what it depends on there."""
-    spec, env, probed = source.spec, source.environment.env, UNPROBED
-    has_risk = spec.fields.risk is not None
-    if steps:
-        check_map = labels.map_checker(spec, env.unwrapped, tiles)
-        probe = (
-            GridProbe(model, source, observer, steps)
-            if isinstance(model, GridModel)
-            else Probe(model, source, observer, check_map, steps)
-        )
-        with blamed_on(spec, "env", doing="playing the environment"), observer.watching("step"):
-            probed = probe.run()
-        ties.check_wrappers(source, observer)
-    found, not_plain = ties.tie(source, observer, model.states, tiles)
-    spec.problems.raise_any()
-    if steps and found.table.rule == "inside":
-        check_table(model, found.table, env, probabilities=has_risk)
-    if steps and has_risk:
+) -> Probed:
+    """Play the real environment against the model."""
+    spec, env, traced = source.spec, source.environment.env, observer.wrappers.modelled()
+    probe = (
+        GridProbe(model, source, observer, steps)
+        if isinstance(model, GridModel)
+        else Probe(model, source, observer, labels.map_checker(spec, env.unwrapped, tiles), steps)
+    )
+    try:
+        with blamed_on(spec, "env", doing="playing the environment"):
+            return probe.run()
+    finally:
+        if source.is_traced and observer.wrappers.modelled() != traced:
+            raise _WrapperLeftOut
+        ties.check_wrappers(source, observer)  # It may also be the cause of an error.
+
+
+def _check_in_play(
+    source: Source, observer: Observer, model: Model, found: Ties, probed: Probed
+) -> None:
+    """Check what the probe's steps alone cannot show."""
+    spec, tied, wrappers = source.spec, found.dependencies, observer.wrappers.modelled()
+    assert isinstance(tied, Dependencies)
+    has_risk, has_played = spec.fields.risk is not None, probed is not UNPROBED
+    if has_played and found.table.rule == "inside":
+        check_table(model, found.table, source.environment.env, probabilities=has_risk)
+    with blamed_on(spec, "env", doing="resetting the environment"):
+        if spec.fields.risk and (has_played or source.is_traced):
+            rehearsal.check_seeding(source, tied, wrappers)
+        if source.is_traced:
+            rehearsal.check_resets(source, tied, wrappers)
+    if has_played and has_risk:
         check_frequencies(model, probed.choices, probed.outcomes)
-    return probed, found, not_plain
 
 
 def _check_deadline(spec: Spec, monitor: Monitor, limit: int | None, cause: str) -> None:

@@ -3,22 +3,22 @@
 from shieldc.sources.environment import is_method
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
-from shieldc.spec.document import Spec, is_state_label
-from shieldc.text import unknown
-from shieldc_runtime import ModelMismatchError
+from shieldc.spec.document import is_state_label
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import StateMap
-from shieldc_runtime.core.ties import LabelTie, Parameter, Ties, WrapperTie
+from shieldc_runtime.core.ties import Dependencies, LabelTie, Ties, WrapperTie
 from shieldc_runtime.envs import effects
-from shieldc_runtime.envs.attachment import defining_class
 
 
 def tie(
-    source: Source, observer: Observer, states: StateMap, tiles: Ints | None
-) -> tuple[Ties, list[str]]:
-    """Return the ties, and the attributes that were read but are not plain data."""
-    spec, fields, simulator = source.spec, source.spec.fields, observer.simulator
-    observer.finish()
+    source: Source,
+    observer: Observer,
+    states: StateMap,
+    tiles: Ints | None,
+    dependencies: Dependencies,
+) -> Ties:
+    """Return all the ties: the `dependencies`, with those of the table, labels and wrappers."""
+    spec, fields = source.spec, source.spec.fields
     for wrapper in observer.wrappers.changed_observations() if type(states) is StateMap else ():
         for name in (name for name, label in spec.labels.items() if label.tiles):
             spec.problems.add(
@@ -40,18 +40,7 @@ def tie(
         is_method(fields.label_fn) or given_simulator,
         str(fields.label_fn)[4:] if by_method else None,
     )
-    # The map has its own rule, which is enough where a table shows all else that it decides.
-    if tiles is not None and source.has_table and not is_method(fields.transition_label_fn):
-        simulator.exempt.add("desc")
-    may_vary = fields.may_vary or []
-    named = (fields.model, fields.state_fn, fields.label_fn, fields.transition_label_fn)
-    methods = simulator.methods() | {str(name)[4:] for name in named if is_method(name)}
-    methods = set() if "step" in may_vary else methods.difference(may_vary)
-    classes = {name: defining_class(simulator.owner, name) for name in sorted(methods)}
-    parameters, not_plain = _parameters(observer, modelled, may_vary)
-    _check_may_vary(spec, observer)
-    table = source.table_tie(states, bool(modelled))
-    return Ties(table, labels, tiles, wrappers, classes, tuple(parameters)), not_plain
+    return Ties(source.table_tie(states, bool(modelled)), labels, tiles, wrappers, dependencies)
 
 
 def check_wrappers(source: Source, observer: Observer) -> None:
@@ -68,32 +57,3 @@ def check_wrappers(source: Source, observer: Observer) -> None:
                 f"the wrapper {name} changes actions, so the table beneath it does not describe "
                 "play. Give a `model` of the wrapped environment, or use `explore`.",
             )
-
-
-def _parameters(
-    observer: Observer, modelled: list[object], may_vary: list[str]
-) -> tuple[list[Parameter], list[str]]:
-    parameters, not_plain = [], []
-    for position, owner in [(None, observer.simulator.owner), *enumerate(modelled)]:
-        watch = next(watch for watch in observer.watches if watch.owner is owner)
-        prefix = "" if position is None else f"{effects.name_of(owner)}."
-        found = watch.findings([name.removeprefix(prefix) for name in may_vary])
-        for path in found.unsteady:
-            raise ModelMismatchError(
-                f"the model or its labels were built from `{prefix}{path}`, which changes during "
-                "play. They must depend on the state alone: make what varies a part of the state. "
-                f"If it makes no difference to them, add `may_vary: [{path}]`."
-            )
-        not_plain += [prefix + path for path in found.not_plain]
-        for path, value in found.constant.items():
-            parameters.append(Parameter(position, path, *value, path in found.set_by_reset))
-    return parameters, not_plain
-
-
-def _check_may_vary(spec: Spec, observer: Observer) -> None:
-    owners = {effects.name_of(watch.owner) for watch in observer.watches}
-    for number, path in enumerate(spec.fields.may_vary or ()):
-        name = next((part for part in path.split(".") if part not in owners), "step")
-        if not any(watch.knows(name) for watch in observer.watches):
-            known = sorted({key for watch in observer.watches for key in vars(watch.owner)})
-            spec.problems.add(("may_vary", number), unknown("attribute", name, known))

@@ -22,7 +22,7 @@ class Inspection:
     summary: Summary
     labels: list[str]
     parameters: dict[str, str]  # what the environment must have, at attach and at each reset
-    not_plain_data: list[str]  # attributes that were read, and cannot be compared
+    not_plain_data: list[str]  # in older formats: what was read, and is not compared
     hashes: dict[str, str]
     origin: dict[str, Any]
     spec: str
@@ -61,15 +61,14 @@ def inspect(shield: Shield | Path) -> Inspection:
         ArtifactError: The artifact cannot be read.
     """
     shield = as_shield(shield)
-    ties, promise = shield.ties, shield.guarantee.promise()
-    bound = {name: f"that of {kind}" for name, kind in ties.methods.items() if name == "step"}
+    promise = shield.guarantee.promise()
     return Inspection(
         format_version=shield.format_version,
         digest=shield.digest,
         guarantee=f"Whatever the policy does, {promise}, so long as the model holds.",
         summary=summarize(shield),
         labels=sorted(frozenset().union(*shield.model.labelling.sets)),
-        parameters=bound | {ties.name_of(p): p.text for p in ties.parameters},
+        parameters=shield.ties.bound_values(),
         not_plain_data=shield.origin.get("not_plain_data", []),
         hashes=dict(shield.hashes),
         origin=shield.origin,

@@ -6,14 +6,11 @@ from shieldc.sources.table import OwnTable, WrittenTable
 from shieldc.sources.team_table import TeamTable
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec, check_explorable
-from shieldc_runtime.core.compiled import FORMAT_VERSION
 from shieldc_runtime.envs.readers import has_table
 
 
-def source_for(
-    spec: Spec, environment: Environment, format_version: int = FORMAT_VERSION
-) -> Source:
-    """Return the source of the spec's model, as a shield of this format has it."""
+def source_for(spec: Spec, environment: Environment) -> Source:
+    """Return the source of the spec's model."""
     if spec.continuous:
         from shieldc.sources.grid.source import Gridded  # It is slow to import.
 
@@ -27,4 +24,4 @@ def source_for(
         check_explorable(spec)
     from shieldc.sources.explore.exploration import Explored  # It is slow to import.
 
-    return Explored(spec, environment, format_version)
+    return Explored(spec, environment)

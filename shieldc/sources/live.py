@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from shieldc.sources.environment import Environment
-from shieldc.sources.reading import idle_wrappers, root_of
+from shieldc.sources.reading import root_of
 from shieldc.sources.source import Outcome
 from shieldc.tracing.constants import Constants
 from shieldc.tracing.copies import Copy
@@ -26,13 +26,13 @@ class LiveTracer(ExitStack):
     """Traces copies of the real simulator for as long as that works. Use it in a `with` block."""
 
     def __init__(
-        self, environment: Environment, read: OutcomeReader, reads_reward: bool, runs: int
+        self, environment: Environment, read: OutcomeReader, idle: set[int], runs: int
     ) -> None:
-        """`runs` is about how many steps of copies it may take in all."""
+        """`runs` is about how many steps of copies it may take in all. They lack `idle` wrappers."""
         super().__init__()
         self._root, self._read, self._runs_left = root_of(environment), read, runs
         self._sent = environment.sent
-        self._idle = idle_wrappers(environment.env, True, reads_reward)
+        self._idle = idle
         self._tables = table_attributes(environment.env.unwrapped)
         self._settings, self._failures = Settings(needs_chances=True), 0
         self._tracer: Tracer | None = None
@@ -44,7 +44,9 @@ class LiveTracer(ExitStack):
         for _ in range(_MAX_RETRIES):
             try:
                 tracer = self._tracer or self._new_tracer()
-                return tracer.watched(lambda: list(self._follow(tracer, actions)))  # noqa: B023
+                found = tracer.watched(lambda: list(self._follow(tracer, actions)))  # noqa: B023
+                self._runs_left -= sum(map(len, found))
+                return found
             except Retry as retry:
                 self._settings = retry.settings
                 self.forget()
@@ -60,14 +62,14 @@ class LiveTracer(ExitStack):
 
     def _new_tracer(self) -> Tracer:
         constants = Constants(self._tables, trusts_originals=True)
-        self._tracer = Tracer(self._root, self._settings, constants, max_runs=self._runs_left)
-        self._tracer.camera.skipped = self._idle
+        self._tracer = Tracer(
+            self._root, self._settings, constants, frozenset(), self._idle, self._runs_left
+        )
         self.enter_context(self._tracer.swapped())
         return self._tracer
 
     def _follow(self, tracer: Tracer, actions: list[int]) -> Iterator[list[tuple[float, Outcome]]]:
         def run(action: int, copy: Copy) -> Outcome:
-            self._runs_left -= 1
             return self._read(copy.root, copy.root[0].step(self._sent(action)))
 
         snapshot = tracer.camera.take(self._root)

@@ -21,7 +21,7 @@ from shieldc_runtime.core.labelling import label_set
 from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.variables import Variable, name_values
 from shieldc_runtime.envs import effects
-from shieldc_runtime.envs.games import JointEnv, is_idle, joined_labels
+from shieldc_runtime.envs.games import joined_labels
 from shieldc_runtime.envs.gate import diverted
 
 T = TypeVar("T")
@@ -59,20 +59,6 @@ def check_variables(spec: Spec, env: gym.Env[Any, Any]) -> None:
     spec.problems.raise_any()
 
 
-def idle_wrappers(env: gym.Env[Any, Any], reads_observation: bool, reads_reward: bool) -> set[int]:
-    """Return the ids of the wrappers that a copy can do without."""
-    if isinstance(env, JointEnv):
-        return {id(wrapper) for wrapper in env.layers() if is_idle(wrapper)}
-    needed, idle = effects.relied_on(reads_observation, reads_reward), set()
-    for wrapper in effects.layers(env):
-        is_limit = isinstance(wrapper, gym.wrappers.TimeLimit)
-        if effects.is_unknown(wrapper):  # It may act on anything that comes from inside it.
-            needed = effects.relied_on(True, True) | {"endings"}
-        elif effects.effect_of(wrapper) not in needed and not (is_limit and "endings" in needed):
-            idle.add(id(wrapper))
-    return idle
-
-
 @dataclass(frozen=True)
 class Reader:
     """Turns a simulator and what its step returned into an `Arrival`."""
@@ -81,7 +67,6 @@ class Reader:
     comparisons: dict[str, Comparison]  # by the names of their labels
     reads_reward: bool
     signals: Signals | None
-    spells_values: bool  # whether keys are written as in format 2
     is_game: bool  # whether an observation has one for each agent
 
     def state(self, root: list[Any], observation: object) -> tuple[str, frozenset[str]]:
@@ -93,7 +78,7 @@ class Reader:
             key: Any = tuple([v.read(simulator, observation) for v in self.variables])
         else:
             key = (observation := settled(observation)) if key_fn is None else key_fn(env.unwrapped)
-        key = plain_key(key if key is observation else settled(key), self.spells_values)
+        key = plain_key(key if key is observation else settled(key))
         if self.comparisons:
             values = {
                 variable.name: value for variable, value in zip(self.variables, key, strict=True)

@@ -11,6 +11,7 @@ from shieldc.sources.environment import Environment
 from shieldc.sources.observer import Observer
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec
+from shieldc.tracing.assumptions import Assumptions
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core.records import Ints
@@ -39,6 +40,7 @@ class Draft(NamedTuple):
     answers: Ints | None = None  # as in `Model`
     # If some endings have no target: a function that reads the table with this one for them.
     ending_in: Callable[[int], Dynamics] | None = None
+    assumptions: Assumptions | None = None  # if it was traced
 
 
 class Outcome(NamedTuple):
@@ -54,6 +56,8 @@ class Source(ABC):
 
     remedy = "Give a `model` that has every outcome, or correct the table."  # if the probe fails
     is_worth_tracing = True  # whether exact outcomes would tell the probe anything new
+    is_traced = False  # whether the model is derived from the simulator's own code
+    is_own_table = False
 
     def __init__(self, spec: Spec, environment: Environment) -> None:
         self.spec, self.environment = spec, environment

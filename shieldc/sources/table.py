@@ -62,7 +62,7 @@ class WrittenTable(Source):
             with (
                 blamed_on(self.spec, "label_fn"),
                 progress.stage("Labelling states"),
-                observer.watching("build"),
+                observer.building(),
             ):
                 self._labels = Classes(*classify(map(self._label_fn, range(table.n_states))))
         if self.spec.fields.initial is not None:
@@ -148,7 +148,7 @@ class WrittenTable(Source):
         self, observer: Observer, env: object, n_states: int | None, n_actions: int
     ) -> Reader:
         assert self.environment.functions.model is not None
-        with observer.watching("build"):
+        with observer.building():
             table = self.environment.functions.model(env)
         is_table = isinstance(table, Dynamics | Mapping | Sequence | np.ndarray)
         if not is_table or isinstance(table, str):
@@ -159,7 +159,7 @@ class WrittenTable(Source):
 class OwnTable(WrittenTable):
     """The table that the environment exposes, or a wrapper around it."""
 
-    has_table = True
+    has_table = is_own_table = True
 
     def table_tie(self, states: StateMap, has_wrappers: bool) -> TableTie:
         """Say that the model is the environment's own table."""

@@ -4,9 +4,11 @@ from functools import partial
 from math import prod
 from typing import Any
 
+from shieldc.sources.environment import Environment
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Draft, Workers
 from shieldc.sources.table import FIXED_LABELS, Reader, WrittenTable
+from shieldc.spec.document import Spec
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.states import ByFunction, ByStateId, StateMap
@@ -17,6 +19,10 @@ from shieldc_runtime.envs.readers import read_own_table
 
 class TeamTable(WrittenTable):
     """A table over the joint actions of all agents, in which the outsiders' become outcomes."""
+
+    def __init__(self, spec: Spec, environment: Environment) -> None:
+        super().__init__(spec, environment)
+        self.is_own_table = environment.functions.model is None
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
         """Read the table, and keep what the outsiders did to cause each outcome."""

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import reduce
 from hashlib import sha256
 from pathlib import Path
+from threading import RLock
 from types import ModuleType
 from typing import Any
 
@@ -30,6 +31,8 @@ _OLD_GYM_SIGNS = re.compile(
 )
 _FILE_PREFIX = "_shieldc_file_"  # begins the name of a module that was imported by its path
 _OWN_PACKAGES = ("shieldc", "shieldc_runtime")
+# Imports, and what a tracer swaps, belong to the whole process. So syntheses take turns.
+_running_user_code = RLock()
 
 
 @contextmanager
@@ -39,6 +42,11 @@ def importable(*folders: Path) -> Iterator[None]:
     Two specs may each have an `env.py`, and a notebook may edit one between calls, so modules
     that came from other folders, or from files that have changed, are forgotten first.
     """
+    with _running_user_code:
+        yield from _importable(folders)
+
+
+def _importable(folders: tuple[Path, ...]) -> Iterator[None]:
     stale = any(
         _version(sys.modules.get(name)) != version
         or folder not in folders

@@ -110,6 +110,10 @@ class Property(ABC):
             transitions, accepting, initial, safe_endings, tuple(names), blame, (self.name,)
         )
 
+    def sign(self, number: int) -> int:
+        """Return 1 if the truth of one of its formulas helps to keep it, -1 if it hurts, else 0."""
+        return 1
+
     def due(self, monitor: Monitor, alphabet: Alphabet) -> int:
         """Return the step before which one of its deadlines cannot fall due; 0 if it has none."""
         return 0

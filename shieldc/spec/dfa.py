@@ -60,6 +60,10 @@ class DfaProperty(Property):
         initial = self.index.get(self.dfa.initial, 0)
         return Automaton(transitions, accepting, initial, self.dfa.states)
 
+    def sign(self, number: int) -> int:
+        """Say that a guard hurts if it leads to a violation."""
+        return -1 if self.dfa.transitions[number].to in self.dfa.accepting else 0
+
     def due(self, monitor: Monitor, alphabet: Alphabet) -> int:
         """Find the latest deadline from the states in which the monitor cannot wait."""
         return due_in_automaton(monitor, alphabet.resting)

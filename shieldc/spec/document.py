@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -108,6 +109,18 @@ class Spec:
             node.label: node.comparison or Comparison(node.label, "!=", 0)
             for _, node in self.label_nodes()
             if node.comparison or node.label in names
+        }
+
+    @cached_property
+    def polarities(self) -> dict[str, int]:
+        """Return, by label, 1 if its truth only helps the property, -1 if it only hurts, else 0."""
+        signs = defaultdict[str, set[int]](set)
+        for rule in self.properties:
+            for number, (_, formula) in enumerate(rule.formulas):
+                for label, sign in formula.signed_labels(rule.sign(number)):
+                    signs[label].add(sign)
+        return {
+            label: min(signs[label]) if len(signs[label]) == 1 else 0 for label in self.comparisons
         }
 
     def label_nodes(self) -> list[tuple[Place, Formula]]:

@@ -73,6 +73,18 @@ class Formula:
             elif is_after_one:
                 yield operand
 
+    def signed_labels(self, sign: int) -> Iterator[tuple[str, int]]:
+        """Yield each label with 1 where its truth helps, -1 where it hurts, and else 0.
+
+        `sign` says that of the formula as a whole.
+        """
+        if self.operator == "label":
+            yield self.label, sign
+        for position, operand in enumerate(self.operands):
+            is_negated = self.operator == "!" or (self.operator == "->" and position == 0)
+            inner = 0 if self.operator == "<->" else -sign if is_negated else sign
+            yield from operand.signed_labels(inner)
+
     def labels(self) -> list[str]:
         """Return the names of the labels in the formula, sorted."""
         return sorted({node.label for node in self.walk() if node.operator == "label"})

@@ -26,6 +26,10 @@ class FrequencyProperty(Property):
                 f"alpha is a share of the steps, from 0 to 1, not {self.alpha}. 5% is 0.05.",
             )
 
+    def sign(self, number: int) -> int:
+        """Say that the guard of unsafe steps hurts."""
+        return -1
+
     def automaton(self, alphabet: Alphabet) -> Automaton:
         """Build a counter whose state `k` is a credit of `k / unit`. The last state violates."""
         unit = lcm(self.alpha.denominator, self.burst.denominator)

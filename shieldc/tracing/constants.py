@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import fields
 from enum import Enum
 from hashlib import sha256
@@ -11,6 +12,7 @@ import numpy as np
 
 from shieldc.tracing.generators import FORKING
 from shieldc.tracing.signals import SharedWrite
+from shieldc_runtime.ties.libraries import StandIn
 
 _NUMPY_SCALARS = set(np.sctypeDict.values()) - {np.void, np.object_}
 ATOMS = frozenset({int, float, bool, str, bytes, complex, range, type(None), *_NUMPY_SCALARS})
@@ -37,8 +39,18 @@ def _read_only(kind: type, mutators: str) -> Any:
     def plain_copy(self: Any, protocol: object) -> tuple[Any, ...]:
         return kind, (kind(self),)
 
-    members = {**dict.fromkeys(mutators.split(), refuse), "__reduce_ex__": plain_copy}
-    return type(kind.__name__, (kind,), {**members, "__slots__": ("attribute",)})
+    members: dict[str, object] = {
+        **dict.fromkeys(mutators.split(), refuse),
+        "__reduce_ex__": plain_copy,
+    }
+
+    def plain(self: Any) -> object:
+        if not hasattr(self, "plain"):
+            self.plain = deepcopy(self)
+        return self.plain
+
+    members |= {"stands_for": property(plain), "__slots__": ("attribute", "plain")}
+    return type(kind.__name__, (kind, StandIn), members)
 
 
 _MUTATORS: dict[type, str] = {
@@ -66,7 +78,7 @@ class Constants:
         self.is_open = True  # whether more can be added
         self.items: list[Any] = list(FORKING.values())
         self.array_names: set[str] = set()
-        self._tables, self._trusts_originals = tables, trusts_originals
+        self.tables, self._trusts_originals = tables, trusts_originals
         self._sources: list[tuple[Any, str]] = []  # of the items that follow the generators
         self._numbers = {id(item): number for number, item in enumerate(self.items)}
         self._by_content: dict[bytes, int] = {}
@@ -84,8 +96,8 @@ class Constants:
 
     def share_if_large(self, name: str, value: Any) -> int | None:
         """Share the value of an attribute, if it is large, plain data."""
-        if not self.is_open or name in self._tables:
-            return self.share(value) if name in self._tables else None
+        if not self.is_open or name in self.tables:
+            return self.share(value) if name in self.tables else None
         if _size(value) <= _LARGE_ITEMS:
             return None
         is_huge = type(value) is np.ndarray and value.nbytes > _HUGE_BYTES

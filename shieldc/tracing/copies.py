@@ -1,7 +1,7 @@
 """A live copy of a simulator, which is set to a snapshot and read back by what has changed."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain, compress, count
 from math import inf
 from operator import is_not
@@ -11,7 +11,7 @@ import numpy as np
 
 from shieldc.tracing import domains, kinds
 from shieldc.tracing.arrays import UnknownArray
-from shieldc.tracing.constants import ATOMS
+from shieldc.tracing.constants import ATOMS, is_atom
 from shieldc.tracing.expressions import variable
 from shieldc.tracing.hiding import COLLECTIONS, Hidden, Log
 from shieldc.tracing.snapshots import LEAF, NO_LEAF, Camera, Shared, Snapshot, names_in
@@ -98,6 +98,39 @@ class Copy:
         )
         return Snapshot(snapshot.shape, tuple(leaves), kept)
 
+    def note_changes(self, names: set[str], after: Snapshot | None) -> None:
+        """Add the bare names under which the last run has left another value. It gave `after`."""
+        changed = self._changed = self._scan() if self._changed is None else self._changed
+        places = self._places
+        if changed is _RESHAPED or (changed and changed[-1] >= len(places)):
+            names |= self._names_in_reshaped()
+        else:
+            for at in changed:
+                container, key, name, _ = places[at]
+                if name not in names and not _is_same(container[key], self._objects[at]):
+                    names.add(name)
+        if after is None or after.blobs is not self.snapshot.blobs:
+            for name, (kind, blob), content in zip(
+                self._blob_names, self._blobs, self.snapshot.blobs, strict=True
+            ):
+                if name not in names and kinds.blob_of(kind, blob) != content:
+                    names.add(name)
+
+    def _names_in_reshaped(self) -> set[str]:
+        names, objects = set[str](), iter(self._objects)
+        parts = (part for part in self.snapshot.shape.parts if part.kind in kinds.CONTAINERS)
+        for part, container in zip(parts, self._containers, strict=True):
+            keys = range(len(part.links)) if part.keys is None else part.keys
+            now = range(len(container)) if part.keys is None else list(container)
+            if part.kind == "object":
+                names |= {*keys} ^ {*now}
+            elif list(now) != list(keys):
+                names.add(part.name)
+            for key, name, before in zip(keys, names_in(part), objects, strict=False):
+                if key in now and not _is_same(container[key], before):
+                    names.add(name)
+        return names - self._camera.settings.absent
+
     def _read_whole(self) -> Snapshot:
         # An array of draws is a plain one, once they are known.
         for attributes in self.attributes:
@@ -170,6 +203,9 @@ class Copy:
                 self._unknown[at, leaf] = Unknown(variable(at, domain, kind, name))
         return self._unknown[at, leaf]
 
+    def _made(self, kind: kinds.Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
+        return kinds.made(kind, details, items)
+
     def _build(self) -> None:
         parts, shared = self.snapshot.shape.parts, self._camera.constants.items
         numbers = [number for number, part in enumerate(parts) if part.kind in kinds.BLOBS]
@@ -184,7 +220,7 @@ class Copy:
                 details = tuple(shared[d.number] if type(d) is Shared else d for d in details)
                 live = [self._live(-1, item) for item in fixed]
                 items = [contents[link]] if link in contents else list(map(follow, links, live))
-                built[link] = kinds.made(kind, details, items)
+                built[link] = self._made(kind, details, items)
             return built[link]
 
         self.root = follow(0, None)
@@ -228,8 +264,15 @@ class Copy:
         self._views += dictionaries  # for their keys
         self._objects += chain.from_iterable(dictionaries)
         self._blobs = [(parts[number].kind, follow(number, None)) for number in numbers]
+        self._blob_names = [parts[number].name for number in numbers]
         self._ids = {*map(id, built.values()), *map(id, shared)}
         self._changed = None
 
 
 _RESHAPED: list[int] = [-1]
+
+
+def _is_same(first: object, second: object) -> bool:
+    """Compare data by value, since identities need not last on the way to another process."""
+    is_data = type(first) is type(second) and is_atom(first) and is_atom(second)
+    return first is second or (is_data and (first == second or repr(first) == repr(second)))

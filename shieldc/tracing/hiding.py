@@ -11,6 +11,8 @@ import numpy as np
 from shieldc.tracing.arrays import UnknownArray
 from shieldc.tracing.signals import Untraceable, active
 from shieldc_runtime import ModelError
+from shieldc_runtime.ties.libraries import StandIn
+from shieldc_runtime.ties.values import ABSENT
 
 T = TypeVar("T")
 
@@ -43,7 +45,8 @@ class Settings:
     def hiding(self, names: frozenset[str], read: frozenset[str]) -> "Settings":
         """Take the next step for attributes that have been seen to differ. Some are `read`."""
         names = names - self.exact - self.unknown.keys()
-        unknown = names & (read | self.absent)
+        entries = {name for name in names if "." in name}  # Only an attribute can be taken away.
+        unknown = names & (read | self.absent | entries)
         return replace(
             self,
             absent=(self.absent | names) - unknown,
@@ -105,11 +108,11 @@ def hidden(kind: type) -> Hidden:
     return _of_type.get(kind) or _of_type.setdefault(kind, Hidden(kind))
 
 
-class Absent:
+class Absent(StandIn):
     """On a class, it notices when an attribute that was taken away is read before it is set."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._name, self.stands_for = name, ABSENT
 
     def __get__(self, instance: object, owner: type) -> NoReturn:
         if instance is not None and getattr(active, "path", None):

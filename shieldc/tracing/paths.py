@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import isclose
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +12,7 @@ from shieldc.tracing.signals import Dependence, Merged, TooDeep, Untraceable, ac
 
 T = TypeVar("T")
 Options = Sequence[tuple[float, T]]  # each with its weight
+Audit = Callable[[Callable[[], Any]], Any]
 
 # Every possible outcome keeps at least this probability, so that none is lost to rounding.
 LEAST = 1e-300
@@ -88,17 +90,19 @@ class Path(Generic[T]):
         self._point, self.chance = point, 1.0
 
     def follow_all(
-        self, run: Callable[[], T], observe: Callable[[T], Hashable] | None
+        self, run: Callable[[], T], observe: Callable[[T], Hashable] | None, audit: Audit
     ) -> list[tuple[float, T]]:
         """Return the result of every run, with its probability.
 
-        Both sides of a fork on a hidden number must look alike to `observe`, if it is given.
+        Both sides of a fork on a hidden number must look alike to `observe`, if it is given. Each
+        run is made through `audit`, which may repeat it.
         """
         outer = getattr(active, "path", None)
         active.path = self
         try:
             while True:
-                self._run_once(run)
+                self._runs += 1
+                self._edges.append(audit(partial(self._run_once, run)))
                 if not self._turn(observe):
                     break
         finally:
@@ -110,19 +114,18 @@ class Path(Generic[T]):
             if edge.target is None
         ]
 
-    def _run_once(self, run: Callable[[], T]) -> None:
+    def _run_once(self, run: Callable[[], T]) -> _Edge:
         self.ranges, self.chance, self._point, active.stop = {}, 1.0, _ROOT, None
         self._depth = self.n_draws = 0
-        self._runs += 1
         try:
             result = run()
             if active.stop is not None:
                 raise active.stop
         except Merged:
-            return
+            return self._edges.pop()
         if self._depth < len(self._forks):
             raise Untraceable("it goes another way when it is run again with the same draws")
-        self._edges.append(_Edge(self._point, max(self.chance, LEAST), result))
+        return _Edge(self._point, max(self.chance, LEAST), result)
 
     def _turn(self, observe: Callable[[T], Hashable] | None) -> bool:
         """Move on to the next path. Return False if there is none."""

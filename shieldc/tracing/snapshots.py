@@ -1,7 +1,7 @@
 """All that a simulator holds at one moment, as a value: equal snapshots have equal futures."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -134,7 +134,7 @@ class Camera:
         """`read` names the attributes that the code reads, and `ignored` those that it may keep."""
         self.settings, self.constants, self._read, self.ignored = settings, constants, read, ignored
         self.special = {*settings.absent, *settings.unknown, *_FIXED}
-        self.skipped: set[int] = set()  # the ids of the real wrappers that are left out
+        self.skipped: Collection[int] = ()  # the ids of the real wrappers that are left out
         self.spans: list[tuple[str, Bounds]] | None = None  # if wanted: of what was hidden
         self.lost_something = False  # whether a known value was hidden
 

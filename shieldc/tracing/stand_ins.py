@@ -11,15 +11,16 @@ import numpy as np
 from shieldc.tracing.arrays import UnknownArray, array_of, typed
 from shieldc.tracing.signals import active
 from shieldc.tracing.unknown import Unknown, apply, has_unknown
+from shieldc_runtime.ties.libraries import StandIn
 
 _BLANKS = ("zeros", "ones", "empty", "zeros_like", "ones_like", "empty_like")
 _NUMPY_TYPES = (np.float16, np.float32, np.float64, np.int8, np.int16, np.int32, np.int64)
 
 
-class TypeStandIn(type):
+class TypeStandIn(type, StandIn):
     """The class of a class that passes for another, but is called in its own way."""
 
-    real: type
+    stands_for: type
     make: Callable[..., Any]
 
     def __call__(cls, *arguments: Any, **options: Any) -> Any:
@@ -27,24 +28,26 @@ class TypeStandIn(type):
         return cls.make(*arguments, **options)
 
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, cls.real)
+        return isinstance(value, cls.stands_for)
 
     def __subclasscheck__(cls, kind: type) -> bool:
-        return issubclass(kind, cls.real)
+        return issubclass(kind, cls.stands_for)
 
     def __eq__(cls, other: object) -> bool:
-        return other is cls or other is cls.real
+        return other is cls or other is cls.stands_for
 
     def __hash__(cls) -> int:
-        return hash(cls.real)
+        return hash(cls.stands_for)
 
     def __getattr__(cls, name: str) -> Any:
-        return getattr(cls.real, name)
+        return getattr(cls.stands_for, name)
 
 
 def type_stand_in(real: type, make: Callable[..., Any], **attributes: object) -> type:
     """Return a class that is `real` in all but how it is called."""
-    return TypeStandIn(real.__name__, (), {"real": real, "make": staticmethod(make), **attributes})
+    return TypeStandIn(
+        real.__name__, (), {"stands_for": real, "make": staticmethod(make), **attributes}
+    )
 
 
 def _number_type(real: type) -> type:
@@ -107,13 +110,13 @@ def _lazy(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class _Module(ModuleType):
+class _Module(ModuleType, StandIn):
     def __init__(self, real: ModuleType, replaced: dict[str, object]) -> None:
         super().__init__(real.__name__)
-        vars(self).update(vars(real) | replaced, _real=real)
+        vars(self).update(vars(real) | replaced, stands_for=real)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
+        return getattr(self.stands_for, name)
 
 
 _MATH = {

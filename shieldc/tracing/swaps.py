@@ -3,11 +3,9 @@
 Each swap passes through to the real thing unless this thread is tracing, and is undone on exit.
 """
 
-import gc
 import os
 import random
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cache, partial
 from types import FunctionType, ModuleType
@@ -16,26 +14,27 @@ from typing import Any, NoReturn
 import gymnasium as gym
 import numpy as np
 
-from shieldc.tracing import stand_ins
-from shieldc.tracing.generators import EXAMPLE_BITS, FORKING, stand_in_for
+from shieldc.tracing import other_threads, stand_ins
+from shieldc.tracing.generators import FORKING, stand_in_for
 from shieldc.tracing.signals import Untraceable, active, is_users
 from shieldc.tracing.unknown import has_unknown, settled
+from shieldc_runtime.ties.libraries import StandIn
 
 _MISSING = object()
 _GENERATOR, _RANDOM_STATE, _RANDOM = FORKING
 
 
-class Switch:
-    """Is `traced` while this thread is tracing, and `real` otherwise."""
+class Switch(StandIn):
+    """Is `traced` while this thread is tracing, and what it stands for otherwise."""
 
-    __slots__ = ("real", "traced")
+    __slots__ = ("stands_for", "traced")
 
     def __init__(self, real: Any, traced: Any) -> None:
-        self.real, self.traced = real, traced
+        self.stands_for, self.traced = real, traced
 
     def now(self) -> Any:
         """Return whichever applies."""
-        return self.traced if getattr(active, "path", None) else self.real
+        return self.traced if getattr(active, "path", None) else self.stands_for
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """Call whichever applies."""
@@ -43,6 +42,13 @@ class Switch:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.now(), name)
+
+
+class MethodSwitch(Switch):
+    """A switch between two methods of a class."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self.now().__get__(instance, owner)
 
 
 def swap(undo: ExitStack, holder: Any, name: str, value: object) -> None:
@@ -79,14 +85,21 @@ def install(
     own = gym.Space.np_random.fget  # type: ignore[attr-defined]
     swap(undo, gym.Space, "np_random", property(Switch(own, lambda space: FORKING[_GENERATOR])))
     contains = gym.spaces.Box.contains
-    swap(undo, gym.spaces.Box, "contains", lambda box, x: has_unknown(x) or contains(box, x))
+    traced = MethodSwitch(contains, lambda box, x: has_unknown(x) or contains(box, x))
+    swap(undo, gym.spaces.Box, "contains", traced)
+    for holder, name in other_threads.handovers():
+        handover = holder[name] if type(holder) is dict else getattr(holder, name)
+        kind = Switch if type(holder) is dict else MethodSwitch
+        swap(undo, holder, name, kind(handover, other_threads.refusing(handover)))
     for namespace in namespaces:
         if "type" not in namespace:
             swap(undo, namespace, "type", stand_ins.type_of(with_stand_ins))
     for namespace in namespaces if with_stand_ins else ():
         for name, value in list(namespace.items()):
             if id(value) in stand_ins.BY_ID:
-                swap(undo, namespace, name, stand_ins.BY_ID[id(value)])
+                traced = stand_ins.BY_ID[id(value)]
+                is_marked = isinstance(traced, StandIn)
+                swap(undo, namespace, name, traced if is_marked else Switch(value, traced))
         for name in stand_ins.BUILT_INS.keys() - namespace.keys():
             swap(undo, namespace, name, stand_ins.BUILT_INS[name])
 
@@ -145,59 +158,3 @@ def _replacements() -> dict[int, object]:
         function = getattr(np.random, name)
         found[id(function)] = Switch(function, getattr(FORKING[_RANDOM_STATE], name))
     return found
-
-
-class GeneratorWatch:
-    """Notices a draw from any real generator in this process, wherever it is kept."""
-
-    def __init__(self) -> None:
-        own = {*map(id, EXAMPLE_BITS), id(FORKING[_RANDOM])}
-        kinds = tuple(_subclasses(np.random.BitGenerator)) + tuple(_subclasses(_RANDOM))
-        wanted = frozenset(kinds) - {random.SystemRandom}
-        self._generators = [g for g in gc.get_objects() if type(g) in wanted and id(g) not in own]
-
-    def states(self) -> list[object]:
-        """Return a value that changes whenever one of them draws."""
-        states: list[object] = []
-        for generator in self._generators:
-            if isinstance(generator, _RANDOM):
-                states.append(_RANDOM.getstate(generator))  # type: ignore[attr-defined]
-            else:
-                state = generator.state
-                parts = (*state["state"].values(), state.get("has_uint32"), state.get("buffer_pos"))
-                states += (p.tobytes() if type(p) is np.ndarray else p for p in parts)
-        if torch := sys.modules.get("torch"):
-            states.append(torch.get_rng_state().numpy().tobytes())
-        if numba := sys.modules.get("numba._helperlib"):
-            pointers = numba.rnd_get_np_state_ptr(), numba.rnd_get_py_state_ptr()
-            states += map(numba.rnd_get_state, pointers)
-        return states
-
-    def locate(self, run: Callable[[], object]) -> None:
-        """Run again line by line, and raise at the line that draws, if one does."""
-        states, last = self.states(), ""
-
-        def watch(frame: Any, event: str, argument: object) -> Any:
-            nonlocal last
-            if not is_users(frame.f_code.co_filename):
-                return None
-            if last and self.states() != states:
-                stop = Untraceable("it draws from a generator that shieldc cannot reach")
-                stop.place = last
-                raise stop
-            last = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"  # noqa: PTH119
-            return watch
-
-        before = sys.gettrace()
-        sys.settrace(watch)
-        try:
-            run()
-        finally:
-            sys.settrace(before)
-
-
-def _subclasses(kind: type) -> Iterator[type]:
-    yield kind
-    subclasses: list[type] = type.__subclasses__(kind)
-    for subclass in subclasses:
-        yield from _subclasses(subclass)

@@ -3,23 +3,25 @@
 import dis
 import gc
 import traceback
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import pairwise
+from operator import methodcaller
 from threading import RLock
 from types import CodeType
 from typing import Any, Literal, NoReturn, TypeVar
 
 from shieldc import limits
-from shieldc.tracing import swaps
+from shieldc.tracing import other_threads, swaps
 from shieldc.tracing.constants import Constants
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.hiding import Absent, Hidden, Retry, Settings
 from shieldc.tracing.kinds import is_written_in_python
 from shieldc.tracing.loops import watching_loops
 from shieldc.tracing.paths import Path
+from shieldc.tracing.reaching import reach_of, wrappers_of
 from shieldc.tracing.signals import (
     Dependence,
     SharedWrite,
@@ -31,9 +33,10 @@ from shieldc.tracing.signals import (
     place_of,
 )
 from shieldc.tracing.snapshots import Camera, Shape, Snapshot
+from shieldc.tracing.stray_draws import GeneratorWatch
 from shieldc.tracing.surroundings import Surroundings, outside
 from shieldc_runtime import ModelError
-from shieldc_runtime.envs.mentions import mentions
+from shieldc_runtime.ties.libraries import own_bases
 
 T = TypeVar("T")
 Method = Literal["step", "reset"]
@@ -43,7 +46,7 @@ _SUSPICIOUS_DEPTH, _MAX_DEPTH = 40, 2000
 _SELDOM = 100_000  # allocations
 _MAX_COPIES = 2000
 # Swaps belong to the whole process, and a Dask worker may have several threads.
-_swapping = RLock()
+swapping = RLock()
 
 
 class CannotFollow(ModelError):
@@ -64,64 +67,66 @@ class Tracer:
         settings: Settings,
         constants: Constants,
         ignored: frozenset[str] = frozenset(),
+        skipped: Collection[int] = (),
         max_runs: int = limits.TRACED_RUNS,
     ) -> None:
-        stepping = mentions(root[0], root[1:], "step")
-        resetting = mentions(root[0], method="reset")
-        self._functions = stepping.functions | resetting.functions
-        self._classes = {base for holder in stepping.holders for base in holder.__mro__[:-1]}
-        for name in sorted((stepping.global_names | resetting.global_names) - ignored):
+        """The wrappers whose ids are `skipped` are left out of the copies."""
+        env = root[0]
+        other_threads.check_has_no_thread(env.unwrapped)
+        wrappers = [wrapper for wrapper in wrappers_of(env) if id(wrapper) not in skipped]
+        stepping = reach_of(
+            env, wrappers, ["step", *_called_by(root[1:])], root[1:], constants.tables
+        )
+        both = reach_of(env, wrappers, {"reset", *stepping.scope.names}, root[1:], constants.tables)
+        layers = [env.unwrapped, *wrappers]
+        self._functions = list(both.uses)
+        self._classes = {
+            base for kind in (*both.classes, *map(type, layers)) for base in own_bases(kind)
+        }
+        for name in sorted(both.union("stored_globals") - ignored):
             raise outside(name)
-        held = (value for value in vars(root[0].unwrapped).values() if isinstance(value, type))
-        self.surroundings = Surroundings(self._functions, {*self._classes, *held}, ignored)
+        self.surroundings = Surroundings(layers, both, ignored)
+        self.stored_by_reset = reach_of(env, wrappers, ["reset"], (), constants.tables).union(
+            "stored"
+        )
         self._is_strict = any(_may_see_through(f.__code__) for f in self._functions)
-        self.settings, self.read = settings, stepping.read
-        self.written = frozenset(path.rpartition(".")[2] for path in stepping.changed)
-        unshared = settings.unshared | self.written
+        self.settings, self.read = settings, stepping.scope.names
+        unshared = settings.unshared | stepping.union("stored")
         self.camera = self.camera_type(
             replace(settings, unshared=unshared), constants, self.read, ignored
         )
+        self.camera.skipped = skipped
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes
         self._undo: ExitStack | None = None
-        self._max_runs, self.has_sampled = max_runs, False
+        self._max_runs = max_runs
 
     @contextmanager
     def swapped(self) -> Iterator[None]:
         """Have the forking generators in place, which `follow` needs."""
-        if self._undo is not None:
-            yield
-            return
-        with _swapping, ExitStack() as self._undo:
-            self._undo.callback(setattr, self, "_undo", None)
-            # Snapshots are many and form no cycles, so most garbage collections are wasted.
-            self._undo.callback(gc.set_threshold, *gc.get_threshold())
-            gc.set_threshold(_SELDOM)
-            swaps.install(self._undo, self._functions, self._classes, self.settings.has_stand_ins)
-            classes, self._guarded = self._guarded, set()
-            self._guard(classes)
-            yield
+        with swapping:
+            if self._undo is not None:
+                yield
+                return
+            with ExitStack() as self._undo:
+                self._undo.callback(setattr, self, "_undo", None)
+                # Snapshots are many and form no cycles, so most garbage collections are wasted.
+                self._undo.callback(gc.set_threshold, *gc.get_threshold())
+                gc.set_threshold(_SELDOM)
+                swaps.install(
+                    self._undo, self._functions, self._classes, self.settings.has_stand_ins
+                )
+                classes, self._guarded = self._guarded, set()
+                self._guard(classes)
+                yield
 
     def watched(self, work: Callable[[], T]) -> T:
-        """Do some tracing, and refuse it if it drew from a real generator."""
+        """Do some tracing, which can be repeated, and refuse it if it drew from a real generator."""
         with self.swapped():
-            states = self._watch.states()
             try:
-                return work()
+                return self._watch.during(work)
             finally:
-                if self._watch.states() != states:  # Another thread may have drawn. This will tell.
-                    self.has_sampled = True
-                    self.surroundings.close_looks = 0
-                    self._watch.locate(work)
-                    self.has_sampled = False
                 self.surroundings.check()
-
-    def draws_for_real(self, run: Callable[[], object]) -> bool:
-        """Tell whether some code, which is not traced, moves a generator that existed before it."""
-        watch = swaps.GeneratorWatch()
-        states = watch.states()
-        run()
-        return watch.states() != states
 
     def follow(
         self,
@@ -150,7 +155,7 @@ class Tracer:
         active.has_stand_ins, active.is_strict = self.settings.has_stand_ins, self._is_strict
         active.needs_chances = self.settings.needs_chances
         try:
-            return path.follow_all(run_once, observe)
+            return path.follow_all(run_once, observe, self._watch.audit)
         except (Retry, ModelError, MemoryError):
             raise
         except (Stop, Exception) as error:
@@ -222,8 +227,13 @@ class Tracer:
         self._guarded |= classes
 
     @cached_property
-    def _watch(self) -> swaps.GeneratorWatch:
-        return swaps.GeneratorWatch()
+    def _watch(self) -> GeneratorWatch:
+        return GeneratorWatch()
+
+
+def _called_by(functions: list[object]) -> list[str]:
+    """Name the simulator's methods that stand for some of a spec's functions."""
+    return [str(f.__reduce__()[1][0]) for f in functions if isinstance(f, methodcaller)]
 
 
 @cache

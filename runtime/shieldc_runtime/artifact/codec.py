@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shieldc_runtime.artifact import format1, format2
+from shieldc_runtime.artifact import format1, format2, format3
 from shieldc_runtime.artifact.datasets import (
     DYNAMICS_ARRAYS,
     Datasets,
@@ -22,7 +22,7 @@ from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.core.ties import Ties
 
-_FORMATS = {1: format1, 2: format2}
+_FORMATS = {1: format1, 2: format2, 3: format3}
 
 
 def encode(shield: Compiled) -> Datasets:

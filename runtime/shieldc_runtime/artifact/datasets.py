@@ -53,6 +53,8 @@ DATASETS = {
     "monitor/deadline": Dataset("monitor", "i8"),
     "environment/binding": Dataset("environment", "S"),
     "environment/ties": Dataset("environment", "S"),
+    "environment/dependencies": Dataset("environment", "S"),
+    "environment/starts": Dataset("environment", "u8"),
     "environment/tiles": Dataset("environment", "u4"),
     "about/names": Dataset("about", "S"),
     "about/blame": Dataset("about", "i4"),

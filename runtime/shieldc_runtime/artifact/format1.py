@@ -5,7 +5,7 @@ from dataclasses import replace
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
-from shieldc_runtime.core.ties import LabelTie, TableTie, Ties, WrapperTie
+from shieldc_runtime.core.ties import LabelTie, Parameters, TableTie, Ties, WrapperTie
 
 
 def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:
@@ -34,5 +34,5 @@ def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monit
     labels = LabelTie(*(binding[key] for key in keys))
     wrappers = WrapperTie(binding["wrappers"], binding["wrappers"])
     states = reader.state_map(binding["state_source"], model.dynamics.n_states, by_value=False)
-    ties = Ties(table, labels, reader.tiles(model.dynamics.n_states), wrappers, {}, ())
+    ties = Ties(table, labels, reader.tiles(model.dynamics.n_states), wrappers, Parameters({}, ()))
     return replace(model, states=states, claims_all_endings=False), monitor, ties

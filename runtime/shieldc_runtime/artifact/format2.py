@@ -1,5 +1,6 @@
-"""Encode and decode what is particular to format 2."""
+"""Encode and decode what is particular to format 2, and what later formats have kept of it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,19 +11,45 @@ from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Deadline, Monitor
 from shieldc_runtime.core.signals import Signals
-from shieldc_runtime.core.ties import LabelTie, Parameter, TableTie, Ties, WrapperTie
+from shieldc_runtime.core.ties import (
+    Dependencies,
+    LabelTie,
+    Parameter,
+    Parameters,
+    TableTie,
+    Ties,
+    WrapperTie,
+)
 from shieldc_runtime.core.variables import ByVariables, Variable
 
 
 def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:
     """Return this format's own datasets. `names` is what every format has in `about/names`."""
+    tied = ties.dependencies
+    assert isinstance(tied, Parameters)
+    own = {"methods": tied.methods, "parameters": tied.values}
+    return encode_shared(model, monitor, ties, names, own)
+
+
+def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monitor, Ties]:
+    """Read the ties to the environment, and add this format's fields to the model and monitor."""
+    stored = reader.json("environment/ties")
+    values = tuple(Parameter(*parameter) for parameter in stored["parameters"])
+    owners = (None, *range(len(stored["wrappers"]["names"])))
+    require(all(parameter.wrapper in owners for parameter in values), "environment/ties")
+    return decode_shared(reader, model, monitor, Parameters(dict(stored["methods"]), values))
+
+
+def encode_shared(
+    model: Model, monitor: Monitor, ties: Ties, names: dict[str, object], own: Mapping[str, object]
+) -> Datasets:
+    """Return the datasets of this format and later ones. `own` goes into `environment/ties`."""
     stored: dict[str, object] = {
         "states": model.states.kind,
         "table": {"rule": ties.table.rule, "hashes": ties.table.hashes},
         "labels": ties.labels._asdict(),
         "wrappers": {"names": ties.wrappers.names, "change_actions": ties.wrappers.change_actions},
-        "methods": ties.methods,
-        "parameters": ties.parameters,
+        **own,
     }
     if variables := getattr(model.states, "variables", None):
         stored["variables"] = [[v.name, v.in_observation, v.path] for v in variables]
@@ -42,19 +69,18 @@ def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object])
     return datasets | ({} if due is None else {"monitor/deadline": np.array(due.step, np.int64)})
 
 
-def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monitor, Ties]:
-    """Read the ties to the environment, and add this format's fields to the model and monitor."""
+def decode_shared(
+    reader: Reader, model: Model, monitor: Monitor, dependencies: Dependencies | Parameters
+) -> tuple[Model, Monitor, Ties]:
+    """Read what `encode_shared` wrote."""
     stored, n_states = reader.json("environment/ties"), model.dynamics.n_states
     ties = Ties(
         TableTie(stored["table"]["rule"], stored["table"]["hashes"]),
         LabelTie(*(stored["labels"][key] for key in LabelTie._fields)),
         reader.tiles(n_states),
         WrapperTie(stored["wrappers"]["names"], stored["wrappers"]["change_actions"]),
-        dict(stored["methods"]),
-        tuple(Parameter(*parameter) for parameter in stored["parameters"]),
+        dependencies,
     )
-    owners = (None, *range(len(ties.wrappers.names)))
-    require(all(parameter.wrapper in owners for parameter in ties.parameters), "environment/ties")
     if (due := reader.optional("monitor/deadline")) is not None:
         culprit = str(reader.json("about/names")["deadline"])
         monitor = replace(monitor, deadline=Deadline(int(due), culprit))

@@ -21,7 +21,7 @@ PART_NAMES = {
     "starts": "start states",
     "monitor": "property",
     "risk": "property (risk or horizon)",
-    "environment": "environment (parameters, map, wrappers or source of states)",
+    "environment": "environment (code, parameters, map, wrappers or source of states)",
 }
 _WORTH_THREADS = 1 << 21
 

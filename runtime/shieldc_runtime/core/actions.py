@@ -9,6 +9,9 @@ import numpy as np
 from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.records import Array, Bools, Record
 
+_FAR = 1e6  # times the largest action
+_LARGEST = np.finfo(float).max
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ActionCells(Record):
@@ -31,9 +34,18 @@ class ActionCells(Record):
         """Return an action, or one for each lane, in the space's dtype. Raise if it is none."""
         given = np.asarray(actions)
         shape = (*lanes, *self.low.shape)
-        if given.shape != shape or given.dtype.kind not in "fiu" or not np.isfinite(given).all():
-            raise ArgumentError(f"{actions!r} is not an action: finite numbers of shape {shape}.")
-        return given.astype(self.low.dtype)
+        if given.shape == shape and given.dtype.kind in "fiu":
+            if abs(given).max() < self._far:
+                return given.astype(self.low.dtype)
+            if np.isfinite(given).all():
+                return np.clip(given.astype(float), -self._far, self._far).astype(self.low.dtype)
+        raise ArgumentError(f"{actions!r} is not an action: finite numbers of shape {shape}.")
+
+    @cached_property
+    def _far(self) -> np.float64:
+        """From beyond this, the distances to the cells would round alike, or overflow."""
+        reach = float(max(abs(self.low).max(), abs(self.high).max()))
+        return np.float64(min(_FAR * (reach or 1), float(np.finfo(self.low.dtype).max)))
 
     def nearest(self, actions: Array, allowed: Bools | None = None) -> tuple[Any, Array]:
         """Return the allowed cell that is nearest to each action, and its nearest point.
@@ -47,7 +59,7 @@ class ActionCells(Record):
         flat = actions.reshape(*allowed.shape[:-1], 1, -1)
         points = np.minimum(np.maximum(flat, self.corners[0]), self.corners[1])
         distances = np.square(np.subtract(points, flat, dtype=float)).sum(axis=-1)
-        cells = np.where(allowed, distances, np.inf).argmin(axis=-1)
+        cells = np.where(allowed, np.fmin(distances, _LARGEST), np.inf).argmin(axis=-1)
         chosen = points[np.arange(len(cells)), cells] if allowed.ndim > 1 else points[cells]
         return cells, chosen.reshape(actions.shape)
 

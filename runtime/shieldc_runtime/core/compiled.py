@@ -9,7 +9,7 @@ from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.solution import Solution
 from shieldc_runtime.core.ties import Ties
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)

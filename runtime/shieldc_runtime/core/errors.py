@@ -28,6 +28,8 @@ class LosingStateError(ShieldError, RuntimeError):
 class ModelMismatchError(ShieldError, RuntimeError):
     """The environment is not the one that the shield was compiled for."""
 
+    names: tuple[str, ...] = ()  # of the attributes at fault, if that is the cause
+
 
 class MissingLabelsError(ShieldError, TypeError):
     """A wrapper that reads labels has nothing inside it that gives them."""

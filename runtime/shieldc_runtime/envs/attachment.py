@@ -1,31 +1,31 @@
 """Tie a shield to one environment: check it when attaching, and again at each reset."""
 
-from functools import cached_property, partial
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, TypeVar
 
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn
-from shieldc_runtime.core.ties import Parameter
+from shieldc_runtime.core.ties import Dependencies
 from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.games import JointEnv
-from shieldc_runtime.envs.mentions import mentions
 from shieldc_runtime.envs.readers import table_attributes, table_holder
-from shieldc_runtime.envs.values import Absent, Memo, fingerprint, value_at
 from shieldc_runtime.shield import Shield
+from shieldc_runtime.ties.checks import Check, DependencyCheck
+from shieldc_runtime.ties.memo import Memo
+from shieldc_runtime.ties.parameters import ParameterCheck
+from shieldc_runtime.ties.reach import Reach
+from shieldc_runtime.ties.reseeding import Reseeding
+
+T = TypeVar("T")
 
 # How many outcomes a reset may read, on average: to take a checksum, and to read a table again.
 _SUMMED_A_RESET, _READ_A_RESET = 256, 16
 _MAX_SUMMED = 50_000  # outcomes; a larger table would make attaching twice as slow
-
-
-def defining_class(simulator: object, method: str) -> str:
-    """Name the class that defines one of a simulator's methods."""
-    if callable(vars(simulator).get(method)):
-        return "this instance alone"
-    return next((b.__name__ for b in type(simulator).__mro__ if method in vars(b)), "no class")
 
 
 class Attachment:
@@ -46,52 +46,99 @@ class Attachment:
         self._labels_are_compared = labels_are_compared
         self._simulator = simulator = env.unwrapped
         self._holder = table_holder(env)
-        wrappers = check_wrappers(shield, env, shield.ties.wrappers.names)
+        self._layers = [simulator, *check_wrappers(shield, env, shield.ties.wrappers.names)]
         self._check_tables()
         deadline, limit = shield.monitor.deadline, effects.time_limit(env)
         if deadline is not None and limit is not None and limit < deadline.step:
             raise ModelMismatchError(deadline.refusal(limit, "`max_episode_steps`"))
-        parameters = shield.ties.parameters
-        if isinstance(simulator, VectorEnv) and table_attributes(simulator):
-            # Its step is other code by nature, so its table has to speak for it.
-            parameters = tuple(
-                p for p in parameters if value_at(simulator, p.path) is not Absent.ABSENT
-            )
-        else:
-            self._check_methods()
-        self._parameters = [
-            (p, simulator if p.wrapper is None else wrappers[p.wrapper]) for p in parameters
-        ]
-        self._memos: dict[Parameter, Memo] = {}
-        for parameter, owner in self._parameters:
-            if not parameter.set_by_reset:
-                self._check_parameter(parameter, value_at(owner, parameter.path))
+        try:
+            self._check = self._new_check()
+            self._check.check_at_any_time()
+        except ModelMismatchError as error:
+            if not isinstance(simulator, VectorEnv):
+                raise
+            remedy = 'In `make_vec`, pass `vectorization_mode="sync"`.'
+            raise ModelMismatchError(
+                f"This vector environment has no lanes. {remedy} {error}"
+            ) from None
+        tied, self._reseeding = shield.ties.dependencies, None
+        if shield.risk and isinstance(tied, Dependencies):
+            self._reseeding = Reseeding(self._layers, tied.scope.names, tied.draws_globally)
+        self.checks_starts = isinstance(tied, Dependencies) and tied.starts is not None
+        self._read_by_reset: frozenset[str] | None = None
+
+    def reset(self, run: Callable[[], T], seed: object, options: object) -> T:
+        """Run a reset, and raise if it, or anything before it, has changed the environment."""
+        result = (
+            run() if self._reseeding is None or seed is not None else self._reseeding.around(run)
+        )
+        self.check_reset(options)
+        return result
 
     def check_reset(self, options: object) -> None:
         """Raise if the reset that has just run, or anything before it, changed the environment."""
         # Options can make a reset edit in place what it never did at synthesis.
-        edited = self._mentioned_by_reset if options else ()
+        if options and self._tables and self._read_by_reset is None:
+            tables = [memo.value for _, _, memo in self._tables]
+            self._read_by_reset = Reach(self._layers, ["reset"], closed=tables).scope.names
+        self._look_at_tables(self._read_by_reset or () if options else ())
+        self._check.check_reset(bool(options))
+
+    def check_start(self, state: int) -> None:
+        """Raise unless synthesis has followed the values with which this episode starts."""
+        self._check.check_start(state)
+
+    def state_now(self) -> dict[str, object]:
+        """Return something to give `check_untouched`."""
+        return self._check.state_now()
+
+    def check_untouched(self, before: dict[str, object] | None, culprit: str) -> None:
+        """Raise if a parameter has changed; or, since `before`, what a step reads of the state."""
+        self._check.check_at_any_time()
+        if any(getattr(owner, name, None) is not memo.value for owner, name, memo in self._tables):
+            self._look_at_tables(())
+        if before is None or (now := self._check.state_now()) == before:
+            return
+        name = next(name for name in (*before, *now) if before.get(name) != now.get(name))
+        raise ModelMismatchError(
+            f"{culprit} changes `{name}` between two steps, so the model no longer says what the "
+            "next step can do. Change it in `reset`, or compile a shield for the environment with "
+            f"what changes it. Or, if the model holds either way, add `may_vary: [{name}]` to the spec."
+        )
+
+    def set_attribute(
+        self, put: Callable[..., T], name: str, value: object, *, is_playing: bool, **options: Any
+    ) -> T:
+        """Call `put(name, value)`, which sets a wrapper's attribute. Undo it if the model objects."""
+        before = self.state_now() if is_playing else None
+        holders = [*effects.layers(self._env), self._simulator]
+        old = [(vars(layer), name in vars(layer), vars(layer).get(name)) for layer in holders]
+        previous = self._env.get_wrapper_attr(name) if self._env.has_wrapper_attr(name) else None  # type: ignore[union-attr]
+        result = put(name, value, **options)
+        try:
+            self.check_untouched(before, "Setting the attribute")
+        except ModelMismatchError:
+            if previous is not None:
+                put(name, previous, **options)  # It may be a property.
+            for fields, was_set, was in old:
+                fields.update({name: was}) if was_set else fields.pop(name, None)
+            raise
+        return result
+
+    def _new_check(self) -> Check:
+        tied, names = self._shield.ties.dependencies, self._shield.ties.wrappers.names
+        # The step of a native vector environment is other code, so its table has to speak for it.
+        is_partial = isinstance(self._simulator, VectorEnv) and bool(self._tables)
+        if isinstance(tied, Dependencies):
+            starts = self._shield.model.starts
+            return DependencyCheck(tied, self._layers, names, starts, is_partial=is_partial)
+        return ParameterCheck(tied, self._layers, names, is_partial=is_partial)
+
+    def _look_at_tables(self, thoroughly: Collection[str]) -> None:
         for owner, name, memo in self._tables:
-            if memo.may_differ(getattr(owner, name, None), thoroughly=name in edited):
+            if memo.may_differ(getattr(owner, name, None), thoroughly=name in thoroughly):
                 self._check_tables()
-                break
-        for parameter, owner in self._parameters:
-            value, known = value_at(owner, parameter.path), self._memos.get(parameter)
-            is_edited = bool(edited) and parameter.path.rpartition(".")[2] in edited
-            if known is None or known.may_differ(value, thoroughly=is_edited):
-                self._check_parameter(parameter, value)
-
-    def check_step(self) -> None:
-        """Raise if a wrapper has changed a parameter in the middle of an episode."""
-        for parameter, owner in self._parameters:
-            if not parameter.set_by_reset:
-                value = value_at(owner, parameter.path)
-                if self._memos[parameter].is_replaced_by(value):
-                    self._check_parameter(parameter, value)
-
-    @cached_property
-    def _mentioned_by_reset(self) -> frozenset[str]:
-        return mentions(self._simulator, method="reset").read
+                return
 
     def _check_tables(self) -> None:
         """Compare the transition table, the map and the labels that a function gives."""
@@ -117,30 +164,6 @@ class Attachment:
         if shield.ties.tiles is not None and hasattr(simulator, "desc"):
             self._tables.append((simulator, "desc", Memo(simulator.desc)))
 
-    def _check_methods(self) -> None:
-        methods = self._shield.ties.methods
-        for name in sorted(methods, key="step".__ne__):
-            if (found := defining_class(self._simulator, name)) != methods[name]:
-                remedy = ""
-                if isinstance(self._simulator, VectorEnv):
-                    remedy = ' In `make_vec`, pass `vectorization_mode="sync"`.'
-                raise _differs(name, f"that of {found}", f"that of {methods[name]}", remedy)
-
-    def _check_parameter(self, parameter: Parameter, value: object) -> None:
-        found = fingerprint(value)
-        if found is None or found.hash != parameter.hash:
-            shown = f"a {type(value).__name__}" if found is None else found.text
-            raise _differs(self._shield.ties.name_of(parameter), shown, parameter.text)
-        self._memos[parameter] = Memo(value)
-
-
-def _differs(name: str, found: str, expected: str, remedy: str = "") -> ModelMismatchError:
-    return ModelMismatchError(
-        f"{comparisons.OTHER_ENVIRONMENT}: its `{name}` is {found}, not {expected}.{remedy} "
-        "Compile a shield for this one. Or, if the model holds either way, add "
-        f"`may_vary: [{name}]` to the spec."
-    )
-
 
 def check_wrappers(shield: Shield, env: Environment, expected: list[str]) -> list[Environment]:
     """Return the wrappers that belong to the model. Raise if one is missing or one too many."""
@@ -160,6 +183,8 @@ def check_wrappers(shield: Shield, env: Environment, expected: list[str]) -> lis
             does = "resets by itself" if effect == "autoreset" else f"changes {effect}"
             deed = f"{does}, and was not there when the shield was compiled"
             raise effects.refusal(effects.name_of(wrapper), deed)
+        if shield.ties.is_traced and wrapper in modelled and effects.is_unknown(wrapper):
+            relied_on = effects.relied_on(True, True)  # It may act on all that comes from inside.
     if len(modelled) < len(expected):
         raise ModelMismatchError(
             f"The shield was compiled for an environment inside {', '.join(expected)} "

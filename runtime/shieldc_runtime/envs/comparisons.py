@@ -15,8 +15,7 @@ from shieldc_runtime.core.ties import TableTie, Ties
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.readers import read_table, read_tiles
 from shieldc_runtime.shield import Shield
-
-OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
+from shieldc_runtime.ties.checks import OTHER_ENVIRONMENT
 
 
 def check_table(model: Model, tie: TableTie, env: Environment, *, probabilities: bool) -> None:

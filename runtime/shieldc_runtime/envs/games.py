@@ -171,6 +171,8 @@ class JointEnv(gym.Env[Any, Any]):
             if legal is not None:
                 moves[agent] = value
         observations, rewards, terminations, truncations, infos = self._step_game(dict(moves))
+        if self._takes_turns and len(self.env.agents) < len(observations):
+            self._observe_again(observations, infos)
         # Whether the game is cut short must change nothing of what is observed.
         playing = [agent for agent in before if not terminations.get(agent)]
         going_on = [a for a in self.env.agents if not (terminations.get(a) or truncations.get(a))]
@@ -187,9 +189,18 @@ class JointEnv(gym.Env[Any, Any]):
             seen[TURN] = str(self._turn())
         return seen
 
+    def _observe_again(self, observations: ByAgent, infos: ByAgent) -> None:
+        """Renew what the agents see. PettingZoo looked while it was the turn of one who was out."""
+        game = self._turn_based()
+        for agent in game.agents:
+            observations[agent] = game.observe(agent)
+            infos[agent] = {**game.infos[agent], "active_agent": game.agent_selection}
+
+    def _turn_based(self) -> Game:
+        return next(w for w in self.layers() if type(w).__name__ == _TURN_BASED).aec_env
+
     def _turn(self) -> object:
-        converter = next(w for w in self.layers() if type(w).__name__ == _TURN_BASED)
-        return converter.aec_env.agent_selection
+        return self._turn_based().agent_selection
 
     def _legal_now(self, observations: ByAgent, infos: ByAgent) -> tuple[Any, ...]:
         game, acting = self.unwrapped, [self._turn()] if self._takes_turns else self.env.agents

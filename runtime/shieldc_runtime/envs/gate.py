@@ -15,12 +15,15 @@ from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.shield import Shield
+from shieldc_runtime.ties.libraries import StandIn, real
+from shieldc_runtime.ties.touching import may_touch
+from shieldc_runtime.ties.values import ABSENT
 
 T = TypeVar("T")
 Step = tuple[Any, Any, Any, Any, dict[str, Any]]
 
 
-class _StandIn(partial[Any]):
+class _StandIn(partial[Any], StandIn):
     """Takes a method's place on one object. A copy of that object gets the method itself."""
 
     layer: object
@@ -37,6 +40,7 @@ def diverted(layer: object, methods: Mapping[str, Callable[..., Any]], run: Call
     for name, method in methods.items():
         own[name] = stand_in = _StandIn(method)
         stand_in.layer, stand_in.name = layer, name
+        stand_in.stands_for = real(before.get(name, ABSENT))
     try:
         return run()
     finally:
@@ -53,8 +57,11 @@ def same_action(first: object, second: object) -> bool:
 class ActionGate:
     """Lets one call of `step` reach `target`, with the approved action, and nothing else."""
 
-    def __init__(self, target: Environment, suspects: list[Environment]) -> None:
-        self._target = target
+    def __init__(
+        self, target: Environment, suspects: list[Environment], *, undoes_casts: bool
+    ) -> None:
+        """With `undoes_casts`, `target` is given the action in the type that it was approved in."""
+        self._target, self._undoes_casts = target, undoes_casts
         names = " or ".join(dict.fromkeys(map(effects.name_of, suspects)))
         self.refusal = partial(effects.refusal, names)
 
@@ -78,7 +85,7 @@ class ActionGate:
                 raise self.refusal(f"changes actions: it passes on {action}, not {approved}")
             calls, inside = 1, True
             try:
-                return step(*arguments, **kwargs)
+                return step(approved) if self._undoes_casts else step(*arguments, **kwargs)
             finally:
                 inside = False
 
@@ -129,32 +136,48 @@ class Passage:
         for wrapper in effects.layers(target):
             if effects.is_unknown(wrapper) and wrapper not in modelled:
                 raise _misplaced(wrapper, target, "see which actions it passes on")
+        strangers = [w for w in wrappers if effects.is_unknown(w) and w not in modelled]
+        self._touching = [
+            w
+            for w in strangers
+            if attachment and may_touch(w, [*effects.layers(w.env), w.unwrapped])
+        ]
+        self._state_before: dict[str, object] | None = None
         for wrapper in effects.layers(self._modelled):
+            if wrapper in self._touching or (wrapper in strangers and shield.ties.is_traced):
+                raise _misplaced(wrapper, self._modelled, "see what it changes")
             if ends_episodes and effects.effect_of(wrapper) == "statistics":
                 raise _misplaced(wrapper, self._modelled, "tell it when an episode ends")
         between = wrappers[: len(wrappers) - len(effects.layers(target))]
         suspects = [
             w for w in between if effects.is_unknown(w) or effects.effect_of(w) == "actions"
         ]
-        self._gate = ActionGate(target, suspects)
+        self._gate = ActionGate(target, suspects, undoes_casts=shield.ties.is_traced)
         counts_episodes = "statistics" in map(effects.effect_of, wrappers)
         self.is_needed = bool(suspects) or (ends_episodes and counts_episodes)
 
     def reset(self, outer_reset: Callable[[], T]) -> T:
         """Run the environment's reset under watch."""
         self._steps = 0
-        return self._gate.watch(outer_reset)
+        result = self._gate.watch(outer_reset)
+        if self._attachment is not None and self._touching:
+            self._state_before = self._attachment.state_now()
+        return result
 
     def step(
         self, outer_step: Callable[[Any], Step], episode: Episode, action: int, sent: object
     ) -> Step:
         """Run the step under watch, and have `episode` follow it. `sent` is of the action space."""
         modelled, before, seen = self._modelled, episode.automaton_state, []
+        attachment = self._attachment if self._touching else None
 
         def follow(step: Callable[..., Step], *given: object, **named: object) -> Step:
-            if self._attachment is not None:
-                self._attachment.check_step()
+            if attachment is not None:
+                culprit = " or ".join(map(effects.name_of, self._touching))
+                attachment.check_untouched(self._state_before, f"The wrapper {culprit}")
             observation, reward, terminated, truncated, info = step(*given, **named)
+            if attachment is not None:
+                self._state_before = attachment.state_now()
             seen.append((observation, self._signal(reward, info), terminated))
             episode.follow(action, self._read_state(observation), reward, terminated, info)
             return observation, reward, terminated, truncated or episode.cut_short, info

@@ -19,6 +19,8 @@ from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.games import JointEnv, is_game
 from shieldc_runtime.envs.gate import Passage, Step
 from shieldc_runtime.envs.observations import ObservationMode, Shielded
+from shieldc_runtime.envs.outer_limits import check_outer_limits
+from shieldc_runtime.play.backstop import CutCount, ViolationCount
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.play.faults import as_action, check_options, unsafe_action
 from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
@@ -87,18 +89,40 @@ class AttachedEnv(RecordedWrapper, Shielded):
             raise ResetNeededError
         return self._episode
 
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """Set an attribute as Gymnasium does, unless the shield's model depends on it.
+
+        Args:
+            name: The attribute.
+            value: Its new value.
+            force: Whether to create it on this wrapper if no layer has it.
+
+        Raises:
+            ModelMismatchError: The model does not hold for this value. The old one is kept.
+        """
+        put = super().set_wrapper_attr
+        if self._attachment is None or hasattr(self, name):
+            return put(name, value, force=force)
+        is_playing = self._episode is not None
+        return self._attachment.set_attribute(put, name, value, is_playing=is_playing, force=force)
+
     def _reset_inner(
         self, seed: int | None, options: Info | None, *, enforced: bool
     ) -> tuple[Episode, object, Info]:
         """Reset the environment, check it, and begin an episode."""
         self._episode = None
         reset = partial(self.env.reset, seed=seed, options=options)
-        observation, info = reset() if self._passage is None else self._passage.reset(reset)
-        state = self._state(observation)
-        if self._attachment is not None:
-            self._attachment.check_reset(options)
-        self._episode = Episode(self.shield, state, enforced=enforced)
-        return self._episode, observation, info
+        if self._passage is not None:
+            reset = partial(self._passage.reset, reset)
+        attachment = self._attachment
+        observation, info = (
+            reset() if attachment is None else attachment.reset(reset, seed, options)
+        )
+        episode = Episode(self.shield, self._state(observation), enforced=enforced)
+        if attachment is not None:
+            attachment.check_start(episode.state)
+        self._episode = episode
+        return episode, observation, info
 
     def _state(self, observation: object) -> object:
         return observation if self._read_state is None else self._read_state(observation)
@@ -107,7 +131,7 @@ class AttachedEnv(RecordedWrapper, Shielded):
 class _EnforcedEnv(AttachedEnv):
     """Checks each action before the environment moves, and follows each step after it."""
 
-    _takes_nearest, _penalty, _interventions = False, 0.0, 0
+    _takes_nearest, _penalty, _interventions, _steps = False, 0.0, 0, 0
 
     def __init__(
         self,
@@ -131,6 +155,9 @@ class _EnforcedEnv(AttachedEnv):
         self._label_sets = self.shield.model.labelling.sets
         check_options(0, retry_resets)
         self._saved_kwargs["retry_resets"] = self._retry_resets = retry_resets
+        self._violations = ViolationCount(self.shield.risk or 0)
+        self._cuts = None if self.shield.monitor.deadline is None else CutCount(self.shield)
+        self._last: Episode | None = None  # the episode that was begun last
 
     def action_masks(self) -> Bools:
         """Return a fresh bool array that says which actions are safe now.
@@ -155,13 +182,28 @@ class _EnforcedEnv(AttachedEnv):
         """
         space = self.action_space
         none = -1 if self._is_numbered else np.zeros(space.shape or (), space.dtype)
-        self._interventions = 0
-        for _ in range(self._retry_resets):
+        if self._cuts is not None:
+            self._check_deadline(self._cuts)
+        self._interventions = self._steps = 0
+        for retries_left in reversed(range(self._retry_resets + 1)):
             try:
-                return self._report(*self._reset_inner(seed, options, enforced=True), none, none)
+                self._last, observation, info = self._reset_inner(seed, options, enforced=True)
+                break
             except LosingStateError:
+                if not retries_left:
+                    raise
                 seed = None  # The same seed would give the same start.
-        return self._report(*self._reset_inner(seed, options, enforced=True), none, none)
+        assert self._last is not None
+        self._violations.begun += 1
+        return self._report(self._last, observation, info, none, none)
+
+    def _check_deadline(self, cuts: CutCount) -> None:
+        """Raise if something outside the shield ends episodes before the deadline falls due."""
+        last, self._last, self._episode = self._last, None, None
+        assert self.shield.monitor.deadline is not None
+        check_outer_limits(self.shield.monitor.deadline)
+        if last is not None:
+            cuts.add(self._steps, last.automaton_state, last.letter, is_over=last.over)
 
     def step(self, action: object) -> Step:
         """Check an action, take a step, and check that the model has that step.
@@ -173,7 +215,8 @@ class _EnforcedEnv(AttachedEnv):
             UnsafeActionError: The action is unsafe and the shield is preemptive, or a replacement
                 chose an unsafe one. The environment has not moved.
             ArgumentError: This is not an action. The environment has not moved.
-            ModelMismatchError: The step lies outside the model. A reset is needed.
+            ModelMismatchError: The step lies outside the model, or too many episodes have
+                violated. A reset is needed.
             ResetNeededError: No episode is running.
         """
         episode = self._episode
@@ -205,8 +248,11 @@ class _EnforcedEnv(AttachedEnv):
         else:
             result = self._passage.step(self.env.step, episode, executed, sent)
             observation, reward, terminated, truncated, info = result
+        self._steps += 1
         if episode.over:
             truncated = truncated or not terminated
+            if episode.violated:
+                self._violations.add([self._violations.begun])
         elif not truncated:
             self._episode = episode
         observation, info = self._report(episode, observation, info, action, ran)
@@ -245,7 +291,8 @@ class _EnforcedEnv(AttachedEnv):
         intervened = (
             executed != proposed if self._is_numbered else not np.array_equal(executed, proposed)
         )
-        self._interventions += intervened
+        if intervened:
+            self._interventions += 1
         mask = allowed.copy() if self._parts is None else self._parts.sides(allowed)
         info: Info = {
             "action_mask": mask if dtype is None else mask.astype(dtype),

@@ -193,7 +193,8 @@ class Functional:
         numbers = self._xp.asarray(numbers)
         if "int" not in str(numbers.dtype):
             raise ArgumentError(f"States and actions are integers, not {numbers.dtype}.")
-        numbers = numbers + self._tables["indptr"][:1].sum()  # of full width, whatever it was
+        # Narrow numbers would wrap round, and torch takes an index of uint8 for a mask.
+        numbers = self._xp.asarray(numbers, dtype=self._tables["indptr"][:1].sum().dtype)
         is_within = (numbers >= 0) & (numbers < size)
         return numbers * is_within, is_within
 

@@ -1,6 +1,7 @@
 """Write arrays and text as C, and long arrays as the runs of equal values in them."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from textwrap import fill
 
 import numpy as np
@@ -35,7 +36,11 @@ def literal(text: str) -> str:
 
 def number(value: float) -> str:
     """Return a literal for exactly this double."""
-    return "HUGE_VAL" if value == np.inf else repr(float(value))
+    if value == np.inf:
+        return "HUGE_VAL"
+    # An x87 compiler reads a decimal as a long double, unless it is exact.
+    is_exact = Decimal(repr(float(value))) == Decimal(float(value))
+    return repr(float(value)) if is_exact else float(value).hex()
 
 
 def array(name: str, values: Array | Iterable[float]) -> str:

@@ -39,6 +39,7 @@ class Expansion(NamedTuple):
 
     outcomes: list[dict[Arrival, float]]  # by action
     successors: list[Variant]
+    changed: frozenset[str] = frozenset()  # the bare names that this step, or an earlier one, wrote
 
 
 class Expander:
@@ -56,6 +57,7 @@ class Expander:
         self._steps = [partial(self._step, action) for action in range(moves.size)]
         self._make, self._is_game = moves.make, moves.is_game
         self._states: dict[Snapshot, tuple[Variant, frozenset[str]]] = {}
+        self._changed, self._reported = set[str](), frozenset[str]()
         self._last: tuple[Snapshot | None, Any] = None, None
 
     def expand_all(self, snapshots: list[Snapshot]) -> tuple[list[Expansion], Exception | None]:
@@ -70,7 +72,7 @@ class Expander:
         try:
             self.tracer.watched(work)
         except Exception as error:
-            return ([] if self.tracer.has_sampled else expansions), error
+            return expansions, error
         return expansions, None
 
     def variant(
@@ -141,9 +143,16 @@ class Expander:
                         (id(variant.snapshot), variant.key, variant.truncated), variant
                     )
             outcomes[action] = chances
-        return Expansion(outcomes, list(successors.values()))
+        if len(self._changed) > len(self._reported):
+            self._reported = frozenset(self._changed)
+        return Expansion(outcomes, list(successors.values()), self._reported)
 
     def _step(self, action: int, copy: Copy) -> tuple[Arrival, Variant | None]:
+        arrival, variant = self._arrive(action, copy)
+        copy.note_changes(self._changed, variant and variant.snapshot)
+        return arrival, variant
+
+    def _arrive(self, action: int, copy: Copy) -> tuple[Arrival, Variant | None]:
         observation, reward, terminated, truncated, info = self._make(copy.root[0], action)
         terminated, path = bool(terminated), current()
         signal = self.reader.signal(reward, info)

@@ -20,10 +20,11 @@ from shieldc.sources.explore.search import Search
 from shieldc.sources.explore.starts import Starts
 from shieldc.sources.explore.workers import Pool, open_pool
 from shieldc.sources.observer import Observer
-from shieldc.sources.reading import Reader, check_variables, idle_wrappers, root_of, with_lazy_view
+from shieldc.sources.reading import Reader, check_variables, root_of, with_lazy_view
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.spec import schema
 from shieldc.spec.document import Spec
+from shieldc.tracing.assumptions import Assumptions
 from shieldc.tracing.constants import Constants
 from shieldc.tracing.hiding import Settings, retrying
 from shieldc.tracing.tracer import CannotFollow, Tracer
@@ -49,20 +50,19 @@ class Explored(Source):
         "The simulator depends on something that a copy of it lacks, such as a global or the time."
     )
 
-    def __init__(self, spec: Spec, environment: Environment, format_version: int) -> None:
+    is_traced = True
+
+    def __init__(self, spec: Spec, environment: Environment) -> None:
         super().__init__(spec, environment)
         self._options, self._root = spec.fields.explore or schema.Explore(), root_of(environment)
-        is_current = format_version > 1
-        signals = spec.signals if is_current else None
         self._reader = Reader(
             spec.variables,
             spec.comparisons,
             spec.reads_reward,
-            signals,
-            is_current,
+            spec.signals,
             bool(environment.team),
         )
-        self._resets = self._options.resets or (None if is_current else 1)
+        self._resets = self._options.resets
         self._ignored = spec.ignored
         self.is_worth_tracing = bool(self._ignored) or (
             self._resets is not None and spec.fields.risk is not None
@@ -78,6 +78,7 @@ class Explored(Source):
         spec, env = self.spec, self.environment.env
         settings = Settings(needs_chances=spec.fields.risk is not None)
         spec.problems.raise_any()  # before a search that may take minutes
+        self._skipped = observer.wrappers.untraced()
         modules = user_code.local_modules(spec.folder, Path.cwd())
         with (
             user_code.blamed_on(spec, "explore", doing="exploring"),
@@ -108,7 +109,8 @@ class Explored(Source):
         for state, found in zip(self._states.tolist(), search.labels, strict=True):
             labels[state] = found
         classes = Classes(*classify(labels))
-        return Draft(dynamics, state_map, classes, {"explored": notes}, signals, answers)
+        draft = Draft(dynamics, state_map, classes, {"explored": notes}, signals, answers)
+        return draft._replace(assumptions=self._assumptions())
 
     def read_state(self, observation: object) -> int:
         """Find the live simulator's state among those that were explored."""
@@ -134,8 +136,7 @@ class Explored(Source):
     def _search_with(self, settings: Settings, pool: Pool) -> dict[str, int]:
         spec, env = self.spec, self.environment.env
         constants = Constants(table_attributes(env.unwrapped))
-        tracer = Tracer(self._root, settings, constants, self._ignored)
-        tracer.camera.skipped = idle_wrappers(env, spec.reads_observation, spec.reads_reward)
+        tracer = Tracer(self._root, settings, constants, self._ignored, self._skipped)
         moves = Moves(self.environment.n_actions, self.environment.action_parts)
         expander = Expander(tracer, self._reader, moves, spec.reads_observation)
         named_by = "state" if spec.variables else "key_fn" if self._options.key_fn else ""
@@ -154,7 +155,10 @@ class Explored(Source):
             search.run(expand_all)
             if self._resets is None:
                 starts.follow_later_resets(first, partial(search.run, expand_all))
+            else:
+                starts.hide_what_no_reset_assigns()
         tracer.surroundings.check(thoroughly=True)
+        self._camera, self._first = tracer.camera, first
         return {"states": len(search.keys), **notes}
 
     def _try_more_seeds(self, starts: Starts, resets: int) -> dict[str, int]:
@@ -177,6 +181,12 @@ class Explored(Source):
             "further_resets_unexplored": unexplored,
         }
 
+    def _assumptions(self) -> Assumptions:
+        search, states = self._search, self._states.tolist()
+        starts = [(states[state], snapshot) for state, snapshot in search.after_resets]
+        later = [(states[state], snapshot) for state, snapshot in search.visits]
+        return Assumptions(self._camera, self._first, starts, later, frozenset(search.changed))
+
     def _max_states(self) -> int:
         space, options = self.environment.env.observation_space, self._options
         has_floats = isinstance(space, gym.spaces.Box) and np.dtype(space.dtype).kind == "f"
@@ -185,13 +195,13 @@ class Explored(Source):
         return limits.EXPLORED_FLOAT_STATES if has_floats and not is_chosen else options.max_states
 
     def _state_map(self) -> StateMap:
-        keys, spells_values = tuple(self._search.keys), self._reader.spells_values
+        keys = tuple(self._search.keys)
         if self.spec.variables:
             return ByVariables(keys, True, self.spec.variables)
         if self._options.key_fn is not None:
-            return ByKeyFunction(keys, spells_values)
+            return ByKeyFunction(keys, True)
         size = discrete_size(self.environment.env.observation_space)
-        return StateMap() if size and size <= _MAX_OBSERVATIONS else ByKey(keys, spells_values)
+        return StateMap() if size and size <= _MAX_OBSERVATIONS else ByKey(keys, True)
 
     def _state_of(self, root: list[Any], observation: object) -> int:
         key, labels = self._reader.state(root, observation)

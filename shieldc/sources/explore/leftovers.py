@@ -1,17 +1,15 @@
 """Find what one episode leaves behind for the next: attributes that `reset` reads or keeps."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from shieldc.sources.explore.expansion import Expander
-from shieldc.sources.explore.hidden import differences
 from shieldc.tracing.copies import Copy
-from shieldc.tracing.hiding import Retry
+from shieldc.tracing.hiding import Hidden, Retry
 from shieldc.tracing.snapshots import Snapshot
 from shieldc.tracing.tracer import Tracer
-
-_COMPARED = 100  # snapshots, for changes that a reading of the code would miss
 
 
 class Leftovers:
@@ -23,11 +21,14 @@ class Leftovers:
         self._visited: set[Snapshot] = set()
         self._values: set[str] = set()
         self.names: frozenset[str] | None = None
+        self._n_changed = 0
 
-    def new_in(self, snapshots: list[Snapshot]) -> list[Snapshot]:
+    def new_in(self, snapshots: list[Snapshot], changed: Collection[str]) -> list[Snapshot]:
         """Return, of those that a step from these can give, one for each new set of leftovers."""
-        if self.names is None:
-            self.names = self._not_overwritten(self._changed(snapshots))
+        if self.names is None or len(changed) > self._n_changed:
+            self.names, self._n_changed = self._not_overwritten(self._kept(changed)), len(changed)
+            self._visited.clear()
+            self._values.clear()
             self._is_new(self._first)
         if not self.names:
             return []
@@ -43,11 +44,17 @@ class Leftovers:
     def _after(self, snapshot: Snapshot) -> list[Snapshot]:
         return self._expander.after_each_step(snapshot, lambda copy, _: copy.read())
 
-    def _changed(self, snapshots: list[Snapshot]) -> frozenset[str]:
-        settings, some = self._tracer.settings, snapshots[:: 1 + len(snapshots) // _COMPARED]
-        names = self._tracer.written.union(*(differences(self._first, each) for each in some))
-        hidden = settings.absent | settings.unknown.keys() - settings.capped
-        return (names & self._first.attributes().keys()) - hidden - self._tracer.camera.ignored
+    def _kept(self, changed: Collection[str]) -> frozenset[str]:
+        """Name what steps have written, with all that lies inside it, unless that is hidden."""
+        settings, paths = self._tracer.settings, self._first.attributes()
+        holders = tuple(paths[name][0] + sign for name in changed if name in paths for sign in ".[")
+        names = {*changed, *(name for name, (path, _) in paths.items() if path.startswith(holders))}
+        hidden = settings.absent | {
+            name
+            for name, (_, values) in paths.items()
+            if name not in settings.capped and all(type(value) is Hidden for value in values)
+        }
+        return frozenset(names - hidden - self._tracer.camera.ignored - {""})
 
     def _not_overwritten(self, changed: frozenset[str]) -> frozenset[str]:
         """Follow `reset` without these attributes, and name those it misses or leaves unset."""
@@ -63,8 +70,7 @@ class Leftovers:
 
         while absent:
             trial = replace(settings, absent=settings.absent | absent)
-            tracer = Tracer(self._root, trial, camera.constants, camera.ignored)
-            tracer.camera.skipped = camera.skipped
+            tracer = Tracer(self._root, trial, camera.constants, camera.ignored, camera.skipped)
             try:
                 with tracer.swapped():
                     runs = tracer.follow(tracer.camera.take(self._root), "reset", run, None)

@@ -35,7 +35,11 @@ class Search:
         self.labels: list[frozenset[str]] = []
         self.starts: dict[int, None] = {}
         self.first_variants: dict[int, Variant] = {}  # A state that only ends episodes has none.
-        self.snapshots: list[Snapshot] = []  # of every variant that was queued
+        self.visits: list[
+            tuple[int, Snapshot]
+        ] = []  # every variant that was queued, with its state
+        self.after_resets: dict[tuple[int, Snapshot], None] = {}  # those that a reset gave
+        self.changed: set[str] = set()  # the bare names under which some step wrote
         self._sources: list[Snapshot] = []  # from which each state was first reached
         self._seen: set[tuple[int, Snapshot]] = set()
         self._n_variants = Counter[int]()
@@ -54,7 +58,8 @@ class Search:
 
     def add_variant(self, variant: Variant, labels: frozenset[str]) -> None:
         """Note another way to stand in a known state, which a reset has given."""
-        self._number(variant.key, labels, variant.snapshot)
+        state = self._number(variant.key, labels, variant.snapshot)
+        self.after_resets[state, variant.snapshot] = None
         self.add(variant)
 
     def add(self, variant: Variant) -> None:
@@ -74,7 +79,7 @@ class Search:
             else:
                 self._admit(state, first, variant)
         self._frontier.append((state, variant.snapshot))
-        self.snapshots.append(variant.snapshot)
+        self.visits.append(self._frontier[-1])
 
     def _admit(self, state: int, first: Variant, variant: Variant) -> None:
         self._seen.add((state, variant.identity))
@@ -110,6 +115,7 @@ class Search:
                         self._record(state, snapshot, expansion)
                     for variant in expansion.successors:
                         self.add(variant)
+                    self.changed |= expansion.changed
                     advance(1)
 
     def dynamics(self, states: Ints, size: int, with_signals: bool) -> Dynamics:

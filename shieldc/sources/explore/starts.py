@@ -19,6 +19,7 @@ from shieldc.tracing.hiding import Retry
 from shieldc.tracing.paths import current
 from shieldc.tracing.signals import Dependence
 from shieldc.tracing.snapshots import Snapshot
+from shieldc.tracing.stray_draws import GeneratorWatch
 from shieldc.tracing.tracer import CannotFollow
 from shieldc_runtime import ModelError
 
@@ -126,17 +127,35 @@ class Starts:
     def follow_later_resets(self, first: Snapshot, search_on: Callable[[], None]) -> None:
         """Follow `reset` from each way in which an episode can leave what it does not clear."""
         leftovers, runs, rounds = Leftovers(self._root, self._expander, first), 0, 0
-        while snapshots := leftovers.new_in(self._search.snapshots):
+        search = self._search
+        while snapshots := leftovers.new_in(
+            [snapshot for _, snapshot in search.visits], search.changed
+        ):
             runs, rounds = runs + self.runs * len(snapshots), rounds + 1
             if runs > 5 * limits.TRACED_RUNS or rounds > _MAX_EPISODES:
-                raise ModelError(
-                    f"`reset` reads or keeps {listed(sorted(leftovers.names or ()))}, which an "
-                    "episode can leave in too many ways to follow. Have `reset` assign new values, "
-                    "or start from some seeds instead: `explore: {resets: 1000}`."
-                )
+                raise self._too_many_leftovers(leftovers.names or frozenset(), first, snapshots[-1])
             for snapshot in snapshots:
                 self.follow(snapshot)
             search_on()
+
+    def hide_what_no_reset_assigns(self) -> None:
+        """Try to do without what steps write and resets leave, of which seeds show just one value."""
+        settings, assigned = self._tracer.settings, self._tracer.stored_by_reset
+        names = frozenset(n for n in self._search.changed if assigned.isdisjoint(n.split(".")))
+        names -= self._camera.ignored.union(settings.absent, settings.exact, settings.unknown)
+        if names:
+            raise Retry(settings.hiding(names, self._tracer.read))
+
+    def _too_many_leftovers(
+        self, names: frozenset[str], first: Snapshot, last: Snapshot
+    ) -> ModelError:
+        if needed := names & self._tracer.settings.exact & differences(first, last):
+            return self._advisor.refusal(_CARRIED, needed, first, last)
+        return ModelError(
+            f"`reset` reads or keeps {listed(sorted(names))}, which an episode can leave in too many "
+            "ways to follow. Have `reset` assign new values, or start from some seeds instead: "
+            "`explore: {resets: 1000}`."
+        )
 
     def _play(self) -> None:
         env, moves, random = self._root[0], self._expander.moves, Random(0)
@@ -154,4 +173,4 @@ class Starts:
 
     def _is_seeded(self) -> bool:
         """Tell whether the seed decides a reset, which it does not if other generators draw."""
-        return not self._tracer.draws_for_real(partial(self._root[0].reset, seed=0))
+        return not GeneratorWatch().is_drawn_from(partial(self._root[0].reset, seed=0))

@@ -22,7 +22,7 @@ from shieldc.sources.user_code import describe
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.hiding import Retry
 from shieldc.tracing.snapshots import Camera, Snapshot
-from shieldc.tracing.tracer import Tracer
+from shieldc.tracing.tracer import Tracer, swapping
 from shieldc_runtime import ModelError
 
 _BATCH = 200  # snapshots
@@ -180,7 +180,13 @@ def _unpacked(setup: bytes) -> Expander:
 
 
 def _expand(setup: bytes, batch: bytes) -> bytes:
-    expansions, error = _unpacked(setup).expand_all(cloudpickle.loads(batch))
+    with swapping:  # The threads of a worker share one expander, and its copies of the simulator.
+        expander = _unpacked(setup)
+        expansions, error = expander.expand_all(cloudpickle.loads(batch))
+        try:
+            expander.tracer.surroundings.check(thoroughly=True)
+        except ModelError as changed:
+            error = error or changed
     if error is not None and not isinstance(error, Retry | ModelError | MemoryError):
         error = ModelError(f"a step raised {describe(error)}")  # Its traceback would not travel.
     return bytes(cloudpickle.dumps((expansions, error)))

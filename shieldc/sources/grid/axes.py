@@ -1,6 +1,7 @@
 """Cut each variable's range into cells, on each of which every comparison has one value."""
 
-from functools import reduce
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial, reduce
 from itertools import product
 from math import inf, nextafter, prod
 
@@ -10,6 +11,7 @@ from shieldc import limits
 from shieldc.sources.classes import Classes, LabelClasses
 from shieldc.sources.reading import holds
 from shieldc.spec.document import Spec
+from shieldc.spec.formula import Comparison
 from shieldc_runtime import ModelError
 from shieldc_runtime.core.cells import Axis
 from shieldc_runtime.core.variables import Variable
@@ -18,7 +20,7 @@ _SLIVER = 1e-6  # of a cell. An edge this near to a constant gives way to it.
 
 
 def continuous_axis(spec: Spec, variable: Variable) -> Axis:
-    """Return the axis of a variable that has `cells`."""
+    """Return the axis of a variable that has `cells`, before comparisons cut it."""
     given = spec.continuous[variable.name]
     assert given.range is not None and given.cells is not None
     low, high = given.range
@@ -26,10 +28,6 @@ def continuous_axis(spec: Spec, variable: Variable) -> Axis:
     if not given.wrap:  # A simulator that clips to the range and stores float32 stays inside.
         edges[0], edges[-1] = min(low, float(np.float32(low))), max(high, float(np.float32(high)))
     edges[-1] = nextafter(edges[-1], inf)
-    cuts = np.array([cut for cut in _cuts(spec, variable.name) if edges[0] < cut < edges[-1]])
-    inner, sliver = edges[1:-1], _SLIVER * (high - low) / given.cells
-    kept = inner[np.abs(inner[:, None] - cuts).min(axis=1, initial=inf) > sliver]
-    edges = np.unique(np.concatenate([edges[[0, -1]], kept, cuts]))
     return Axis(
         variable,
         tuple(edges.tolist()),
@@ -38,17 +36,40 @@ def continuous_axis(spec: Spec, variable: Variable) -> Axis:
     )
 
 
-def _cuts(spec: Spec, name: str) -> set[float]:
-    """Return each least value at which a comparison with this variable changes its truth."""
-    return {
-        cut
-        for test in spec.comparisons.values()
-        if name in test[::2]
-        for side in test[::2]
-        if not isinstance(side, str)
-        for cut in (float(side), nextafter(side, inf))
-        if holds(test, {name: cut}) != holds(test, {name: nextafter(cut, -inf)})
-    }
+def with_cuts(spec: Spec, axis: Axis, narrow: Collection[type]) -> Axis:
+    """Add an edge wherever a comparison changes its truth. `narrow` is as for `_holds`."""
+    name, edges, cuts = axis.variable.name, np.array(axis.edges), set[float]()
+    for label, test in spec.comparisons.items():
+        if name in test[::2]:
+            holds_at = partial(_holds, test, spec.polarities[label], narrow, name)
+            constants = (side for side in test[::2] if not isinstance(side, str))
+            rounded = {float(kind(constant)) for constant in constants for kind in (float, *narrow)}
+            tried = rounded | {nextafter(value, inf) for value in rounded}
+            cuts |= {cut for cut in tried if holds_at(cut) != holds_at(nextafter(cut, -inf))}
+    added = np.array([cut for cut in cuts if edges[0] < cut < edges[-1]])
+    inner, sliver = edges[1:-1], _SLIVER * axis.even[1]
+    kept = inner[np.abs(inner[:, None] - added).min(axis=1, initial=inf) > sliver]
+    return axis._replace(
+        edges=tuple(np.unique(np.concatenate([edges[[0, -1]], kept, added])).tolist())
+    )
+
+
+def _holds(
+    test: Comparison, polarity: int, narrow: Collection[type], name: str, value: float
+) -> bool:
+    """Tell whether a comparison with a constant counts as true of a continuous variable's value.
+
+    NumPy rounds the constant to the variable's own type, if that is among the `narrow` ones. So a
+    float32 that is clipped at 0.9 is less than 0.9 as a double, and not in the simulator. Where the
+    two disagree, the answer is the one that is worse for the property, or else NumPy's.
+    """
+    answers = [
+        holds(
+            Comparison(*(s if isinstance(s, str) else float(kind(s)) for s in test)), {name: value}
+        )  # type: ignore[arg-type]
+        for kind in (float, *sorted(narrow, key=str))
+    ]
+    return {1: all(answers), -1: any(answers), 0: answers[-1]}[polarity]
 
 
 def check_size(axes: list[Axis], n_actions: int) -> None:
@@ -61,22 +82,33 @@ def check_size(axes: list[Axis], n_actions: int) -> None:
         )
 
 
-def label_cells(spec: Spec, axes: tuple[Axis, ...]) -> LabelClasses:
-    """Return the comparisons that hold on each cell."""
-    names = [axis.variable.name for axis in axes]
-    tests = {label: (test, set(names) & set(test[::2])) for label, test in spec.comparisons.items()}
+def label_cells(
+    spec: Spec, axes: tuple[Axis, ...], narrow: Mapping[str, Collection[type]]
+) -> LabelClasses:
+    """Return the comparisons that hold on each cell. `narrow` is by continuous variable."""
     # Finite variables come first, and may be compared with each other, so they go together.
-    finite = [axis for axis in axes if axis.values]
-    groups = [(names[: len(finite)], list(product(*(axis.values for axis in finite))))]
-    groups += [([a.variable.name], [(e,) for e in a.edges[:-1]]) for a in axes[len(finite) :]]
-    parts = []
-    for group, rows in groups:
-        own = {label: test for label, (test, used) in tests.items() if used <= set(group)}
-        seen: dict[frozenset[str], int] = {}
-        values = (dict(zip(group, row, strict=True)) for row in rows)
-        found = (frozenset(label for label in own if holds(own[label], v)) for v in values)
-        parts.append(Classes(np.array([seen.setdefault(f, len(seen)) for f in found]), list(seen)))
+    finite, tests = [axis for axis in axes if axis.values], spec.comparisons
+    names = [axis.variable.name for axis in finite]
+    own = {label: test for label, test in tests.items() if narrow.keys().isdisjoint(test[::2])}
+    rows = (dict(zip(names, row, strict=True)) for row in product(*(a.values for a in finite)))
+    parts = [_classes([label for label in own if holds(own[label], row)] for row in rows)]
+    for axis in axes[len(finite) :]:
+        name = axis.variable.name
+        holds_at = {
+            label: partial(_holds, test, spec.polarities[label], narrow[name], name)
+            for label, test in tests.items()
+            if name in test[::2]
+        }
+        cells = ([label for label in holds_at if holds_at[label](edge)] for edge in axis.edges[:-1])
+        parts.append(_classes(cells))
     return reduce(_crossed, parts)
+
+
+def _classes(each: Iterable[list[str]]) -> LabelClasses:
+    seen: dict[frozenset[str], int] = {}
+    return Classes(
+        np.array([seen.setdefault(frozenset(labels), len(seen)) for labels in each]), list(seen)
+    )
 
 
 def _crossed(first: LabelClasses, second: LabelClasses) -> LabelClasses:

@@ -48,6 +48,10 @@ class VariantSearch:
             for known, step in zip(found, self._steps, strict=True):
                 known |= self._follow(snapshot, "step", step)
 
+    def variants(self) -> list[Snapshot]:
+        """List every snapshot from which the steps have been traced."""
+        return [snapshot for found in self._variants.values() for snapshot in found]
+
     def _follow(self, snapshot: Snapshot, method: Method, call: Call) -> dict[Branch, None]:
         found = self._tracer.branches(snapshot, method, call)
         for branch, after in found:

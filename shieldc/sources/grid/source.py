@@ -12,14 +12,17 @@ import numpy as np
 from shieldc import limits
 from shieldc.sources import user_code
 from shieldc.sources.environment import Environment
+from shieldc.sources.explore.hidden import differences
 from shieldc.sources.grid import axes as cutting
 from shieldc.sources.grid.branches import Branch, GridTracer, every_branch, stepping
 from shieldc.sources.grid.cover import Cover
 from shieldc.sources.grid.search import VariantSearch
+from shieldc.sources.grid.symbols import InertSymbolicCopy
 from shieldc.sources.observer import Observer
-from shieldc.sources.reading import check_variables, idle_wrappers
+from shieldc.sources.reading import check_variables
 from shieldc.sources.source import Draft, Source, Workers
 from shieldc.spec.document import Spec
+from shieldc.tracing.assumptions import Assumptions
 from shieldc.tracing.constants import Constants
 from shieldc.tracing.hiding import Settings, retrying
 from shieldc.tracing.intervals import Interval
@@ -66,7 +69,7 @@ class Gridded(Source):
                 self._written = _Written(user_code.resolve(spec.fields.step, spec.folder))
             self.remedy = "Correct `step`, or widen it with a bounded draw."
         self._root: list[Any] = [self._written or env]
-        self._starts_are_sampled = False
+        self._starts_are_sampled, self.is_traced = False, self._written is None
 
     def labels_now(self, observation: object, state: int) -> frozenset[str]:
         """Return no labels, since no function gives any on a grid."""
@@ -76,6 +79,7 @@ class Gridded(Source):
         """Trace the step into branches, and bound each over all cells."""
         spec, n_actions = self.spec, self.environment.n_actions
         spec.problems.raise_any()
+        self._skipped = observer.wrappers.untraced()
         with user_code.blamed_on(spec, "state", doing="tracing"), ExitStack() as stack:
             stack.enter_context(np.errstate(all="ignore"))
             stack.callback(sys.setrecursionlimit, sys.getrecursionlimit())
@@ -89,6 +93,11 @@ class Gridded(Source):
             cutting.check_size(axes, n_actions)
             try:
                 search, axes = self._trace(axes)
+                narrow = {
+                    axis.variable.name: self._narrow_types(search, at, axis.variable)
+                    for at, axis in enumerate(axes)
+                }
+                axes = [cutting.with_cuts(spec, axis, narrow[axis.variable.name]) for axis in axes]
                 self._states = states = ByCells((*self._finite_axes(search), *axes))
                 cutting.check_size(list(states.axes), n_actions)
                 cover = Cover(states, self._forms)
@@ -104,9 +113,10 @@ class Gridded(Source):
                 raise ModelError(f"{error}{hint}") from None
             except Untraceable as stop:
                 raise ModelError(f"`step` cannot be followed: {stop.reason}.") from None
-            labels = cutting.label_cells(spec, states.axes)
+            labels = cutting.label_cells(spec, states.axes, narrow)
         self._read = states.reader(self.environment.env.unwrapped, None, None)
-        return Draft(boxes, states, labels, {}, spec.signals)
+        assumptions = self._assumptions(search) if self.is_traced else None
+        return Draft(boxes, states, labels, {}, spec.signals, assumptions=assumptions)
 
     def read_state(self, observation: object) -> int:
         """Find the cell that the live simulator is in."""
@@ -115,6 +125,23 @@ class Gridded(Source):
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
         """Return the cells that `initial` or `reset` gives."""
         return self._starts, not self._starts_are_sampled
+
+    def _assumptions(self, search: VariantSearch) -> Assumptions:
+        self.environment.env.reset(seed=0)
+        camera = self._tracer.camera
+        real, visits = camera.take(self._root), [(None, each) for each in search.variants()]
+        changed = frozenset[str]().union(*(differences(real, each) for each in search.left_behind))
+        return Assumptions(camera, real, visits, [], changed, InertSymbolicCopy)
+
+    def _narrow_types(self, search: VariantSearch, at: int, variable: Variable) -> set[type]:
+        """Return the types, other than doubles, in which the simulator keeps a variable."""
+        env = self.environment.env
+        kinds = {
+            type(branch.successors[at].example)
+            for branch in (*search.starts, *every_branch(search.branches))
+        }
+        kinds.add(type(variable.read(env.unwrapped, env.reset(seed=0)[0])))
+        return kinds & {np.float16, np.float32}
 
     def _trace(self, axes: list[Axis]) -> tuple[VariantSearch, list[Axis]]:
         settings = Settings(has_stand_ins=True)
@@ -127,8 +154,9 @@ class Gridded(Source):
 
     def _search(self, settings: Settings, axes: list[Axis]) -> VariantSearch:
         spec, env = self.spec, self.environment.env
-        self._tracer = tracer = GridTracer(self._root, settings, Constants(()), spec.ignored)
-        tracer.camera.skipped = idle_wrappers(env, False, spec.reads_reward)
+        self._tracer = tracer = GridTracer(
+            self._root, settings, Constants(()), spec.ignored, self._skipped
+        )
         finite = [self._traced(v) for v in spec.variables if v.name not in spec.continuous]
         traced = [axis._replace(variable=self._traced(axis.variable)) for axis in axes]
         tracer.watch_over(traced, finite, self._forms)

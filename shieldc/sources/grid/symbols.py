@@ -4,12 +4,14 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from shieldc.tracing import domains
 from shieldc.tracing.arrays import ARRAYS, UnknownArray, typed
+from shieldc.tracing.assumptions import InertCopy
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.domains import Domain
 from shieldc.tracing.enclosures import OnAxis
@@ -19,6 +21,7 @@ from shieldc.tracing.linear import TURNS
 from shieldc.tracing.snapshots import NO_LEAF, Camera, Snapshot
 from shieldc.tracing.unknown import Unknown
 from shieldc_runtime import ModelError
+from shieldc_runtime.ties.tokens import AnyNumber
 
 Steps = Sequence[tuple[bool, Any]]
 
@@ -122,3 +125,13 @@ class SymbolicCopy(Copy):
                 operator.add, node, operation(operator.mul, turns, constant(leaf.period))
             )
         return Unknown(node)
+
+
+class InertSymbolicCopy(InertCopy):
+    """A copy to look at, in which each symbol is its range. The grid holds a variable to its own."""
+
+    def _live(self, at: int, leaf: object) -> object:
+        if type(leaf) is not Symbol:
+            return super()._live(at, leaf)
+        low, high = leaf.span or (-inf, inf)
+        return AnyNumber(low, high, leaf.kind)

@@ -15,8 +15,10 @@ from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.gate import Passage, Step
 from shieldc_runtime.play.episode import Episode
-from shieldc_runtime.play.faults import in_lane
+from shieldc_runtime.play.faults import as_state, in_lane
 from shieldc_runtime.shield import Shield
+from shieldc_runtime.ties.libraries import StandIn
+from shieldc_runtime.ties.values import ABSENT
 
 # In a lane's info: it was reset. Without shared memory, Gymnasium's worker forgets to clear its
 # autoreset flag at a reset, and so answers the next step with another reset.
@@ -39,6 +41,12 @@ class LaneSetup(NamedTuple):
     retry_resets: int
 
 
+class _Guarded(partial[Any], StandIn):
+    """A guard's method, in the place of the lane's own."""
+
+    stands_for = ABSENT
+
+
 class LaneGuard:
     """Stands in for the `reset`, and if need be the `step`, of one lane's outermost layer."""
 
@@ -53,23 +61,39 @@ class LaneGuard:
         self._follows = self._passage.is_needed or setup.must_truncate
         self._reports = is_read_in_lanes(setup.shield)
         self._episode: Episode | None = None
-        self._is_stepping = False
+        self._is_stepping = self._has_begun = False
 
     def install(self) -> None:
         """Take over from the lane's own methods."""
-        vars(self._env)["reset"] = self.reset
+        own = vars(self._env)
+        own["reset"] = _Guarded(self.reset)
         if self._follows or self._reports:
-            vars(self._env)["step"] = self.step
+            own["step"] = _Guarded(self.step)
+        if self._attachment is not None:
+            own["set_wrapper_attr"] = _Guarded(self.set_wrapper_attr)
+
+    def set_wrapper_attr(self, name: str, value: object, **options: Any) -> object:
+        """Set an attribute of the lane, as `set_attr` does, unless the model depends on it."""
+        assert self._attachment is not None
+        put = partial(type(self._env).set_wrapper_attr, self._env)
+        try:
+            return self._attachment.set_attribute(
+                put, name, value, is_playing=self._has_begun, **options
+            )
+        except ShieldError as error:
+            raise in_lane(self._lane, error) from None
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         """Reset the lane, and check that it is still the shield's environment."""
-        self._episode = None
+        self._episode, self._has_begun = None, True
         try:
             observation, info = self._reset_once(arguments)
             for _ in range(self._setup.retry_resets):
                 if self._can_start(observation):
                     break
                 observation, info = self._reset_once(arguments | {"seed": None})
+            if self._attachment is not None and self._attachment.checks_starts:
+                self._attachment.check_start(as_state(self._read_state(observation)))
             if self._follows:
                 self._episode = self._setup.shield.start(self._read_state(observation))
             if self._reports:
@@ -80,10 +104,11 @@ class LaneGuard:
 
     def _reset_once(self, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         reset = partial(type(self._env).reset, self._env, **arguments)
-        result = self._passage.reset(reset) if self._passage.is_needed else reset()
-        if self._attachment is not None:
-            self._attachment.check_reset(arguments.get("options"))
-        return result
+        if self._passage.is_needed:
+            reset = partial(self._passage.reset, reset)
+        if self._attachment is None:
+            return reset()
+        return self._attachment.reset(reset, arguments.get("seed"), arguments.get("options"))
 
     def _can_start(self, observation: Any) -> bool:
         try:
@@ -158,8 +183,8 @@ class _Hook:
         if message is None:
             self._guard.install()
             return None
-        for name in ("step", "reset"):
-            if isinstance(getattr(vars(env).get(name), "__self__", None), LaneGuard):
+        for name in ("step", "reset", "set_wrapper_attr"):
+            if isinstance(vars(env).get(name), _Guarded):
                 del vars(env)[name]  # An earlier shield's.
         try:
             self._guard: LaneGuard = LaneGuard(env, self._lane, cast(LaneSetup, message()))

@@ -103,13 +103,13 @@ class VectorShield(VectorWrapper, Shielded):
         self._read_state = self.shield.model.states.reader(envs.unwrapped, state_fn, key_fn)
         spaces = envs.single_action_space, envs.single_observation_space
         single = self._fit(*spaces, observation, self._read_state is None)
+        space = envs.single_action_space
+        self._is_numbered = space.shape == () and self.shield.model.action_cells is None
         self._attach(state_fn, key_fn, label_fn, check_model)
         if self._mode != "unchanged":
             self.single_observation_space = single
             self.observation_space = batch_space(single, self.num_envs)
         self._mask_dtype = np.dtype(bool if mask_dtype is None else mask_dtype)
-        space = envs.single_action_space
-        self._is_numbered = space.shape == () and self.shield.model.action_cells is None
         self._no_actions = np.zeros((self.num_envs, *(space.shape or ())), space.dtype)
         if self._is_numbered:
             self._no_actions = np.full(self.num_envs, -1)
@@ -125,8 +125,6 @@ class VectorShield(VectorWrapper, Shielded):
             check_wrappers(shield, self.env, expected=[])
             if label_fn is not None:
                 check_labels(shield, label_fn)
-        suspects = list(filter(is_unknown, wrappers))
-        self._action_gate = ActionGate(base, suspects) if suspects else None
         counted = shield.guarantee.ends_episodes and "statistics" in map(effect_of, wrappers)
         next_step = self._autoreset is AutoresetMode.NEXT_STEP
         marked = next_step and not getattr(base, "shared_memory", True)
@@ -142,7 +140,13 @@ class VectorShield(VectorWrapper, Shielded):
         )
         self._attachment = None
         self._readings: Floats | None = None  # by lane: the last state and signal that it gave
-        if guard_lanes(base, setup):
+        has_lanes = guard_lanes(base, setup)
+        # Synthesis gave the simulator Python's integers. NumPy's would change its arithmetic.
+        self._sends_ints = has_lanes and self._is_numbered and shield.ties.table.rule != "own"
+        suspects = list(filter(is_unknown, wrappers))
+        gate = ActionGate(base, suspects, undoes_casts=self._sends_ints or shield.ties.is_traced)
+        self._action_gate = gate if suspects else None
+        if has_lanes:
             self._readings = np.zeros((self.num_envs, 2)) if is_read_in_lanes(shield) else None
             return
         if shield.model.states.reads_simulator or self._retry_resets:
@@ -158,10 +162,11 @@ class VectorShield(VectorWrapper, Shielded):
         self._attachment = Attachment(shield, base, label_fn) if check else None
 
     def _step_inner(self, actions: Ints) -> Step:
+        sent = actions.tolist() if self._sends_ints else actions
         if self._action_gate is None:
-            result = self.env.step(actions)
+            result = self.env.step(sent)
         else:
-            result = self._action_gate.watch(partial(self.env.step, actions.copy()), actions)
+            result = self._action_gate.watch(partial(self.env.step, actions.copy()), sent)
         if self._readings is not None:
             _take_readings(result[4], self._readings)
         return result
@@ -169,13 +174,28 @@ class VectorShield(VectorWrapper, Shielded):
     def _reset_inner(self, seed: Any, options: Infos | None) -> tuple[Any, Infos]:
         # Gymnasium takes the mask out of the dictionary that it is given.
         reset = partial(self.env.reset, seed=seed, options=options and dict(options))
-        observation, infos = self._action_gate.watch(reset) if self._action_gate else reset()
+        if self._action_gate is not None:
+            reset = partial(self._action_gate.watch, reset)
         if self._attachment is not None:
-            self._attachment.check_reset((options or {}).keys() - {"reset_mask"})
+            given = (options or {}).keys() - {"reset_mask"}
+            reset = partial(self._attachment.reset, reset, seed, given)
+        observation, infos = reset()
         _take_resets(infos)
         if self._readings is not None:
             _take_readings(infos, self._readings)
         return observation, infos
+
+    def set_attr(self, name: str, values: object) -> None:
+        """Set an attribute in every lane, unless the shield's model depends on it.
+
+        Args:
+            name: The attribute.
+            values: Its new value, or a list with one for each lane.
+
+        Raises:
+            ModelMismatchError: The model does not hold for a value. That lane keeps its old one.
+        """
+        self.env.unwrapped.set_attr(name, values)  # type: ignore[attr-defined]
 
     def action_masks(self) -> Bools:
         """Return a fresh bool array that says, by lane, which actions are safe now.

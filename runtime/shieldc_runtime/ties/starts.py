@@ -1,0 +1,106 @@
+"""Check that an episode starts with values that synthesis has followed.
+
+A simulator's state can have more in it than the spec names: a wear, a wind, a deck of cards.
+Synthesis followed each way in which those can stand, and kept a **signature**, a short hash, of
+each. Where it left a number unknown, the signature has a gap, and a **pattern** gives the number's
+range. A start is covered if, under some pattern that its numbers fit, its signature is a known one.
+"""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+
+import numpy as np
+
+from shieldc_runtime.core.ties import Bound, StartTie
+from shieldc_runtime.ties.tokens import AnyNumber
+from shieldc_runtime.ties.walk import Place, Root, Walk
+
+Tokens = dict[str, list[object]]  # by path
+Pattern = Sequence[Bound]
+
+_SMALL = 16  # items. A model's copies of a simulator may share a larger value.
+
+
+def state_places(walk: Walk, roots: Iterable[Root]) -> list[Place]:
+    """List the places in these roots that change in play."""
+    return [place for root in roots for place in walk.places(root) if place.is_state]
+
+
+def tokens_of(walk: Walk, places: Iterable[Place]) -> Tokens:
+    """Describe some places, and say which other attributes are the very same list or array."""
+    found = {}
+    for place in places:
+        found[place.path], value = walk.tokens(place), place.value
+        is_editable = type(value) in (list, dict, set, np.ndarray)
+        if is_editable and place.name not in walk.scope.logs and _size(value) <= _SMALL:
+            held = vars(place.root.layer).items() if place.root.is_attribute else ()
+            aliases = sorted(name for name, other in held if other is value and name != place.name)
+            found[place.path] += [name for name in aliases if walk.is_read(name)]
+    return found
+
+
+def pattern_in(tokens: Tokens) -> tuple[Bound, ...]:
+    """Return the ranges of the numbers that a model's own copy of a simulator leaves unknown."""
+    return tuple(
+        Bound(
+            path,
+            at,
+            float(token.low),
+            float(token.high),
+            not issubclass(token.kind, float | np.floating),
+        )
+        for path, each in tokens.items()
+        for at, token in enumerate(each)
+        if type(token) is AnyNumber
+    )
+
+
+def signatures(tokens: Tokens, pattern: Pattern, state: int | None) -> tuple[int, list[int]]:
+    """Return the signature of a start, and that of each of its places."""
+    parts = []
+    for path, each in tokens.items():
+        gapped = list(each)
+        for bound in pattern:
+            if bound.path == path and _fits(gapped, bound):
+                gapped[bound.position] = tuple(bound)
+        parts.append(_hash((path, gapped)))
+    return _hash((state, parts)), parts
+
+
+def uncovered(tie: StartTie, tokens: Tokens, state: int) -> list[str]:
+    """Return no path if synthesis has covered this start, and else the paths that are at fault."""
+    known = set[str]()
+    for pattern in tie.patterns:
+        whole, parts = signatures(tokens, pattern, state if tie.rule == "by state" else None)
+        if tie.rule != "each" and _is_among(whole, tie):
+            return []
+        known.update(path for path, part in zip(tokens, parts, strict=True) if _is_among(part, tie))
+    unknown = [path for path in tokens if path not in known]
+    return unknown if unknown or tie.rule == "each" else list(tokens)
+
+
+def _fits(tokens: list[object], bound: Bound) -> bool:
+    number = tokens[bound.position] if bound.position < len(tokens) else None
+    if type(number) is AnyNumber:
+        return True
+    if type(number) is not int and (bound.is_whole or type(number) is not float):
+        return False
+    assert isinstance(number, int | float)
+    return bound.low <= number <= bound.high or (bound.low, bound.high) == (-np.inf, np.inf)
+
+
+def _size(value: object) -> int:
+    if type(value) is np.ndarray:
+        return value.size
+    items = value.values() if isinstance(value, dict) else value
+    is_flat = len(items) <= _SMALL and all(np.isscalar(item) for item in items)  # type: ignore[arg-type,attr-defined]
+    return len(items) if is_flat else _SMALL + 1  # type: ignore[arg-type]
+
+
+def _is_among(signature: int, tie: StartTie) -> bool:
+    at = int(tie.signatures.searchsorted(np.uint64(signature)))
+    return at < len(tie.signatures) and tie.signatures.item(at) == signature
+
+
+def _hash(value: object) -> int:
+    return int.from_bytes(blake2b(ascii(value).encode(), digest_size=8).digest())
