@@ -5,6 +5,7 @@ What does change is a part of the simulator's state, and is checked at each star
 traced model the search says which is which. For any other, the probe's play does.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import FunctionType
@@ -22,7 +23,14 @@ from shieldc.tracing.assumptions import Assumptions, Visit
 from shieldc.tracing.reaching import reach_of, wrappers_of
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.core.ties import Dependencies, FunctionTie, Scope, StartTie, shown_path
+from shieldc_runtime.core.ties import (
+    Binding,
+    Dependencies,
+    FunctionTie,
+    Scope,
+    StartTie,
+    shown_path,
+)
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.readers import table_attributes, table_holder
 from shieldc_runtime.ties import starts
@@ -110,7 +118,7 @@ class DependencyFinder:
         self._observer.look = lambda: None
         self._observer.reset(0)
         found = self._survey(wrappers, scope._replace(state_paths=frozenset(changed)))
-        tie = self._sampled_starts(found, reach)
+        tie = None if self._source.is_own_table else self._sampled_starts(found, reach)
         bindings.finish(found)
         return self._dependencies(found, reach, tie, set())
 
@@ -165,6 +173,11 @@ class DependencyFinder:
             free_paths=frozenset(f"env:{name}" for name in self._tables),
             ignored=spec.ignored,
         )
+        if not self._source.is_traced and scope.unread is None:  # No label of a table reads `info`.
+            counters = (
+                reach.union("added_to") & reach.union("reported") - reach.union("read") - names
+            )
+            scope = scope._replace(added_to=scope.added_to | counters)
         return scope, reach
 
     def _is_own_method(self, function: object) -> bool:
@@ -231,7 +244,7 @@ class DependencyFinder:
 
         def lasts_an_episode(path: str) -> bool:
             steps = path.partition(":")[2].split(".")
-            return not self._source.is_own_table and stored.isdisjoint(steps)
+            return stored.isdisjoint(steps)
 
         tie, unshown = sampled_starts(samples, lasts_an_episode)
         if names := [shown_path(path, _names(wrappers)) for path in unshown]:
@@ -258,6 +271,11 @@ class DependencyFinder:
         bound = bindings.bindings_of(found, lambda p, value: is_set(p) or has_changed(p, value))
         roots = roots | {place.root.path for place in found.state}
         scope = found.walk.scope
+        if not self._source.is_traced:
+            paths = frozenset(place.path for place in found.state)
+            scope = scope._replace(state_names=frozenset(), state_paths=paths)
+        if self._source.is_own_table:
+            scope, bound = _beside_the_table(found, scope, bound, reach)
         return Dependencies(
             scope, bound, tie, frozenset(roots), self._label_functions(scope), reach.draws_globally
         )
@@ -340,6 +358,25 @@ class DependencyFinder:
                 )
                 ties.add(FunctionTie(module, name, function_hash(function, scope)))
         return tuple(sorted(ties))
+
+
+def _beside_the_table(
+    found: Survey, scope: Scope, bound: dict[str, Binding], reach: Reach
+) -> tuple[Scope, dict[str, Binding]]:
+    """Keep nothing of the code that a table speaks for, so that an edit leaves the digest alone."""
+    unread = {
+        place.path
+        for place, value in found.fixed
+        if not (place.root.has_code or place.root.is_attribute or value.is_data)
+    }
+    bound = {path: binding for path, binding in bound.items() if path not in unread}
+    steps = {step for path in (*bound, *scope.state_paths) for step in re.split("[:.']", path)}
+    if any(
+        place.root.has_code and callable(place.value) or own_bases(type(place.value))
+        for place, _ in found.fixed
+    ):
+        return scope, bound  # The names decide what is hashed of a class or a module.
+    return scope._replace(names=scope.names & (steps | reach.union("optional"))), bound
 
 
 def _names(wrappers: Sequence[Any]) -> list[str]:

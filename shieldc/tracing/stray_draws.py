@@ -54,17 +54,25 @@ class GeneratorWatch:
 
     def audit(self, run: Callable[[], T]) -> T:
         """Do one run, which can be repeated. Raise `Untraceable` if it draws for real."""
-        moving = self._suspects
-        if not moving:
+        if not self._suspects:
             return run()
+        before = _read(self._suspects)
+        result = run()
+        if not (moving := _moved(self._suspects, before)):
+            return result
+
+        def twice() -> None:  # Normal numbers are made in pairs, so only every other draw shows.
+            run()
+            run()
+
         for _ in range(_REPEATS):
             before = _read(moving)
-            result = run()
+            twice()
             if not (moving := _moved(moving, before)):
-                return result
-        places = _where_they_move(moving, run)
+                return run()
+        places = _where_they_move(moving, twice)
         for _ in range(_REPEATS):
-            again = _where_they_move(moving, run)
+            again = _where_they_move(moving, twice)
             if not (places := {call: place for call, place in places.items() if call in again}):
                 return run()
         stop = Untraceable("it draws from a generator that shieldc cannot reach")

@@ -32,7 +32,9 @@ def test_simulate_says_no_to_a_violated_shield(lake, lake_file):
 
 
 def test_simulate_says_no_when_the_environment_leaves_the_model(taxi, tmp_path):
-    replace(taxi, ties=replace(taxi.ties, parameters=())).save(tmp_path / "taxi.h5")
+    tied = taxi.ties.dependencies
+    unbound = replace(tied, scope=tied.scope._replace(may_vary=frozenset(["fickle_passenger"])))
+    replace(taxi, ties=replace(taxi.ties, dependencies=unbound)).save(tmp_path / "taxi.h5")
     fickle = ["--env-arg", "fickle_passenger=true"]
     result = cli("simulate", tmp_path / "taxi.h5", "--spec", SPECS / "taxi.yaml", *fickle)
     assert (result.exit_code, "left the shield's model" in result.stderr) == (1, True)

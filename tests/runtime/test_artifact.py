@@ -84,7 +84,7 @@ def test_released_artifacts_attach_and_play(name, make):
 
 def test_plain_h5py_reads_it_and_can_check_it_as_the_docs_say(lake, lake_file):
     with h5py.File(lake_file) as file:
-        assert file.attrs["format_version"] == 2
+        assert file.attrs["format_version"] == 3
         assert np.array_equal(file["safe_actions"], lake.safe_actions)
         starts = file["model/starts"][()]
         line = f"model/starts <i4 1 {sha256(starts.tobytes()).hexdigest()}\n"
@@ -169,7 +169,7 @@ def virtual(file):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda file: file.attrs.modify("format_version", 3), "format version 3.*Upgrade"),
+        (lambda file: file.attrs.modify("format_version", 4), "format version 4.*Upgrade"),
         (lambda file: file.attrs.clear(), "not a shield"),
         (lambda file: file["safe_actions"].write_direct(np.ones((128, 4), bool)), "tables hash"),
         (lambda file: file["about/blame"].write_direct(np.ones((2, 2), "i4")), "about hash"),
@@ -206,7 +206,7 @@ def test_edited_files_are_refused(lake_file, edit, message):
 def test_nonsense_with_a_correct_digest_is_refused(lake, lake_file, name, change):
     datasets = codec.encode(lake)
     datasets[name] = change(datasets[name])
-    container.write(lake_file, datasets, hashing.part_hashes(datasets), 2)
+    container.write(lake_file, datasets, hashing.part_hashes(datasets), 3)
     with pytest.raises(ArtifactError, match="do not fit together"):
         load(lake_file)
 

@@ -29,6 +29,9 @@ class Line(gym.Env):
     def render(self):
         return self.colour
 
+    def drift_to(self, hot):
+        self.hot = hot
+
     def move(self, x, action):
         return min(max(x + 2 * int(action) - 1, 0), self.size - 1)
 

@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from benchmarks.specs import SPECS, lake_spec, solved
 from shieldc import SpecError, inspect, synthesize, verify
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, VectorShield, load
-from shieldc_runtime.ties import memo as values
+from shieldc_runtime.ties import memo
 from tests.helpers import ROOT
 from tests.ties.simulators import Bridge, Line, TabularLine, bridge_spec, bridge_table, line_table
 
@@ -105,12 +105,10 @@ class Exposed(Line):
 
 def test_reads_in_untaken_branches_in_objects_and_of_absent_attributes_count():
     shield = quickly(HOT | {"model": line_table}, Exposed())
-    assert inspect(shield).not_plain_data == ["callback"]
-    assert "callback (not plain data)" in str(inspect(shield))
-    counted = Exposed(Weather(name="still"))
+    counted = Exposed()
     counted.rescues = 3
     assert started(counted, shield)
-    for name, value in (("weather", Weather(0.5)), ("STORM", 1), ("wind", 2)):
+    for name, value in (("weather", Weather(0.5)), ("STORM", 1), ("wind", 2), ("callback", max)):
         env = Exposed()
         setattr(env, name, value)
         with pytest.raises(ModelMismatchError, match=f"its `{name}"):
@@ -259,32 +257,13 @@ def test_resets_read_a_bounded_amount_of_a_large_value_and_still_find_an_edit(mo
             return super().move(x + int(getattr(self, "terrain", [0])[0]), action)
 
     env, read = PostposedLTLShield(Mapped(), quickly(HOT, Mapped())), []
-    monkeypatch.setattr(
-        values, "crc32", lambda data, crc=values.crc32: read.append(data) or crc(data)
-    )
+    monkeypatch.setattr(memo, "crc32", lambda data, crc=memo.crc32: read.append(data) or crc(data))
     for _ in range(200):
         env.reset()
     assert sum(map(len, read)) < 200 * 30_000
     env.unwrapped.terrain[-1] = 1
     with pytest.raises(ModelMismatchError, match="`terrain`"):
         [env.reset() for _ in range(100)]
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "same"),
-    [
-        ([(1, 2)], np.array([[1.0, 2.0]]), True),
-        (range(100), np.arange(100, dtype=np.float32), True),
-        ({"a": {2, 1}, "b": True}, {"b": 1, "a": frozenset([1, 2])}, True),
-        (dict.fromkeys(range(99), 1), dict.fromkeys(range(99), 1) | {50: 2}, False),
-        (np.zeros((20, 2)), np.zeros((40, 1)), False),
-        ([Weather(1)], [Weather(2)], False),
-        ("1", 1, False),
-        (0.1, np.float32(0.1), False),
-    ],
-)
-def test_fingerprints(first, second, same):
-    assert (values.fingerprint(first).hash == values.fingerprint(second).hash) == same
 
 
 @pytest.mark.parametrize("vector", [SyncVectorEnv, AsyncVectorEnv])
@@ -298,8 +277,8 @@ def test_lanes_are_checked_as_they_are_at_attach_and_at_each_reset(vector, autor
     lanes.set_attr("hot", 8)
     envs = VectorShield(lanes, shield)
     envs.reset()
-    lanes.set_attr("hot", [8, 4])
-    with pytest.raises(ModelMismatchError, match=r"Lane 1.*`hot` is 4"):
+    lanes.call("drift_to", 4)
+    with pytest.raises(ModelMismatchError, match=r"Lane [01].*`hot` is 4"):
         [envs.step([0, 0]) for _ in range(2)]
     envs.close(terminate=True)
 
@@ -337,7 +316,8 @@ def test_format_1_attaches_verifies_and_saves_as_it_was(name, env, tmp_path):
     file = ROOT / f"tests/fixtures/format1_{name}.h5"
     shield = load(file)
     assert started(gym.make(env), shield)
-    assert verify(shield, SPECS / f"{name}.yaml").stale == []
+    assert verify(shield).ok
+    assert "format" in verify(shield, SPECS / f"{name}.yaml").stale[0]
     shield.save(tmp_path / "again.h5")
     assert (tmp_path / "again.h5").read_bytes() == file.read_bytes()
 

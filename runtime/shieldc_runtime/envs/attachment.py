@@ -67,13 +67,11 @@ class Attachment:
         self.checks_starts = isinstance(tied, Dependencies) and tied.starts is not None
         self._read_by_reset: frozenset[str] | None = None
 
-    def reset(self, run: Callable[[], T], seed: object, options: object) -> T:
-        """Run a reset, and raise if it, or anything before it, has changed the environment."""
-        result = (
-            run() if self._reseeding is None or seed is not None else self._reseeding.around(run)
-        )
-        self.check_reset(options)
-        return result
+    def run_reset(self, reset: Callable[[], T], seed: object) -> T:
+        """Run a reset. Under a risk, raise if it has given the episode the last one's draws."""
+        if self._reseeding is None or seed is not None:
+            return reset()
+        return self._reseeding.around(reset)
 
     def check_reset(self, options: object) -> None:
         """Raise if the reset that has just run, or anything before it, changed the environment."""
@@ -128,7 +126,9 @@ class Attachment:
     def _new_check(self) -> Check:
         tied, names = self._shield.ties.dependencies, self._shield.ties.wrappers.names
         # The step of a native vector environment is other code, so its table has to speak for it.
-        is_partial = isinstance(self._simulator, VectorEnv) and bool(self._tables)
+        is_partial = isinstance(self._simulator, VectorEnv) and bool(
+            table_attributes(self._simulator)
+        )
         if isinstance(tied, Dependencies):
             starts = self._shield.model.starts
             return DependencyCheck(tied, self._layers, names, starts, is_partial=is_partial)

@@ -115,10 +115,11 @@ class AttachedEnv(RecordedWrapper, Shielded):
         if self._passage is not None:
             reset = partial(self._passage.reset, reset)
         attachment = self._attachment
-        observation, info = (
-            reset() if attachment is None else attachment.reset(reset, seed, options)
-        )
-        episode = Episode(self.shield, self._state(observation), enforced=enforced)
+        observation, info = reset() if attachment is None else attachment.run_reset(reset, seed)
+        state = self._state(observation)
+        if attachment is not None:
+            attachment.check_reset(options)
+        episode = Episode(self.shield, state, enforced=enforced)
         if attachment is not None:
             attachment.check_start(episode.state)
         self._episode = episode

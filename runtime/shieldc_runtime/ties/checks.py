@@ -44,7 +44,9 @@ def mismatch(message: str, names: Sequence[str]) -> ModelMismatchError:
     return error
 
 
-def differs(name: str, found: str, expected: str, waiver: str = "", note: str = "") -> ModelMismatchError:
+def differs(
+    name: str, found: str, expected: str, waiver: str = "", note: str = ""
+) -> ModelMismatchError:
     """Return the error for a value that is not the one that it was at synthesis."""
     what = f"is {found}, not {expected}" if found != expected else "has changed"
     return mismatch(
@@ -103,11 +105,11 @@ class DependencyCheck:
         if self._tied.scope.code != "all" and any(place.value is ABSENT for place in places):
             return  # Other code keeps its state in other attributes.
         values = {self._name(p.path): shown(p.value) for p in places if p.path in at_fault}
-        listed = " and ".join(f"`{name}` as {text}" for name, text in list(values.items())[:4])
+        listed = " and ".join(f"`{name}` is {text}" for name, text in list(values.items())[:4])
         raise mismatch(
-            f"The episode starts with {listed}, which no start had at synthesis. A step reads that, "
-            "so the model need not hold. Compile a shield for the resets that you use. Or, if the "
-            f"model holds either way, add `may_vary: [{', '.join(values)}]` to the spec.",
+            f"The shield was not compiled for the way in which this episode starts: its {listed}, "
+            "and `step` reads that. Compile a shield for the resets that you use. Or, if the model "
+            f"holds either way, add `may_vary: [{', '.join(values)}]` to the spec.",
             list(values),
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from shieldc_runtime.ties.values import opened
 
-_BYTES_A_LOOK = 65_536
+_BYTES_A_LOOK = 16_384
 
 
 class Memo:

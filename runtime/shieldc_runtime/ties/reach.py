@@ -132,7 +132,10 @@ class Reach:
             yield from (namespace[name] for name in members.module_members(module, scope))
 
     def _scope(self) -> Scope:
-        read, added_to = self.union("read") | self._given, self.union("added_to")
+        read, added_to = (
+            self.union("read") | self.union("reported") | self._given,
+            self.union("added_to"),
+        )
         drawn_with, stored_to_draw = self._display()
         if not stored_to_draw.isdisjoint(read):  # Drawing changes what a step reads.
             self._given |= drawn_with
@@ -162,7 +165,7 @@ class Reach:
                     if type(method) is FunctionType and not is_library_function(method):
                         uses = uses_of(method)
                         stored |= (uses.stored | uses.stored_to_display) - uses.foreign
-                        pending += (uses.read | uses.displayed).difference(pending)
+                        pending += (uses.read | uses.reported | uses.displayed).difference(pending)
         return frozenset(read), frozenset(stored)
 
     def _may_compute_any_attribute(self) -> bool:

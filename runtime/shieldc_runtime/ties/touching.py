@@ -22,7 +22,9 @@ def may_touch(wrapper: object, inner_layers: Sequence[object]) -> bool:
     methods = {id(member) for base in own_bases(type(wrapper)) for member in vars(base).values()}
     for function, uses in reach.uses.items():
         # Only in the wrapper's own methods is the first parameter known to be the wrapper.
-        others = uses.foreign if id(function) in methods else uses.read | uses.stored
+        others = (
+            uses.foreign if id(function) in methods else uses.read | uses.reported | uses.stored
+        )
         writes_elsewhere = uses.stored_globals or uses.assigns_by_name or others & uses.stored
         if writes_elsewhere or uses.escape or not theirs.isdisjoint(others):
             return True

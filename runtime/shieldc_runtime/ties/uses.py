@@ -37,6 +37,8 @@ class Uses:
     has_source: bool = False
     read: set[str] = field(default_factory=set)  # attributes
     added_to: set[str] = field(default_factory=set)  # as in `self.n += 1`, which reads nothing out
+    reported: set[str] = field(default_factory=set)  # only put into a step's `info`
+    optional: set[str] = field(default_factory=set)  # asked for by `getattr` or `hasattr`
     stored: set[str] = field(default_factory=set)  # assigned, or visibly edited
     foreign: set[str] = field(default_factory=set)  # read or stored on anything but `SELF`
     inherited: set[str] = field(default_factory=set)  # read through `super()`
@@ -98,6 +100,8 @@ def uses_in_instructions(code: CodeType) -> Uses:
     spelt = uses.read | uses.global_names
     if spelt & (_LOOKUPS | _METHOD_LOOKUPS | _GETTERS):
         uses.looked_up_in.add(UNKNOWN)
+        uses.optional = {text for text in texts if text.isidentifier()}
+        uses.read |= uses.optional
     if spelt & (_LISTINGS | {"__dict__"}):
         uses.listed.add(UNKNOWN)
     if spelt & {"environ", "getenv"}:
@@ -118,6 +122,7 @@ class _TreeReader(ast.NodeVisitor):
     def __init__(self, tree: Definition, rough: Uses) -> None:
         self.uses = Uses(has_source=True, stored_globals=rough.stored_globals)
         self._rough, self._is_display = rough, False
+        self._reports: list[ast.expr] = []
         self._function = getattr(tree, "name", "")
         given = tree.args
         self._parameters = [argument.arg for argument in (*given.posonlyargs, *given.args)]
@@ -157,6 +162,32 @@ class _TreeReader(ast.NodeVisitor):
                 self._add_to(target, *given)
             case _:
                 self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        """Set aside what goes into `info = {"wins": self.wins}`."""
+        if len(node.targets) == 1 and _last_name(node.targets[0]) == "info":
+            self._reports.append(node.value)
+        self.generic_visit(node)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        """Set aside what goes into an `info` that is returned at once."""
+        if self._function == "step" and isinstance(node.value, ast.Tuple):
+            self._reports += node.value.elts[-1:]
+        elif node.value is not None and self._function.endswith("info"):
+            self._reports.append(node.value)
+        self.generic_visit(node)
+
+    def visit_Dict(self, node: ast.Dict) -> None:
+        """Note the attributes that are entries of `info`."""
+        for part in filter(None, (*node.keys, *node.values)):
+            if (
+                node in self._reports
+                and isinstance(part, ast.Attribute)
+                and self._is_self(part.value)
+            ):
+                self.uses.reported.add(self._compiled_name(part.attr, self._rough.read))
+            else:
+                self.visit(part)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         """Note `self.count += 1`."""
@@ -269,6 +300,7 @@ class _TreeReader(ast.NodeVisitor):
             if isinstance(key, ast.Constant) and isinstance(key.value, str):
                 for part in key.value.split("."):
                     (self._store if name in _ASSIGNERS else self._read)(part, subject)
+                    self.uses.optional.add(part)
             elif self._function in _FORWARDERS and _last_name(key) in self._parameters[1:2]:
                 continue  # It passes on a name that some other code has spelt out.
             elif name in _ASSIGNERS:

@@ -36,7 +36,7 @@ from shieldc_runtime.ties.values import (
 )
 
 _ROOM, _MAX_DEPTH, _MAX_ENTRIES = 4096, 6, 64  # of the places of one root
-_ACCUMULATORS = (int, float, np.number, list, set, deque)
+_ACCUMULATORS = (int, float, np.number, AnyNumber, list, set, deque)
 _MANY = 100_000  # tokens
 _LOGS = (list, set, deque, np.ndarray, AnyNumbers)
 _DISPLAY_FIELDS = frozenset({"render_mode", "_np_random_seed"})  # of an environment held by another
@@ -143,12 +143,14 @@ class Walk:
         """Add a root for a value that no layer holds."""
         self.roots.append(Root(path, lambda: value, self.scope.code != "none"))
 
-    def add_class(self, kind: type, has_code: bool, *, is_value: bool) -> object:
+    def add_class(
+        self, kind: type, has_code: bool, *, is_value: bool, has_members: bool = True
+    ) -> object:
         """Add the roots of a class, and return a token that stands for it."""
         number = self._number(kind.__name__, kind)
         is_layer = any(kind in type(layer).__mro__ for layer in self.layers)
         constructs = members.may_construct(kind, self.scope, is_value=is_value and not is_layer)
-        for owner in ("class", "new") if constructs else ("class",):
+        for owner in ["class"] * has_members + ["new"] * constructs:
             if (id(kind), owner) not in self._known:
                 self._known[id(kind), owner] = kind, number
                 definition = Definition(kind, owner == "new")
@@ -315,6 +317,10 @@ class Walk:
         ):
             found.append(place._replace(is_state=True))
             return
+        if root.is_attribute and isinstance(value, type) and library_name(value) is None:
+            # A class that serves as a config has its members where people look for them.
+            self.add_class(value, root.has_code, is_value=True, has_members=False)
+            place = place._replace(value=(value := Definition(value, False)))
         is_leaf = type(value) in ATOMS or len(place.above) >= _MAX_DEPTH
         if is_leaf or not self._may_split(value, place):
             found.append(place)

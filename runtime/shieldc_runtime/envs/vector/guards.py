@@ -108,7 +108,9 @@ class LaneGuard:
             reset = partial(self._passage.reset, reset)
         if self._attachment is None:
             return reset()
-        return self._attachment.reset(reset, arguments.get("seed"), arguments.get("options"))
+        result = self._attachment.run_reset(reset, arguments.get("seed"))
+        self._attachment.check_reset(arguments.get("options"))
+        return result
 
     def _can_start(self, observation: Any) -> bool:
         try:

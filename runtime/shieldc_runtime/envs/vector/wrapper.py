@@ -176,10 +176,11 @@ class VectorShield(VectorWrapper, Shielded):
         reset = partial(self.env.reset, seed=seed, options=options and dict(options))
         if self._action_gate is not None:
             reset = partial(self._action_gate.watch, reset)
-        if self._attachment is not None:
-            given = (options or {}).keys() - {"reset_mask"}
-            reset = partial(self._attachment.reset, reset, seed, given)
-        observation, infos = reset()
+        if self._attachment is None:
+            observation, infos = reset()
+        else:
+            observation, infos = self._attachment.run_reset(reset, seed)
+            self._attachment.check_reset((options or {}).keys() - {"reset_mask"})
         _take_resets(infos)
         if self._readings is not None:
             _take_readings(infos, self._readings)
