@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from shieldc_runtime.envs.teams import CoalitionLTLShield as CoalitionLTLShield
     from shieldc_runtime.envs.vector.wrapper import VectorShield
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ArgumentError",

@@ -117,7 +117,10 @@ class DependencyFinder:
         changed = filter(None, (self._moved(path, wrappers) for path in self._history.changed))
         self._observer.look = lambda: None
         self._observer.reset(0)
-        found = self._survey(wrappers, scope._replace(state_paths=frozenset(changed)))
+        paths = set(changed)
+        if self._source.is_own_table:  # The table speaks for what both `reset` and `step` assign.
+            paths |= {f"env:{name}" for name in reach.union("stored") & self._observer.in_reset.assigned}
+        found = self._survey(wrappers, scope._replace(state_paths=frozenset(paths)))
         tie = None if self._source.is_own_table else self._sampled_starts(found, reach)
         bindings.finish(found)
         return self._dependencies(found, reach, tie, set())
