@@ -72,6 +72,14 @@ class DependencyFinder:
         wrappers = self._observer.wrappers.modelled()
         self._observer.reset(0)
         scope, reach = self._scope(wrappers, assumed.definitions())
+        if (
+            "render_mode" in scope.names - self._may_vary
+            and getattr(self._env.unwrapped, "render_mode", None) == "human"
+        ):
+            raise self._spec.problems.fatal(
+                ("env",),
+                "`render_mode` decides more than drawing, so compile with another than 'human'.",
+            )
         varying, logs = assumed.varying_names()
         named = self._named_paths() if not self._spec.continuous else frozenset()
         scope = scope._replace(
@@ -119,7 +127,9 @@ class DependencyFinder:
         self._observer.reset(0)
         paths = set(changed)
         if self._source.is_own_table:  # The table speaks for what both `reset` and `step` assign.
-            paths |= {f"env:{name}" for name in reach.union("stored") & self._observer.in_reset.assigned}
+            paths |= {
+                f"env:{name}" for name in reach.union("stored") & self._observer.in_reset.assigned
+            }
         found = self._survey(wrappers, scope._replace(state_paths=frozenset(paths)))
         tie = None if self._source.is_own_table else self._sampled_starts(found, reach)
         bindings.finish(found)

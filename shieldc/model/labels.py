@@ -5,7 +5,6 @@ from itertools import chain, repeat
 from typing import Any, NoReturn
 
 import numpy as np
-from shieldc_runtime.ties.memo import Memo
 
 from shieldc import progress
 from shieldc.errors import Place
@@ -28,6 +27,7 @@ from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.envs.readers import read_tiles
+from shieldc_runtime.ties.memo import Memo
 
 
 def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints | None) -> Model:

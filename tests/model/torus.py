@@ -25,6 +25,7 @@ ltl: G !rock
 """
 
 
-def write(folder):
-    (folder / "torus.py").write_text(SIMULATOR)
+def write(folder, is_random=False):
+    slipping = "+ 1 + int(self.np_random.random() < 0.1))" if is_random else "+ 1)"
+    (folder / "torus.py").write_text(SIMULATOR.replace("+ 1)", slipping))
     (folder / "torus.yaml").write_text(SPEC)

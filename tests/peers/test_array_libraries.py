@@ -33,3 +33,20 @@ def test_in_float32_prices_are_rounded_up_and_allowances_down():
 
 def test_a_wide_integer_does_not_wrap_round(lake):
     assert not lake.functional(jnp).start(np.int64(2**32)).ok
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16])
+def test_narrow_actions_are_numbers_and_not_a_mask(lake, dtype):
+    functions, states = lake.functional(torch), torch.full((4,), 8, dtype=dtype)
+    for actions in ([1, 1, 1, 1], [0, 1, 2, 3]):
+        after = functions.advance(
+            functions.start(states), torch.tensor(actions, dtype=dtype), states
+        )
+        wide = functions.advance(
+            functions.start(states.long()), torch.tensor(actions), states.long()
+        )
+        assert after.ok.tolist() == wide.ok.tolist()
+    edge = torch.full((4,), 16, dtype=dtype)
+    after = functions.advance(functions.start(edge), torch.ones(4, dtype=dtype), edge)
+    assert not lake.safe_actions[16, 1]
+    assert not after.ok.any()

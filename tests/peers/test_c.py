@@ -1,5 +1,6 @@
 """The exported C, under a strict compiler and its sanitisers."""
 
+import platform
 import subprocess
 
 import numpy as np
@@ -40,10 +41,12 @@ FIND = r"""
 """
 
 
-def run(shield, body, rows=()):
+def run(shield, body, rows=(), flags=()):
     export(shield, "s.c", "c")
     main = f'#include <stdio.h>\n#include "s.h"\nint main(void) {{{body}return 0;}}\n'
-    subprocess.run([*STRICT, *SANITISED, "s.c", "-xc", "-"], input=main, text=True, check=True)
+    subprocess.run(
+        [*STRICT, *SANITISED, *flags, "s.c", "-xc", "-"], input=main, text=True, check=True
+    )
     given = "\n".join(" ".join(map(repr, row)) for row in rows)
     done = subprocess.run(
         "./a.out",
@@ -84,7 +87,8 @@ def test_after_an_error_nothing_is_allowed(lake, folder):
 
 
 @pytest.mark.parametrize("kind", ["grid", "variables", "pendulum"])
-def test_states_are_found_as_in_python(kind, folder):
+@pytest.mark.parametrize("flags", [[], ["-mfpmath=387"]][: 1 + (platform.machine() == "x86_64")])
+def test_states_are_found_as_in_python(kind, flags, folder):
     shield = shield_of(kind) if kind in KINDS else solved(SPECS / "continuous/pendulum.yaml")
     states, random = shield.model.states, np.random.default_rng(0)
     columns = []
@@ -104,7 +108,16 @@ def test_states_are_found_as_in_python(kind, folder):
 
     expected = list(map(state_of, zip(*columns, strict=True)))
     assert max(expected) > 50
-    assert table(run(shield, FIND, zip(*columns, strict=True)))[:, 0].tolist() == expected
+    assert table(run(shield, FIND, zip(*columns, strict=True), flags))[:, 0].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "flags", [["-U__DBL_MANT_DIG__", "-D__DBL_MANT_DIG__=24"], ["-ffast-math"]]
+)
+def test_other_arithmetic_does_not_compile(lake, flags, folder):
+    export(lake, "s.c", "c")
+    done = subprocess.run(["cc", *flags, "-c", "s.c"], capture_output=True, text=True)
+    assert (done.returncode, "IEEE 754" in done.stderr) == (1, True)
 
 
 def test_names_stay_text(folder):

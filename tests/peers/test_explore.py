@@ -6,7 +6,6 @@ from importlib import import_module
 import gymnasium as gym
 import numpy as np
 import pytest
-import yaml
 from distributed import Client, LocalCluster
 from minigrid import wrappers
 
@@ -152,12 +151,13 @@ def test_masa_environments_with_no_table(module, name, label):
     assert interventions > 0
 
 
-def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(tmp_path):
-    torus.write(tmp_path)
+@pytest.mark.parametrize(("workers", "threads"), [(2, 1), (2, 3)])
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(tmp_path, workers, threads):
+    torus.write(tmp_path, is_random=True)
     synthesize(tmp_path / "torus.yaml").save(tmp_path / "here.h5")
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=workers, threads_per_worker=threads, host="127.0.0.1", dashboard_address=None
         ) as cluster,
         Client(cluster) as client,
     ):
@@ -193,4 +193,4 @@ def test_a_format_1_shield_of_keys_attaches_and_verifies():
     shield = load(ROOT / "tests/fixtures/format1_door_key.h5")
     env = PostposedLTLShield(gym.make("MiniGrid-DoorKey-5x5-v0"), shield, key_fn=minigrid.key)
     assert env.reset(seed=0)[1]["action_mask"].any()
-    assert verify(shield, yaml.safe_load(shield.spec)).stale == []
+    assert verify(shield).ok

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
+from pettingzoo import AECEnv
 from pettingzoo.test import parallel_api_test
 from pettingzoo.utils import BaseParallelWrapper, OrderEnforcingWrapper, parallel_to_aec
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
@@ -282,3 +283,45 @@ def test_pettingzoo_is_imported_only_by_those_who_use_it(folder):
 def test_a_parallel_game_shown_as_turn_based_is_told_to_come_as_it_is():
     with pytest.raises(SpecError, match="Give the parallel game itself"):
         synthesize(SPECS / "teams/robots.yaml", parallel_to_aec(Robots()))
+
+
+class Knockout(AECEnv):
+    """The first of three players is out after its move. Action 2 is never legal."""
+
+    metadata, render_mode = {"name": "knockout"}, None  # noqa: RUF012
+    possible_agents = ("a", "b", "c")
+
+    def action_space(self, agent):
+        return Discrete(3)
+
+    def observation_space(self, agent):
+        return Box(0, 9, (1,))
+
+    def observe(self, agent):
+        return {"action_mask": np.array([1, 1, 0], np.int8) * (agent == self.agent_selection)}
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.agent_selection = list(self.possible_agents), "a"
+        self.moves, self.cheated = 0, False
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0) for _ in range(2))
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in range(2))
+        self.infos = {agent: {} for agent in self.agents}
+
+    def step(self, action):
+        if self.terminations[self.agent_selection]:
+            return self._was_dead_step(action)
+        self.moves, self.cheated = self.moves + 1, self.cheated or action == 2
+        self.terminations = {agent: agent == "a" or self.moves == 3 for agent in self.agents}
+        following = (self.agents.index(self.agent_selection) + 1) % len(self.agents)
+        self.agent_selection = self.agents[following]
+        return self._deads_step_first()
+
+
+def test_after_a_player_is_out_the_next_has_its_own_mask():
+    state = {"moves": "env.moves", "cheated": "env.cheated"}
+    spec = {"state": state, "ltl": "G(cheated == 0)", "coalition": ["b"]}
+    env = CoalitionLTLShield(Knockout(), synthesize(spec, Knockout(), probe_steps=50))
+    env.reset()
+    observations, *_, infos = env.step({"a": 0})
+    assert observations["b"]["action_mask"].tolist() == [1, 1, 0]
+    assert infos["b"]["env_action_mask"].tolist() == [1, 1, 0]

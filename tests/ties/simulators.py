@@ -92,3 +92,25 @@ def bridge_spec(**keys):
         "risk": 0.01,
         **keys,
     }
+
+
+class Ford(gym.Env):
+    """Five stones. Wading (0) is safe, leaping (1) falls in if `slips()`, and diving (2) always."""
+
+    observation_space, action_space = gym.spaces.Discrete(7), gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.stone = 0
+        return self.stone, {}
+
+    def step(self, action):
+        fell = action == 2 or (action == 1 and bool(self.slips()))
+        self.stone = 6 if fell else self.stone + 1
+        return self.stone, 0.0, self.stone >= 5, False, {"fell": fell}
+
+    def slips(self):
+        return self.np_random.random() < 0.005
+
+
+FORD = {"labels": {"fell": {"info": "fell"}}, "ltl": "G !fell", "risk": 0.05}

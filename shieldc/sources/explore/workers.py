@@ -19,7 +19,7 @@ from shieldc.sources.explore.expansion import Expander, Expansion
 from shieldc.sources.explore.search import ExpandAll
 from shieldc.sources.source import Workers
 from shieldc.sources.user_code import describe
-from shieldc.tracing.copies import Copy
+from shieldc.tracing.assumptions import InertCopy
 from shieldc.tracing.hiding import Retry
 from shieldc.tracing.snapshots import Camera, Snapshot
 from shieldc.tracing.tracer import Tracer, swapping
@@ -175,7 +175,7 @@ def _packed(expander: Expander, example: Snapshot) -> bytes:
 @lru_cache(1)
 def _unpacked(setup: bytes) -> Expander:
     settings, constants, ignored, example, options = cloudpickle.loads(setup)
-    root = Copy(example, Camera(settings, constants, frozenset(), ignored)).root
+    root = InertCopy(example, Camera(settings, constants, frozenset(), ignored)).root
     return Expander(Tracer(root, settings, constants, ignored), *options)
 
 
