@@ -8,7 +8,7 @@ import numpy as np
 
 from shieldc import progress
 from shieldc.model import labels, rehearsal, sizes, ties
-from shieldc.model.dependencies import DependencyFinder
+from shieldc.model.dependencies import GivenModel, Surveyor, of_traced_model
 from shieldc.model.frequencies import check_frequencies
 from shieldc.model.grid_probe import GridProbe
 from shieldc.model.probe import UNPROBED, Probe, Probed
@@ -61,11 +61,12 @@ class _WrapperLeftOut(Exception):
 
 def _pose(source: Source, observer: Observer, probe_steps: int, workers: Workers) -> Problem:
     spec, env = source.spec, source.environment.env
-    finder = DependencyFinder(source, observer)
+    surveyor = Surveyor(source, observer)
     reading = partial(blamed_on, spec, "env", doing="reading its attributes")
     if source.is_traced:
         with reading():
-            finder.look_before_play(None)
+            surveyor.leave_out_tables(None)
+            surveyor.look_before_play()
     draft = source.draft(observer, workers)
     tiles = (
         None
@@ -84,13 +85,14 @@ def _pose(source: Source, observer: Observer, probe_steps: int, workers: Workers
 
     try:
         with reading():
-            tied = draft.assumptions and finder.of_traced_model(draft.assumptions, tiles)
+            surveyor.leave_out_tables(tiles)
+            given = GivenModel(surveyor)
+            tied = draft.assumptions and of_traced_model(surveyor, draft.assumptions)
             if probe_steps and tied is None:
-                finder.look_before_play(tiles)
-                observer.look = finder.look_in_play
+                given.watch_play()
         probed = _probe(source, observer, model, tiles, probe_steps) if probe_steps else UNPROBED
         with reading():
-            tied = tied or finder.of_given_model(tiles)
+            tied = tied or given.dependencies()
         found = ties.tie(source, observer, model.states, tiles, tied)
         spec.problems.raise_any()
         _check_in_play(source, observer, model, found, probed)
@@ -111,7 +113,7 @@ def _pose(source: Source, observer: Observer, probe_steps: int, workers: Workers
     labels.check_labels_occur(spec, model)
     _check_deadline(spec, monitor, probed.time_limit, "the simulator's own time limit")
     spec.problems.raise_any()
-    notes = {
+    notes: dict[str, object] = {
         "probe_steps": probe_steps,
         "probe_coverage": probed.coverage,
         "probe_exact": probed.exact,

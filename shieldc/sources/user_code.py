@@ -29,7 +29,7 @@ _OLD_GYM_SIGNS = re.compile(
     r"expected 5, got 4|reset\(\) got an unexpected keyword argument '(seed|options)'"
     r"|^No module named 'gym'"
 )
-_FILE_PREFIX = "_shieldc_file_"  # begins the name of a module that was imported by its path
+FILE_PREFIX = "_shieldc_file_"  # begins the name of a module that was imported by its path
 _OWN_PACKAGES = ("shieldc", "shieldc_runtime")
 # Imports, and what a tracer swaps, belong to the whole process. So syntheses take turns.
 _running_user_code = RLock()
@@ -75,7 +75,7 @@ def local_modules(*folders: Path) -> list[ModuleType]:
     names = [
         name
         for name in list(sys.modules)
-        if name.startswith(_FILE_PREFIX) or _folder_of(name, folders)
+        if name.startswith(FILE_PREFIX) or _folder_of(name, folders)
     ]
     return [sys.modules[name] for name in names if sys.modules[name].__name__ == name]
 
@@ -139,7 +139,7 @@ def _import_file(file: Path) -> ModuleType:
     found = importlib.util.find_spec(name) if name.isidentifier() else None
     if found is not None and found.origin and Path(found.origin).resolve() == file:
         return importlib.import_module(name)
-    name = f"{_FILE_PREFIX}{sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]}"
+    name = f"{FILE_PREFIX}{sha256(bytes(file) + file.read_bytes()).hexdigest()[:16]}"
     if name not in sys.modules:
         spec: Any = importlib.util.spec_from_file_location(name, file)
         sys.modules[name] = module = importlib.util.module_from_spec(spec)

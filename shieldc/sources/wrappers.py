@@ -190,7 +190,7 @@ def _differences(
     return found
 
 
-def _type_of(action: object) -> object:
+def _type_of(action: Any) -> object:
     return type(action), getattr(action, "dtype", None), np.shape(action)
 
 

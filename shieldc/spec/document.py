@@ -91,6 +91,11 @@ class Spec:
         return Signals(tuple(map(float, rewards)), self.info_keys) if is_coded else None
 
     @property
+    def may_vary(self) -> frozenset[str]:
+        """Return the names whose values need not be those at synthesis."""
+        return frozenset(self.fields.may_vary or ())
+
+    @property
     def ignored(self) -> frozenset[str]:
         """Return the bare names of the attributes that `explore.ignore` lists."""
         listed = (self.fields.explore and self.fields.explore.ignore) or ()

@@ -27,7 +27,7 @@ def survey(layers: Sequence[object], scope: Scope, wrappers: Sequence[str]) -> S
     """
     found, holders = Survey(Walk(layers, scope, wrappers), [], []), set[str]()
     walk = found.walk
-    walk.add_attributes()
+    walk.roots.add_attributes()
     for root in walk.roots:
         for place in walk.places(root):
             if place.is_state:

@@ -22,7 +22,7 @@ class History:
         if self._watch is None:
             scope = self._scope._replace(state_paths=frozenset(self.changed))
             self._watch = Watch(Walk(self._layers, scope, self._wrappers))
-            self._watch.walk.add_attributes()
+            self._watch.walk.roots.add_attributes()
             self._first.clear()
         count = len(self.changed)
         for sightings in filter(None, self._watch.look(thoroughly)):

@@ -44,8 +44,8 @@ def followed_starts(
         return None
     for each in from_steps if largest <= _FEW_TOKENS else ():
         add(each)
-    rule = "by state" if by_state else "together"
-    return StartTie(rule, unchecked, tuple(patterns), np.array(sorted(known), np.uint64))
+    signatures = np.array(sorted(known), np.uint64)
+    return StartTie("by state" if by_state else "together", unchecked, tuple(patterns), signatures)
 
 
 class Sampled(NamedTuple):

@@ -21,11 +21,11 @@ class Surroundings:
         walk = Walk(layers, scope, ["wrapper"] * (len(layers) - 1))
         for kind in (*reach.classes, *map(type, layers)):
             if own_bases(kind):
-                walk.add_class(kind, True, is_value=reach.classes.get(kind, False))
+                walk.roots.add_class(kind, True, is_value=reach.classes.get(kind, False))
         for number, function in enumerate(reach.uses):
-            walk.add_globals(function, True)
+            walk.roots.add_globals(function, True)
             if is_unchanging(function):  # Any other is copied with the simulator, or is a member.
-                walk.add_value(f"function{number}:{function.__name__}", function)
+                walk.roots.add_value(f"function{number}:{function.__name__}", function)
         self._watch = Watch(walk)
         self._before = {
             (id(place.root), place.path): found.hash

@@ -85,8 +85,8 @@ def install(
     own = gym.Space.np_random.fget  # type: ignore[attr-defined]
     swap(undo, gym.Space, "np_random", property(Switch(own, lambda space: FORKING[_GENERATOR])))
     contains = gym.spaces.Box.contains
-    traced = MethodSwitch(contains, lambda box, x: has_unknown(x) or contains(box, x))
-    swap(undo, gym.spaces.Box, "contains", traced)
+    lenient = MethodSwitch(contains, lambda box, x: has_unknown(x) or contains(box, x))
+    swap(undo, gym.spaces.Box, "contains", lenient)
     for holder, name in other_threads.handovers():
         handover = holder[name] if type(holder) is dict else getattr(holder, name)
         kind = Switch if type(holder) is dict else MethodSwitch

@@ -5,7 +5,7 @@ import runpy
 
 import pytest
 
-from shieldc_runtime.ties.uses import uses_of
+from shieldc_runtime.ties.syntax import uses_of
 
 STEP = '''
 def step(self, action: int, *more, gain=2, **options) -> tuple:

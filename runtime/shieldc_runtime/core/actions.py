@@ -38,7 +38,8 @@ class ActionCells(Record):
             if abs(given).max() < self._far:
                 return given.astype(self.low.dtype)
             if np.isfinite(given).all():
-                return np.clip(given.astype(float), -self._far, self._far).astype(self.low.dtype)
+                nearer: Array = np.clip(given.astype(float), -self._far, self._far)
+                return nearer.astype(self.low.dtype)
         raise ArgumentError(f"{actions!r} is not an action: finite numbers of shape {shape}.")
 
     @cached_property

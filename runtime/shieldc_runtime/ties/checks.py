@@ -13,8 +13,9 @@ from shieldc_runtime.ties.fingerprints import NOT_SET, shown
 from shieldc_runtime.ties.functions import function_hash, imported_function
 from shieldc_runtime.ties.memo import checksum
 from shieldc_runtime.ties.reach import Reach
+from shieldc_runtime.ties.roots import Root
 from shieldc_runtime.ties.values import ABSENT, ATOMS
-from shieldc_runtime.ties.walk import Root, Walk
+from shieldc_runtime.ties.walk import Walk
 from shieldc_runtime.ties.watch import Sighting, Watch
 
 OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
@@ -157,11 +158,13 @@ class DependencyCheck:
         watch = self._watches.pop(after_reset, None)  # An error leaves its look unfinished.
         if watch is None:
             watch = Watch(Walk(self._layers, self._tied.scope, self._wrappers))
-            watch.walk.add_attributes()
+            watch.walk.roots.add_attributes()
             self._compare_label_functions()
             if after_reset:
                 self._start_roots = [
-                    r for r in watch.walk.attributes if r.path in self._tied.state_roots
+                    r
+                    for r in watch.walk.roots
+                    if r.is_attribute and r.path in self._tied.state_roots
                 ]
         for sightings in watch.look(thoroughly):
             wrong = [each for each in sightings if self._is_wrong(each, after_reset)]

@@ -21,6 +21,6 @@ def function_hash(function: object, model_scope: Scope) -> str:
     """Hash a function with all the code and data that it reaches, but for what the spec waives."""
     scope = Reach([], [], [function]).scope
     walk = Walk([], scope._replace(may_vary=model_scope.may_vary, ignored=model_scope.ignored), [])
-    walk.add_value("function:", function)
+    walk.roots.add_value("function:", function)
     places = (place for root in walk.roots for place in walk.places(root))
     return digest([(place.path, fingerprint(walk, place).hash) for place in places])

@@ -4,6 +4,7 @@ import sys
 import sysconfig
 from functools import lru_cache, reduce
 from types import FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -45,19 +46,27 @@ def is_library_function(function: FunctionType) -> bool:
     return is_generated or is_library(module) or str(module).startswith("namedtuple_")
 
 
-@lru_cache(4096)
 def is_library_class(kind: type) -> bool:
     """Tell whether a library defines a class, rather than making it for a user."""
+    return kind not in own_bases(kind)
+
+
+def _is_from_a_library(kind: type) -> bool:
     module = kind.__module__
     return is_library(module) and (not kind.__flags__ & _HEAP_TYPE or _is_found_by_name(kind))
 
 
-def own_bases(kind: type) -> list[type]:
+def own_bases(kind: type) -> tuple[type, ...]:
     """List a class and its bases in their order of lookup, without those of libraries."""
-    return [base for base in kind.__mro__ if not is_library_class(base)]
+    return _own_among(kind.__mro__)
 
 
-def library_name(value: object) -> str | None:
+@lru_cache(4096)
+def _own_among(kinds: tuple[type, ...]) -> tuple[type, ...]:
+    return tuple(kind for kind in kinds if not _is_from_a_library(kind))
+
+
+def library_name(value: Any) -> str | None:
     """Name a library's module, class or function. Return None for anything else."""
     if isinstance(value, ModuleType):
         return _spelt(value.__name__, "") if is_library(value.__name__) else None

@@ -13,7 +13,8 @@ import gymnasium as gym
 
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.ties.libraries import is_library, is_library_function, own_bases, real
-from shieldc_runtime.ties.uses import Uses, uses_of
+from shieldc_runtime.ties.syntax import uses_of
+from shieldc_runtime.ties.uses import Uses
 from shieldc_runtime.ties.values import ABSENT, closure_of, content_of, is_standard_generator
 
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
@@ -89,6 +90,11 @@ def declarations(kind: type, name: str) -> list[object]:
     """List what a class and its bases define under a name, in their order of lookup."""
     found = (real(vars(base).get(name, ABSENT)) for base in own_bases(kind))
     return [member for member in found if member is not ABSENT]
+
+
+def overridden(layer: object, name: str) -> object:
+    """Return all that `super()` can find under a name."""
+    return tuple(declarations(type(layer), name)[1:]) or ABSENT
 
 
 def owner_of(layer: object, name: str) -> str:

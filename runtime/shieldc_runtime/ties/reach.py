@@ -15,7 +15,8 @@ import numpy as np
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.ties import members
 from shieldc_runtime.ties.libraries import is_library_function, library_name, own_bases, real
-from shieldc_runtime.ties.uses import SELF, UNKNOWN, Uses, uses_of
+from shieldc_runtime.ties.syntax import uses_of
+from shieldc_runtime.ties.uses import SELF, UNKNOWN, Uses
 from shieldc_runtime.ties.values import ATOMS, fields_of, is_large_and_plain, opened
 
 # The method that each of Gymnasium's base classes calls from its own `step`.
@@ -73,7 +74,7 @@ class Reach:
             value = real(pending.pop())
             if type(value) in ATOMS:
                 continue
-            if isinstance(value, type) and own_bases(value)[:1] == [value]:
+            if isinstance(value, type) and value in own_bases(value):
                 self.classes[value] = True
             if id(value) not in self.seen:
                 self.seen[id(value)] = value

@@ -12,8 +12,9 @@ from hashlib import blake2b
 import numpy as np
 
 from shieldc_runtime.core.ties import Bound, StartTie
+from shieldc_runtime.ties.roots import Root
 from shieldc_runtime.ties.tokens import AnyNumber
-from shieldc_runtime.ties.walk import Place, Root, Walk
+from shieldc_runtime.ties.walk import Place, Walk
 
 Tokens = dict[str, list[object]]  # by path
 Pattern = Sequence[Bound]
@@ -35,7 +36,7 @@ def tokens_of(walk: Walk, places: Iterable[Place]) -> Tokens:
         if is_editable and place.name not in walk.scope.logs and _size(value) <= _SMALL:
             held = vars(place.root.layer).items() if place.root.is_attribute else ()
             aliases = sorted(name for name, other in held if other is value and name != place.name)
-            found[place.path] += [name for name in aliases if walk.is_read(name)]
+            found[place.path] += [name for name in aliases if _is_read(walk, name)]
     return found
 
 
@@ -77,6 +78,11 @@ def uncovered(tie: StartTie, tokens: Tokens, state: int) -> list[str]:
         known.update(path for path, part in zip(tokens, parts, strict=True) if _is_among(part, tie))
     unknown = [path for path in tokens if path not in known]
     return unknown if unknown or tie.rule == "each" else list(tokens)
+
+
+def _is_read(walk: Walk, name: str) -> bool:
+    is_free = name in walk.scope.free_names or walk.namer.is_waived(f"env:{name}", name)
+    return name in walk.scope.names and not is_free
 
 
 def _fits(tokens: list[object], bound: Bound) -> bool:

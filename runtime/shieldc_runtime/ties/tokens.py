@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,16 +47,16 @@ def of_scalar(value: np.generic | AnyNumber, scope: Scope) -> list[object]:
 
 def of_array(array: np.ndarray[Any, Any] | AnyNumbers, scope: Scope) -> list[object]:
     """Return the tokens of an array. Only on a grid, where some may be unknown, is each number one."""
-    size, shape = int(np.prod(array.shape)), tuple(map(int, array.shape))
+    size, shape = prod(array.shape), tuple(array.shape)
     if isinstance(array, AnyNumbers):
         items = [i.item() if isinstance(i, np.generic) else i for i in array.items]
-        return [("array", array.dtype.name, shape), *map(of_atom, items)]
+        return [("array", array.dtype.str[1:], shape), *map(of_atom, items)]
     if scope.types == "all" and size <= _SPELT_OUT and array.dtype.kind in "biuf":
-        return [("array", array.dtype.name, shape), *map(of_atom, array.ravel().tolist())]
+        return [("array", array.dtype.str[1:], shape), *map(of_atom, array.ravel().tolist())]
     if scope.types == "none" and size <= _CAST and array.dtype.kind in "biuf":
         array = array + np.float64(0)
     content = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-    return [("array", str(array.dtype.newbyteorder("=")), shape), sha256(content.data).hexdigest()]
+    return [("array", array.dtype.str[1:], shape), sha256(content.data).hexdigest()]
 
 
 def digest(tokens: object) -> str:

@@ -91,6 +91,11 @@ def is_standard_generator(value: object) -> bool:
     return issubclass(kind := type(value), GENERATORS) and is_library_class(kind)
 
 
+def is_frozen(value: object) -> bool:
+    """Tell whether a value is an instance of a frozen dataclass."""
+    return bool(getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False))
+
+
 def fields_of(value: object) -> dict[str, Any]:
     """Return the attributes that an object holds itself, in its dictionary and its slots."""
     found = {}
@@ -157,8 +162,7 @@ def _fields(label: str, fields: dict[str, Any]) -> Opened:
 def _function(function: FunctionType) -> Opened:
     code, own = function.__code__, vars(function)
     if is_library_function(function) and "__wrapped__" in own:  # The rest is the decorator's own.
-        held = {name: own[name] for name in ("__wrapped__", "registry") if name in own}
-        return Opened("whole", code.co_name, list(held.values()))
+        return Opened("whole", code.co_name, [own["__wrapped__"], own.get("registry")])
     positional = code.co_varnames[: code.co_argcount]
     held = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
     held |= function.__kwdefaults__ or {}
@@ -182,7 +186,7 @@ def _own_object(value: Any) -> Opened:
     if isinstance(value, np.ndarray):
         return Opened("whole", "array", [value.view(np.ndarray), fields])
     if compiled in _SCALAR_BASES:
-        return Opened("whole", "scalar", [compiled.__getnewargs__(value)[0], fields])  # type: ignore[attr-defined]
+        return Opened("whole", "scalar", [compiled.__getnewargs__(value)[0], fields])  # type: ignore[union-attr]
     if isinstance(value, GENERATORS):
         return _fields("a generator", {k: v for k, v in fields.items() if k != "gauss_next"})
     if compiled in (object, SimpleNamespace) or compiled.__name__ == "Generic":

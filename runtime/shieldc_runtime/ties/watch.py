@@ -17,8 +17,9 @@ import numpy as np
 from shieldc_runtime.ties.fingerprints import Fingerprint, fingerprint
 from shieldc_runtime.ties.libraries import library_name, own_bases
 from shieldc_runtime.ties.memo import Memo
+from shieldc_runtime.ties.roots import Definition, Root
 from shieldc_runtime.ties.values import ABSENT, ATOMS, closure_of, content_of, fields_of
-from shieldc_runtime.ties.walk import Definition, Place, Root, Walk
+from shieldc_runtime.ties.walk import Place, Walk
 
 Getter = Callable[[], object]
 
@@ -97,13 +98,13 @@ class Watch:
         if (shape := self._shape_now()) != self._shape:
             self._shape, self._steady = shape, None
             if any(root.is_attribute for root in roots):
-                self.walk.add_attributes()
+                roots.add_attributes()
             return dict.fromkeys(range(len(watched)))
         is_steady = self._steady is not None and self._steady.are_the_same()
         suspects = self._restless if is_steady else range(len(watched))
         stale = dict.fromkeys(at for at in suspects if not watched[at].objects.are_the_same())
         for at, memo in self._memos:
-            is_wanted = thoroughly and (thoroughly is True or roots[at].name in thoroughly)  # type: ignore[operator]
+            is_wanted = thoroughly and (thoroughly is True or roots[at].name in thoroughly)
             if at not in stale and memo.may_differ(memo.value, thoroughly=bool(is_wanted)):
                 stale[at] = None
         if not (is_steady and self._restless.issuperset(stale)):
@@ -123,9 +124,8 @@ class Watch:
         getters: list[Getter] = []
         views: list[Iterable[object]] = []
         if places and not places[0].is_state:
-            getters += [partial(each.get, root.name, ABSENT) for each in root.holders()] or [
-                root.read
-            ]
+            getters += [partial(each.get, root.name, ABSENT) for each in root.holders()]
+            getters += [] if getters else [root.read]
         for place in places:
             if place.is_state:
                 continue

@@ -63,12 +63,10 @@ def _holds(
     float32 that is clipped at 0.9 is less than 0.9 as a double, and not in the simulator. Where the
     two disagree, the answer is the one that is worse for the property, or else NumPy's.
     """
-    answers = [
-        holds(
-            Comparison(*(s if isinstance(s, str) else float(kind(s)) for s in test)), {name: value}
-        )  # type: ignore[arg-type]
-        for kind in (float, *sorted(narrow, key=str))
-    ]
+    answers = []
+    for kind in (float, *sorted(narrow, key=str)):
+        left, right = (s if isinstance(s, str) else float(kind(s)) for s in (test.left, test.right))
+        answers.append(holds(Comparison(left, test.operator, right), {name: value}))
     return {1: all(answers), -1: any(answers), 0: answers[-1]}[polarity]
 
 

@@ -1,0 +1,317 @@
+"""Read a function's syntax tree, to tell how it uses each name that its instructions show.
+
+The tree tells `self.count += 1`, which reads nothing out, from `self.count > 1`, and
+`getattr(self, "slip")` from `getattr(self, key)`. Without a tree, each counts as the latter.
+"""
+
+import ast
+from types import CodeType, FunctionType
+from weakref import WeakKeyDictionary
+
+from shieldc_runtime.ties.code import Definition, code_hash, definition_of
+from shieldc_runtime.ties.uses import (
+    ASSIGNERS,
+    ESCAPES,
+    ESCAPING_ATTRIBUTES,
+    GETTERS,
+    LISTINGS,
+    LOOKUPS,
+    METHOD_LOOKUPS,
+    SELF,
+    UNKNOWN,
+    Uses,
+    uses_in_instructions,
+)
+
+_ADDERS = frozenset({"add", "append", "appendleft", "extend"})
+_EDITORS = _ADDERS | {
+    "clear", "discard", "fill", "insert", "pop", "popitem", "popleft", "remove", "reverse",
+    "setdefault", "sort", "update",
+}  # fmt: skip
+_FORWARDERS = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__delattr__"})
+
+_known = WeakKeyDictionary[CodeType, Uses]()
+
+
+def uses_of(function: FunctionType) -> Uses:
+    """Return what a function uses. Do not change the result."""
+    code = function.__code__
+    if code not in _known:
+        tree, uses = definition_of(function), uses_in_instructions(code)
+        if tree is not None:
+            uses = _TreeReader(tree, uses).uses
+        uses.code_hash = code_hash(code, tree)
+        _known[code] = uses
+    return _known[code]
+
+
+class _TreeReader(ast.NodeVisitor):
+    """Sharpens what the instructions show, by reading the syntax tree."""
+
+    def __init__(self, tree: Definition, rough: Uses) -> None:
+        self.uses = Uses(has_source=True, stored_globals=rough.stored_globals)
+        self._rough, self._is_display = rough, False
+        self._reports: list[ast.expr] = []
+        self._function = getattr(tree, "name", "")
+        given = tree.args
+        self._parameters = [argument.arg for argument in (*given.posonlyargs, *given.args)]
+        self._parameters += [each.arg for each in (given.vararg, given.kwarg) if each]
+        self._assigned = {
+            node.id
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
+        }
+        for statement in tree.body if isinstance(tree.body, list) else [tree.body]:
+            self.visit(statement)
+        self.uses.escape = min(self.uses.global_names & ESCAPES, default=self.uses.escape)
+        if self._function == "__init__":
+            self.uses.read.discard("__init__")  # That is its base's, not the simulator's.
+
+    def visit_If(self, node: ast.If) -> None:
+        """Set aside a block that only draws, as under `if self.render_mode == "human"`."""
+        tested = [
+            each for each in ast.walk(node.test) if isinstance(each, ast.Attribute | ast.Name)
+        ]
+        names = {each.attr if isinstance(each, ast.Attribute) else each.id for each in tested}
+        only_tests_mode = names - {*self._parameters[:1], "unwrapped"} == {"render_mode"}
+        if only_tests_mode and not node.orelse and all(map(_is_call_or_store, node.body)):
+            self._visit_as_display(node)
+        else:
+            self.generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        """Set aside `self.render()`, and `self.log.append(x)`, which read nothing out."""
+        match node.value:
+            case ast.Call(ast.Attribute(owner, name)) if "render" in name and self._is_self(owner):
+                self._visit_as_display(node)
+            case ast.Call(ast.Attribute(ast.Attribute() as target, name), given, []) if (
+                name in _ADDERS
+            ):
+                self._read(name, UNKNOWN)
+                self._add_to(target, *given)
+            case _:
+                self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        """Set aside what goes into `info = {"wins": self.wins}`."""
+        if len(node.targets) == 1 and _last_name(node.targets[0]) == "info":
+            self._reports.append(node.value)
+        self.generic_visit(node)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        """Set aside what goes into an `info` that is returned at once."""
+        if self._function == "step" and isinstance(node.value, ast.Tuple):
+            self._reports += node.value.elts[-1:]
+        elif node.value is not None and self._function.endswith("info"):
+            self._reports.append(node.value)
+        self.generic_visit(node)
+
+    def visit_Dict(self, node: ast.Dict) -> None:
+        """Note the attributes that are entries of `info`."""
+        for part in filter(None, (*node.keys, *node.values)):
+            if (
+                node in self._reports
+                and isinstance(part, ast.Attribute)
+                and self._is_self(part.value)
+            ):
+                self.uses.reported.add(self._compiled_name(part.attr, self._rough.read))
+            else:
+                self.visit(part)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        """Note `self.count += 1`."""
+        if isinstance(node.target, ast.Attribute):
+            self._add_to(node.target, node.value)
+        else:
+            self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        """Leave out the annotation."""
+        for part in filter(None, (node.target, node.value)):
+            self.visit(part)
+
+    def visit_Import(self, node: ast.Import) -> None:
+        """Note a module that the function imports itself."""
+        if not self._is_display:
+            self.uses.imports += [(alias.name, 0, ()) for alias in node.names]
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        """Note a module, and count what is taken from it as attributes."""
+        names = tuple(alias.name for alias in node.names)
+        if not self._is_display:
+            self.uses.imports.append((node.module or "", node.level, names))
+            self.uses.read.update(names)
+
+    def visit_MatchClass(self, node: ast.MatchClass) -> None:
+        """Note the attributes that a pattern tests."""
+        for name in node.kwd_attrs:
+            self._read(name, UNKNOWN)
+        self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> None:
+        """Note a global, and a function such as `getattr` that is passed on instead of called."""
+        name = self._compiled_name(node.id, self._rough.global_names)
+        if name in self._rough.global_names and not self._is_display:
+            self.uses.global_names.add(name)
+            self._note_loose_reflection(name)
+
+    def visit_Subscript(self, node: ast.Subscript) -> None:
+        """Note `self.grid[at] = 1` as an edit of `grid`, and `os.environ["NAME"]`."""
+        if not isinstance(node.ctx, ast.Load):
+            self._edit(node.value)
+        if _last_name(node.value) == "environ":
+            self._read_variable(node.slice)
+        self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> None:
+        """Note `"NAME" in os.environ`."""
+        if _last_name(node.comparators[0]) == "environ":
+            self._read_variable(node.left)
+        self.generic_visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        """Note an attribute that is read or assigned."""
+        subject = self._subject(node.value)
+        if not isinstance(node.ctx, ast.Load):
+            self._store(node.attr, subject)
+        elif node.attr == "__dict__":
+            self.uses.listed.add(subject)
+        else:
+            self._read(node.attr, subject)
+            self._note_loose_reflection(node.attr)
+        if node.attr == "random" and _last_name(node.value) in ("np", "numpy"):
+            self.uses.uses_numpy_random = True
+        if node.attr in ESCAPING_ATTRIBUTES and _last_name(node.value) in ("sys", "importlib"):
+            self.uses.escape = node.attr
+        if _is_super(node.value):
+            self.uses.inherited.add(node.attr)
+        else:
+            self.visit(node.value)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        """Note the calls that take an attribute's name, list attributes or edit one."""
+        callee, name = node.func, _last_name(node.func)
+        owner = callee.value if isinstance(callee, ast.Attribute) else None
+        if not self._note_reflection(name, owner, node.args):
+            self.visit(callee)
+        elif owner is not None and not _is_super(owner):
+            self.visit(owner)
+        if owner is not None and name in _EDITORS:
+            self._edit(owner)
+        if node.args and (name == "getenv" or _last_name(owner) == "environ"):
+            self._read_variable(node.args[0])
+        if name == "__class__" or (isinstance(callee, ast.Call) and name == "type"):
+            self.uses.read.add("__init__")
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        if isinstance(callee, ast.Name):
+            self.uses.called.add(callee.id)
+            passed = [_last_name(getattr(each, "value", each)) for each in arguments]
+            is_as_given = passed == self._parameters and self._assigned.isdisjoint(passed)
+            self.uses.forwards_to += [callee.id] if is_as_given else [f"{callee.id}(...)"]
+        for argument in arguments:
+            self.visit(argument)
+
+    def _note_reflection(self, name: str, owner: ast.expr | None, given: list[ast.expr]) -> bool:
+        """Note what a call such as `getattr(x, "a")` reaches. Return False for any other call."""
+        if name in LISTINGS and given:
+            self.uses.listed.add(self._subject(given[0]))
+            return True
+        if name in GETTERS and given:
+            subject, keys = UNKNOWN, given if name == "attrgetter" else given[:1]
+        elif name in LOOKUPS | {"setattr", "delattr"} and len(given) > 1:
+            subject, keys = self._subject(given[0]), given[1:2]
+        elif name in METHOD_LOOKUPS | ASSIGNERS and owner is not None and given:
+            is_unbound = _last_name(owner) == "object"
+            subject, keys = UNKNOWN, given[1:2] if is_unbound else given[:1]
+        else:
+            return False
+        for key in keys:
+            if isinstance(key, ast.Constant) and isinstance(key.value, str):
+                for part in key.value.split("."):
+                    (self._store if name in ASSIGNERS else self._read)(part, subject)
+                    self.uses.optional.add(part)
+            elif self._function in _FORWARDERS and _last_name(key) in self._parameters[1:2]:
+                continue  # It passes on a name that some other code has spelt out.
+            elif name in ASSIGNERS:
+                self.uses.assigns_by_name = True
+            else:
+                self.uses.looked_up_in.add(subject)
+        return True
+
+    def _note_loose_reflection(self, name: str) -> None:
+        if name in LOOKUPS | METHOD_LOOKUPS | GETTERS | {"vars"}:
+            self.uses.looked_up_in.add(UNKNOWN)
+        self.uses.assigns_by_name |= name in ASSIGNERS
+
+    def _visit_as_display(self, node: ast.AST) -> None:
+        before, self._is_display = self._is_display, True
+        self.generic_visit(node)
+        self._is_display = before
+
+    def _read(self, name: str, subject: str) -> None:
+        name = self._compiled_name(name, self._rough.read)
+        (self.uses.displayed if self._is_display else self.uses.read).add(name)
+        if subject != SELF:
+            self.uses.foreign.add(name)
+
+    def _store(self, name: str, subject: str) -> None:
+        name = self._compiled_name(name, self._rough.foreign)
+        (self.uses.stored_to_display if self._is_display else self.uses.stored).add(name)
+        if subject != SELF:
+            self.uses.foreign.add(name)
+
+    def _add_to(self, target: ast.Attribute, *values: ast.expr) -> None:
+        self._store(target.attr, self._subject(target.value))
+        if not self._is_display:
+            self.uses.added_to.add(self._compiled_name(target.attr, self._rough.read))
+        for node in (target.value, *values):
+            self.visit(node)
+
+    def _edit(self, node: ast.expr) -> None:
+        while isinstance(node, ast.Subscript):
+            node = node.value
+        if isinstance(node, ast.Attribute):
+            self._store(node.attr, self._subject(node.value))
+        elif isinstance(node, ast.Name) and node.id in self._rough.global_names:
+            self._store(node.id, UNKNOWN)
+
+    def _read_variable(self, key: ast.expr) -> None:
+        if isinstance(key, ast.Constant) and isinstance(key.value, str):
+            self.uses.variables.add(key.value)
+        else:
+            self.uses.escape = "environ"
+
+    def _is_self(self, node: ast.expr) -> bool:
+        is_first = isinstance(node, ast.Name) and node.id in self._parameters[:1]
+        return is_first and self._assigned.isdisjoint(self._parameters[:1])
+
+    def _subject(self, node: ast.expr) -> str:
+        if self._is_self(node) or _is_super(node):
+            return SELF
+        return node.attr if isinstance(node, ast.Attribute) else UNKNOWN
+
+    @staticmethod
+    def _compiled_name(name: str, compiled: set[str]) -> str:
+        """Return `_Robot__speed` for `__speed`, as Python does inside a class."""
+        if name in compiled or not name.startswith("__"):
+            return name
+        return min((each for each in compiled if each.endswith(name)), default=name)
+
+
+def _last_name(node: ast.AST | None) -> str:
+    if isinstance(node, ast.Call):
+        node = node.func
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _is_super(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and _last_name(node) == "super"
+
+
+def _is_call_or_store(node: ast.stmt) -> bool:
+    """Tell whether a statement leaves the function's variables and its flow alone."""
+    if isinstance(node, ast.Assign):
+        return all(isinstance(target, ast.Attribute) for target in node.targets)
+    return isinstance(node, ast.Expr | ast.Import | ast.ImportFrom)
