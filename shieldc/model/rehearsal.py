@@ -15,6 +15,7 @@ from shieldc.text import listed
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.core.ties import Dependencies
 from shieldc_runtime.envs.effects import name_of
+from shieldc_runtime.envs.games import first_moves
 from shieldc_runtime.ties.checks import DependencyCheck
 from shieldc_runtime.ties.reseeding import Reseeding
 
@@ -48,17 +49,17 @@ def check_resets(source: Source, tied: Dependencies, wrappers: Sequence[object])
         tried += 1
         try:
             check.check_reset(has_options=False)
-            check.check_start(state)
+            check.check_start(state, first_moves(env))
         except ModelMismatchError as error:
             uncovered.append(error)
     if len(uncovered) > _TOLERATED * tried:
         names = list(dict.fromkeys(name for error in uncovered for name in error.names))
         raise source.spec.problems.fatal(
             ("env",),
-            f"{len(uncovered)} of {tried} further resets left {listed([f'`{n}`' for n in names])} as "
-            "no start of the model has it, and `step` reads that. Sampled resets cannot show all of "
-            "its values. Draw it in `step`, where it is used, or name it under `state`. Or, if the "
-            f"model holds whatever its value, add `may_vary: [{', '.join(names)}]`.",
+            f"{len(uncovered)} of {tried} further resets left {listed([f'`{n}`' for n in names])} "
+            "as no start of the model has it, and `step` reads that. If it decides no state, label "
+            f"or ending, add `may_vary: [{', '.join(names)}]`. If it is noise, sampled resets "
+            "cannot show all of its values. Draw it in `step`, where it is used.",
         )
 
 

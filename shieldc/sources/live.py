@@ -28,7 +28,7 @@ class LiveTracer(ExitStack):
     def __init__(
         self, environment: Environment, read: OutcomeReader, idle: set[int], runs: int
     ) -> None:
-        """`runs` is about how many steps of copies it may take in all. They lack `idle` wrappers."""
+        """`runs` is about how many steps of copies it may take. They lack `idle` wrappers."""
         super().__init__()
         self._root, self._read, self._runs_left = root_of(environment), read, runs
         self._sent = environment.sent

@@ -13,7 +13,7 @@ from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.effects import Effect
 from shieldc_runtime.envs.games import is_idle
 from shieldc_runtime.envs.gate import diverted, same_action
-from shieldc_runtime.ties.touching import may_touch
+from shieldc_runtime.ties.touching import Touch
 
 T = TypeVar("T")
 
@@ -26,22 +26,24 @@ class WrapperWatch:
     ) -> None:
         self._info_keys, self._relied_on, self._is_traced = info_keys, relied_on, is_traced
         self._layers = [*effects.layers(env), env.unwrapped]
-        self.candidates, is_inside_unknown = list[Any](), False
-        for wrapper in self._layers[:-1]:
-            is_inside_unknown |= effects.is_unknown(wrapper)
-            is_needed = is_traced and is_inside_unknown and _passes_on_changes(wrapper)
-            if effects.is_unknown(wrapper) or effects.effect_of(wrapper) in relied_on or is_needed:
-                self.candidates.append(wrapper)
-        self._seen: dict[int, set[Effect]] = {id(wrapper): set() for wrapper in self.candidates}
         # What these do to the simulator shows in none of the calls.
         self._touching = [
             wrapper
             for at, wrapper in enumerate(self._layers[:-1], 1)
-            if is_traced and effects.is_unknown(wrapper) and may_touch(wrapper, self._layers[at:])
+            if is_traced and effects.runs_users_code(wrapper)
+            if Touch(wrapper, self._layers[at:]).is_plain_to_see()
         ]
+        self.candidates, is_inside_unknown = list[Any](), False
+        for wrapper in self._layers[:-1]:
+            is_inside_unknown |= effects.is_unknown(wrapper)
+            is_needed = is_traced and is_inside_unknown and _passes_on_changes(wrapper)
+            is_needed |= wrapper in self._touching
+            if effects.is_unknown(wrapper) or effects.effect_of(wrapper) in relied_on or is_needed:
+                self.candidates.append(wrapper)
+        self._seen: dict[int, set[Effect]] = {id(wrapper): set() for wrapper in self.candidates}
 
     def rehearse(self, play: Callable[[Any, "WrapperWatch"], None]) -> None:
-        """Watch some play on a copy, so that a tracer can leave out the wrappers that do nothing."""
+        """Watch some play on a copy, so that a tracer can leave out the idle wrappers."""
         if not any(map(effects.is_unknown, self.candidates)):
             return
         try:
@@ -114,6 +116,7 @@ class WrapperWatch:
         for wrapper in self._layers[:-1]:
             is_inside_unknown |= effects.is_unknown(wrapper)
             is_needed = is_inside_unknown and _passes_on_changes(wrapper)
+            is_needed |= wrapper in self._touching
             if not (is_needed or effects.effect_of(wrapper) in self._relied_on | {"observations"}):
                 found.add(id(wrapper))
         return found

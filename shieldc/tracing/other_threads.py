@@ -1,4 +1,4 @@
-"""Refuse a simulator that does its work in another thread or process, where no tracer follows it."""
+"""Refuse a simulator that works in another thread or process, where no tracer follows it."""
 
 import _thread
 import sys

@@ -23,10 +23,11 @@ def reach_of(
     names: Iterable[str],
     values: Iterable[object] = (),
     tables: Collection[str] = (),
+    info_keys: Collection[str] | None = None,
 ) -> Reach:
     """Search from some names on the simulator and on `wrappers`, but not inside its `tables`."""
     simulator, names = env.unwrapped, set(names)
     if isinstance(env, JointEnv) and "step" in names:
         names.update(_OF_A_GAME, _OF_TURNS if hasattr(simulator, "observe") else ())
     closed = [env, *wrappers_of(env), *(getattr(simulator, name, None) for name in tables)]
-    return Reach([simulator, *wrappers], names, values, closed=closed)
+    return Reach([simulator, *wrappers], names, values, closed=closed, info_keys=info_keys)

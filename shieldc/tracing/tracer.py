@@ -121,7 +121,7 @@ class Tracer:
                 yield
 
     def watched(self, work: Callable[[], T]) -> T:
-        """Do some tracing, which can be repeated, and refuse it if it drew from a real generator."""
+        """Do some tracing, which can be repeated. Refuse it if it drew from a real generator."""
         with self.swapped():
             try:
                 return self._watch.during(work)

@@ -288,7 +288,7 @@ def test_a_parallel_game_shown_as_turn_based_is_told_to_come_as_it_is():
 class Knockout(AECEnv):
     """The first of three players is out after its move. Action 2 is never legal."""
 
-    metadata, render_mode = {"name": "knockout"}, None  # noqa: RUF012
+    metadata, render_mode = {"name": "knockout"}, None
     possible_agents = ("a", "b", "c")
 
     def action_space(self, agent):
@@ -325,3 +325,15 @@ def test_after_a_player_is_out_the_next_has_its_own_mask():
     observations, *_, infos = env.step({"a": 0})
     assert observations["b"]["action_mask"].tolist() == [1, 1, 0]
     assert infos["b"]["env_action_mask"].tolist() == [1, 1, 0]
+
+
+def test_a_first_mask_that_only_reset_gives_is_checked():
+    class Handicapped(Miners):
+        def reset(self, seed=None, options=None):
+            observations, _ = super().reset(seed)
+            return observations, {agent: {"action_mask": options} for agent in observations}
+
+    env = CoalitionLTLShield(Handicapped(), synthesize(MINE, Handicapped(), probe_steps=500))
+    env.reset()
+    with pytest.raises(ModelMismatchError, match="other actions are legal"):
+        env.reset(options=[0, 1])

@@ -114,3 +114,14 @@ class Ford(gym.Env):
 
 
 FORD = {"labels": {"fell": {"info": "fell"}}, "ltl": "G !fell", "risk": 0.05}
+
+
+def ford_table(env):
+    def actions(stone):
+        onward, fall = (min(stone + 1, 5), 0, stone >= 4), (6, 0, True)
+        return [[(1.0, *onward)], [(0.5, *onward), (0.5, *fall)], [(1.0, *fall)]]
+
+    return list(map(actions, range(7)))
+
+
+WRITTEN = {"model": ford_table, "labels": {"fell": {"states": 6}}, "ltl": "G !fell"}

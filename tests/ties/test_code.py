@@ -1,11 +1,17 @@
 """A function's fingerprint follows what it does, on any version of Python."""
 
 import itertools
+import pickle
 import runpy
 
+import cloudpickle
 import pytest
 
+from shieldc import synthesize
+from shieldc_runtime import ModelMismatchError, PostposedLTLShield
+from shieldc_runtime import load as load_shield
 from shieldc_runtime.ties.syntax import uses_of
+from tests.ties.simulators import FORD, Ford
 
 STEP = '''
 def step(self, action: int, *more, gain=2, **options) -> tuple:
@@ -70,3 +76,37 @@ def test_a_file_that_was_edited_after_its_import_does_not_speak_for_the_running_
     assert running.code_hash != load(STEP).code_hash
     assert running.code_hash == load(other, edited="\n").code_hash
     assert load(STEP, edited="# A remark.\n" + STEP).code_hash == load(STEP).code_hash
+
+
+MOSSY = """
+from dataclasses import dataclass
+
+@dataclass
+class Moss:
+    depth: float
+    slip: float = 0.005
+
+class Mossy(Ford):
+    def __init__(self):
+        self.moss, self.colour = Moss(1), "green"
+
+    def slips(self):
+        self.moss.depth += 0
+        return self.np_random.random() < getattr(self.moss, "slip") * 1
+"""
+
+
+def test_a_shield_fits_the_same_code_with_or_without_its_source(tmp_path):
+    def make(text, has_source):
+        (file := tmp_path / f"mossy{next(_serials)}.py").write_text(text)
+        names = {"Ford": Ford, "__name__": "__main__"}
+        exec(compile(text, file if has_source else "<string>", "exec"), names)
+        return names["Mossy"]()
+
+    for has_source in (True, False):
+        synthesize(FORD, make(MOSSY, has_source), probe_steps=100).save(tmp_path / "mossy.h5")
+        shield, env = load_shield(tmp_path / "mossy.h5"), make(MOSSY, not has_source)
+        for each in (env, pickle.loads(cloudpickle.dumps(env))):
+            assert PostposedLTLShield(each, shield).reset()[0] == 0
+        with pytest.raises(ModelMismatchError, match="`slips` has changed"):
+            PostposedLTLShield(make(MOSSY.replace("* 1", "* 9"), False), shield)

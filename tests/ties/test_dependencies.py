@@ -6,20 +6,23 @@ import dataclasses
 import enum
 import functools
 import itertools
+import operator
 import os
 import re
 import socket
 import sys
+import weakref
 from types import ModuleType
 
 import gymnasium as gym
 import numpy as np
+import pydantic
 import pytest
 from scipy import stats
 
 from shieldc import SpecError, synthesize
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, load
-from tests.ties.simulators import FORD, Ford
+from tests.ties.simulators import FORD, WRITTEN, Ford
 
 quickly = functools.partial(synthesize, probe_steps=100)
 
@@ -67,6 +70,24 @@ def with_default(slip):
     return lambda default=slip: default
 
 
+def mossy(slip):
+    kinds = enum.Enum("Moss", "THIN THICK")
+    kinds.THIN.slip, kinds.THIN.next, kinds.THICK.next = slip, kinds.THICK, kinds.THIN
+    return kinds.THIN
+
+
+def validated(slip):
+    class Step(pydantic.BaseModel):
+        rate: float = 1.0
+
+        @pydantic.field_validator("rate")
+        @classmethod
+        def scale(cls, rate):
+            return rate * slip
+
+    return Step
+
+
 Pair = collections.namedtuple("Pair", "slip grip")
 WAYS = {
     "getattr": (lambda p: argparse.Namespace(slip=p), lambda held: getattr(held, "slip", 0)),
@@ -77,6 +98,17 @@ WAYS = {
     "closure in a list": (lambda p: [lambda: p], lambda held: held[0]()),
     "default": (with_default, lambda held: held()),
     "enum": (lambda p: enum.Enum("Surface", {"WET": p}).WET, lambda held: held.value),
+    "attribute of a member": (mossy, lambda held: held.slip),
+    "pydantic default": (
+        lambda p: pydantic.create_model("Step", slip=(float, p)),
+        lambda held: held().slip,
+    ),
+    "pydantic validator": (validated, lambda held: held(rate=1).rate),
+    "key with a default": (
+        lambda p: collections.defaultdict(int, {"ice": 0} if p > 0.1 else {}),
+        lambda held: 0.5 * ("ice" in held),
+    ),
+    "masked array": (lambda p: np.ma.array([p, 1], mask=[0, 1]), lambda held: held.filled()[0]),
     "space": (lambda p: gym.spaces.Box(0, p, (1,)), lambda held: float(held.high[0])),
     "distribution": (lambda p: stats.bernoulli(p), lambda held: held.args[0]),
     "large dictionary": (lambda p: dict.fromkeys(range(2000), p), lambda held: held[7]),
@@ -107,8 +139,120 @@ def test_a_value_is_tied_however_it_is_held(way, tmp_path):
         PostposedLTLShield(Holding(hold(0.5), chance), shield)
     waived = quickly(FORD | {"may_vary": "held"}, Holding(hold(0.005), chance))
     assert waiver(refusal)
-    if way not in ("class", "enum"):  # These have a class of the same name, or other code.
+    if way not in (
+        "class",
+        "enum",
+        "pydantic default",
+        "pydantic validator",
+    ):  # These have a class of the same name, or other code.
         play(Holding(hold(0.5), chance), waived)
+
+
+_slip_of = operator.attrgetter("slip")
+
+
+class Sloped(Ford):
+    def __init__(self, slip=0.005):
+        self.slip = slip
+
+    def __len__(self):
+        return round(1 / self.slip)
+
+    @functools.cached_property
+    def cached(self):
+        return self.slip
+
+    def _get_info(self):
+        return {"steep": self.slip}
+
+
+class ByGetter(Sloped):
+    def slips(self):
+        return self.np_random.random() < _slip_of(self)
+
+
+class ByLength(Sloped):
+    def slips(self):
+        return self.np_random.random() < 1 / len(self)
+
+
+class ByCache(Sloped):
+    def slips(self):
+        return self.np_random.random() < self.cached
+
+
+class ByInfo(Sloped):
+    def slips(self):
+        return self.np_random.random() < max(self._get_info().values())
+
+
+class ByProxy(Sloped):
+    def __init__(self, slip=0.005):
+        self.kept = argparse.Namespace(slip=slip)
+        self.seen = weakref.proxy(self.kept)
+
+    def slips(self):
+        return self.np_random.random() < self.seen.slip
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        *itertools.product([ByGetter, ByLength, ByCache, ByInfo], [FORD, WRITTEN]),
+        (ByProxy, WRITTEN),
+    ],
+)
+def test_an_attribute_is_tied_however_it_is_asked_for(kind, spec):
+    shield = quickly(spec, kind())
+    play(kind(), shield)
+    with pytest.raises(ModelMismatchError, match=r"slip` is 0\.5"):
+        PostposedLTLShield(kind(0.5), shield)
+
+
+def test_a_cache_may_be_empty_but_not_stale():
+    (env := ByCache()).cached = 0.5
+    with pytest.raises(ModelMismatchError, match=r"`cached` is 0\.5"):
+        play(env, quickly(WRITTEN, ByCache()))
+
+
+@pytest.mark.parametrize("spec", [FORD, WRITTEN])
+def test_what_only_goes_into_info_is_free(spec):
+    class Reporting(Holding):
+        def step(self, action):
+            result = super().step(action)[:4]
+            info = {"seed": self.np_random_seed, "run": self.name}
+            info["fell"] = self.stone == 6
+            return *result, info
+
+    first, second = (Reporting(0.005, float) for _ in range(2))
+    first.name, second.name = "Monday", "Tuesday"
+    play(second, quickly(spec, first))
+
+
+def test_a_large_array_is_read_at_once_when_it_is_set_or_a_reset_edits_it():
+    class Freezing(Holding):
+        frost = 0
+
+        def reset(self, **arguments):
+            ice = self.held.ice
+            ice[7] += self.frost
+            return super().reset(**arguments)
+
+    def attached(kind):
+        first, second = (
+            kind(argparse.Namespace(ice=np.zeros(100_000)), lambda held: held.ice[7]) for _ in "ab"
+        )
+        env = PostposedLTLShield(second, quickly(WRITTEN, first))
+        for _ in range(3):
+            env.reset()
+            env.set_wrapper_attr("frost", 0)
+        return env
+
+    frozen, edited = attached(Freezing), attached(Holding)
+    frozen.unwrapped.frost = edited.unwrapped.held.ice[7] = 0.5
+    for call in (frozen.reset, lambda: edited.set_wrapper_attr("held", edited.unwrapped.held)):
+        with pytest.raises(ModelMismatchError, match=r"`held\.ice`"):
+            call()
 
 
 SLIP = 0.005
@@ -149,6 +293,20 @@ def test_a_module_that_step_imports_and_a_variable_that_it_reads_are_tied(monkey
         play(Importing(), shield)
 
 
+def test_a_global_that_a_module_gains_in_play_is_found():
+    weather = ModuleType("weather")
+
+    class Asking(Ford):
+        def slips(self):
+            return self.np_random.random() < getattr(weather, "RAIN", 0.005)
+
+    env = PostposedLTLShield(Asking(), quickly(FORD, Asking()))
+    env.reset()
+    weather.RAIN = 0.5
+    with pytest.raises(ModelMismatchError, match="weather` has changed"):
+        env.reset()
+
+
 def test_metadata_and_a_parameter_that_step_assigns_are_tied():
     class Windy(Ford):
         def __init__(self, slip=0.005, wind=0.0):
@@ -184,9 +342,9 @@ def test_a_function_may_tap_step_but_not_steer_it():
     ford.step = tapping
     env.reset()
     assert (env.step(0)[0], seen) == (1, [0])
-    ford.step = lambda action: step(2)
-    with pytest.raises(ModelMismatchError, match="`step` is that of this instance alone"):
-        env.reset()
+    for ford.step in (lambda action: step(2), lambda action: [step(action) for _ in "ab"][1]):
+        with pytest.raises(ModelMismatchError, match="`step` is that of this instance alone"):
+            env.reset()
 
 
 class Drawn(Ford):
@@ -211,9 +369,26 @@ def test_drawing_is_free_unless_it_changes_what_a_step_reads():
         def draw(self):
             self.slip = 0.5
 
+    class Boot:
+        slip = 0.005
+
+        def scuff(self):
+            self.slip = 0.5
+
+    class Scuffing(Drawn):
+        def __init__(self, render_mode=None):
+            self.render_mode, self.boot = render_mode, Boot()
+
+        def draw(self):
+            self.boot.scuff()
+
+        def slips(self):
+            return self.np_random.random() < self.boot.slip
+
     play(Drawn("human"), quickly(FORD, Drawn()))
-    with pytest.raises(ModelMismatchError, match="`render_mode` is 'human', not None"):
-        play(Distracted("human"), quickly(FORD, Distracted()))
+    for kind in (Distracted, Scuffing):
+        with pytest.raises(ModelMismatchError, match="`render_mode` is 'human', not None"):
+            play(kind("human"), quickly(FORD, kind()))
     with pytest.raises(SpecError, match="render_mode"):
         quickly(FORD, Distracted("human"))
 
@@ -230,13 +405,11 @@ def test_what_cannot_be_compared_is_refused_unless_it_is_waived():
         def slips(self):
             return eval("False")
 
-    table = [[[(1.0, min(s + 1, 5), 0, s >= 4)]] * 2 + [[(1.0, 6, 0, True)]] for s in range(7)]
-    spec = {"model": lambda env: table, "labels": {"fell": {"states": 6}}, "ltl": "G !fell"}
     with socket.socket() as link:
         for env in (Remote(link), Evaluating()):
             with pytest.raises(SpecError, match="cannot be compared") as refusal:
-                quickly(spec, env)
-            play(env, quickly(spec | {"may_vary": waiver(refusal)}, env))
+                quickly(WRITTEN, env)
+            play(env, quickly(WRITTEN | {"may_vary": waiver(refusal)}, env))
 
 
 def test_text_in_a_config_is_hashed_and_not_given_away(tmp_path):
@@ -287,6 +460,44 @@ def test_a_wrapper_that_writes_to_the_simulator_belongs_to_the_model():
     for env, message in ((Wind(Gusty(), 0.5), r"Wind\.chance"), (Gusty(), "inside Wind")):
         with pytest.raises(ModelMismatchError, match=message):
             play(env, shield)
+
+
+class Calming(Gusty):
+    def reset(self, **arguments):
+        self.gust = False
+        return super().reset(**arguments)
+
+
+class Paying(gym.RewardWrapper):
+    def reward(self, reward):
+        self.unwrapped.gust = self.unwrapped.stone == 2
+        return reward
+
+
+def transformed(env):
+    return gym.wrappers.TransformReward(
+        env, lambda reward: setattr(env, "gust", env.stone == 2) or 0
+    )
+
+
+@pytest.mark.parametrize("wrap", [Paying, transformed])
+def test_so_does_one_that_writes_as_it_changes_a_reward(wrap):
+    with pytest.raises(ModelMismatchError, match="`gust`"):
+        play(wrap(Gusty()), quickly(FORD, Gusty()))
+    shield = quickly(FORD, wrap(Calming()))
+    play(wrap(Calming()), shield)
+    assert [shield.start(state).mask()[1] for state in (1, 2)] == [True, False]
+
+
+def test_one_that_only_looks_does_not():
+    class Logging(gym.Wrapper):
+        def step(self, action):
+            self.last = self.unwrapped.stone
+            return self.env.step(action)
+
+    shield = quickly(FORD, Logging(Ford()))
+    assert shield.ties.wrappers.names == []
+    play(Logging(Ford()), shield)
 
 
 def test_one_that_is_not_in_the_model_is_stopped_before_the_step():

@@ -36,7 +36,7 @@ class Sim(gymnasium.Env):
         self.x = 3 if fell else self.x + 1
         return self.x, 0.0, self.x >= 2, False, {{"fell": fell}}
 '''
-# Each is some definitions, an expression that holds the value `V`, and one that reads it out of `H`.
+# Each is some definitions, an expression that holds `V`, and one that reads it out of `H`.
 # `N` makes a name unique.
 HOLDERS = [
     ("", "[0, V]", "H[1]"),

@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from shieldc import SpecError, synthesize
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, VectorShield
-from tests.ties.simulators import FORD, Ford
+from tests.ties.simulators import FORD, WRITTEN, Ford
 
 quickly = partial(synthesize, probe_steps=300)
 
@@ -31,17 +31,6 @@ class Worn(Ford):
 
     def slips(self):
         return self.np_random.random() < self.wear
-
-
-def ford_table(env):
-    def actions(stone):
-        onward, fall = (min(stone + 1, 5), 0, stone >= 4), (6, 0, True)
-        return [[(1.0, *onward)], [(0.5, *onward), (0.5, *fall)], [(1.0, *fall)]]
-
-    return list(map(actions, range(7)))
-
-
-WRITTEN = {"model": ford_table, "labels": {"fell": {"states": 6}}, "ltl": "G !fell"}
 
 
 @pytest.mark.parametrize("spec", [FORD, WRITTEN])
@@ -130,6 +119,84 @@ def test_a_written_model_takes_the_few_values_that_resets_draw_and_refuses_many(
     with pytest.raises(SpecError, match=r"`reset` draws wind.*may_vary: \[wind\]"):
         quickly(spec, Boat())
     PostposedLTLShield(Boat(), quickly(spec | {"may_vary": "wind"}, Boat())).reset()
+
+
+EPISODES = [0]
+
+
+class NeverReset(Worn):
+    wear = 0.0
+    reset = Ford.reset
+
+
+class Ageing(Ford):
+    def reset(self, **arguments):
+        EPISODES[0] += 1
+        return super().reset(**arguments)
+
+    def slips(self):
+        return self.np_random.random() < EPISODES[0] / 1e6
+
+
+class Drawn(Worn):
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.wear = self.np_random.uniform(0, 0.01)
+        return result
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(NeverReset, "wear"), (Ageing, "EPISODES"), (Drawn, "wear")]
+)
+def test_a_written_model_refuses_what_no_reset_pins_down(kind, name):
+    with pytest.raises(SpecError, match=rf"may_vary: \[{name}\]"):
+        quickly(WRITTEN, kind())
+    assert PostposedLTLShield(kind(), quickly(WRITTEN | {"may_vary": name}, kind())).reset()[0] == 0
+
+
+def test_but_not_scratch_values_nor_those_that_go_with_the_state():
+    class Scattered(Worn):
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.stone = int(self.np_random.integers(4))
+            self.wear = self.first_wear * (1 + self.stone)
+            return self.stone, {}
+
+        def slips(self):
+            self.draw = self.np_random.random()
+            return self.draw < self.wear
+
+    env = PostposedLTLShield(Scattered(), shield := quickly(WRITTEN, Scattered()))
+    for _ in range(20):
+        env.reset()
+        env.step(0)
+    with pytest.raises(ModelMismatchError, match="`wear`"):
+        PostposedLTLShield(Scattered(0.2), shield).reset()
+
+
+def test_with_no_probe_all_that_reset_reads_is_tied():
+    shield = synthesize(WRITTEN | {"initial": 0}, Worn(), probe_steps=0)
+    PostposedLTLShield(Worn(), shield).reset()
+    with pytest.raises(ModelMismatchError, match="`first_wear`"):
+        PostposedLTLShield(Worn(0.5), shield)
+
+
+def test_lanes_that_share_their_state_are_stopped_before_a_step_from_the_wrong_one():
+    class Shared(Ford):
+        def __init__(self, where):
+            self.where = where
+
+        stone = property(lambda self: self.where[0], lambda self, at: self.where.__setitem__(0, at))
+
+    shield, where = quickly(FORD, Shared([0])), [0]
+    apart = VectorShield(SyncVectorEnv([lambda: Shared([0])] * 2), shield)
+    together = VectorShield(SyncVectorEnv([lambda: Shared(where)] * 2), shield)
+    apart.reset()
+    together.reset()
+    assert apart.step([0, 0])[0].tolist() == [1, 1]
+    with pytest.raises(ModelMismatchError, match=r"Another lane.*`where`"):
+        together.step([0, 0])
+    assert where == [1]
 
 
 def test_noise_that_sampled_resets_cannot_show_is_refused():
@@ -257,6 +324,8 @@ def test_so_is_setting_one_in_lanes(vector):
     envs = VectorShield(lanes := vector([Slippery] * 2), quickly(FORD, Slippery()))
     envs.reset()
     envs.set_attr("colour", "red")
-    with pytest.raises(ModelMismatchError, match=r"Lane 1.*`first_wear` is 1"):
-        lanes.set_attr("first_wear", [0.002, 1])
+    for holder in (envs, lanes):
+        assert envs.step([0, 0])[0].all()
+        with pytest.raises(ModelMismatchError, match=r"Lane 1.*`first_wear` is 1"):
+            holder.set_attr("first_wear", [0.002, 1])
     envs.close(terminate=True)

@@ -59,6 +59,7 @@ DATASETS = {
     "about/names": Dataset("about", "S"),
     "about/blame": Dataset("about", "i4"),
     "about/answers": Dataset("about", "i4"),
+    "about/code": Dataset("about", "S"),
     "about/spec": Dataset("about", "S"),
     "about/origin": Dataset("about", "S"),
 }

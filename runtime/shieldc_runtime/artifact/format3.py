@@ -18,6 +18,7 @@ from shieldc_runtime.core.ties import (
 )
 
 _DEPENDENCIES, _SIGNATURES = "environment/dependencies", "environment/starts"
+_KNOWN_CODE = "about/code"  # It differs by version of Python, so it stays out of the digest.
 
 
 def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:
@@ -28,6 +29,7 @@ def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object])
     scope = {
         name: sorted(value) if isinstance(value, frozenset) else value
         for name, value in tied.scope._asdict().items()
+        if name != "known_code"
     }
     stored = {
         "scope": scope,
@@ -39,7 +41,7 @@ def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object])
     }
     if tied.starts is not None:
         datasets[_SIGNATURES] = tied.starts.signatures
-    return datasets | {_DEPENDENCIES: as_json(stored)}
+    return datasets | {_DEPENDENCIES: as_json(stored), _KNOWN_CODE: as_json(tied.scope.known_code)}
 
 
 def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monitor, Ties]:
@@ -50,14 +52,14 @@ def decode(reader: Reader, model: Model, monitor: Monitor) -> tuple[Model, Monit
         for name, value in stored["scope"].items()
     }
     bindings = {
-        path: Binding(str(text), str(value), bool(is_deferred), bool(is_data))
-        for path, (text, value, is_deferred, is_data) in stored["bindings"].items()
+        path: Binding(str(text), str(value), *map(bool, flags))
+        for path, (text, value, *flags) in stored["bindings"].items()
     }
     n_wrappers = len(reader.json("environment/ties")["wrappers"]["names"])
     owners = {path.partition(":")[0] for path in bindings if path.startswith("wrapper")}
     require(owners <= {f"wrapper{at}" for at in range(n_wrappers)}, _DEPENDENCIES)
     tied = Dependencies(
-        Scope(**scope),  # type: ignore[arg-type]
+        Scope(**scope, known_code=reader.json(_KNOWN_CODE)),  # type: ignore[arg-type]
         bindings,
         stored["starts"] and _decoded_starts(stored["starts"], reader),
         frozenset(stored["state_roots"]),
@@ -78,6 +80,7 @@ def _encoded_starts(tie: StartTie) -> dict[str, object]:
         "patterns": [list(map(encoded, pattern)) for pattern in tie.patterns],
         "pinned": sorted(tie.pinned),
         "only_start": tie.only_start,
+        "decided": sorted(tie.decided),
     }
 
 
@@ -96,4 +99,5 @@ def _decoded_starts(stored: dict[str, Any], reader: Reader) -> StartTie:
         signatures,
         frozenset(stored["pinned"]),
         stored["only_start"],
+        frozenset(stored["decided"]),
     )

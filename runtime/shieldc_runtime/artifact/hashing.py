@@ -10,7 +10,7 @@ from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.records import Array
 
-# Describes the shield and decides nothing, so it has a checksum and stays out of the digest.
+# Describes the shield and its making, so it has a checksum and stays out of the digest.
 DESCRIPTIVE_PART = "about"
 # The parts that a shield is solved from, as reports name them.
 PART_NAMES = {

@@ -1,10 +1,13 @@
 """What a shield remembers of its environment, so as to recognise it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from shieldc_runtime.core.records import Ints, Record
+
+# By the hash of a function's instructions: what synthesis found in its source.
+KnownCode = Mapping[str, Mapping[str, Any]]
 
 
 class TableTie(NamedTuple):
@@ -65,6 +68,7 @@ class Scope(NamedTuple):
     logs: frozenset[str] = frozenset()  # bare; collections whose content was shown not to matter
     state_names: frozenset[str] = frozenset()  # bare; these change in play
     state_paths: frozenset[str] = frozenset()  # So do these.
+    known_code: KnownCode | None = None  # for a process that lacks the source
 
 
 class Binding(NamedTuple):
@@ -74,6 +78,7 @@ class Binding(NamedTuple):
     hash: str
     is_deferred: bool  # whether a reset sets it, so that before one its value means nothing
     is_data: bool  # or else code, which reports leave out
+    is_lazy: bool = False  # whether it is empty until a step first needs it
 
 
 class Bound(NamedTuple):
@@ -99,6 +104,8 @@ class StartTie(Record):
     # gave or, if there were several, in any of the model's.
     pinned: frozenset[str] = frozenset()
     only_start: int | None = None
+    # The state has decided these. So they count only in the states that sampled resets gave.
+    decided: frozenset[str] = frozenset()
 
 
 class FunctionTie(NamedTuple):

@@ -12,7 +12,7 @@ from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.ties import Dependencies
 from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment
-from shieldc_runtime.envs.games import JointEnv
+from shieldc_runtime.envs.games import JointEnv, first_moves
 from shieldc_runtime.envs.readers import table_attributes, table_holder
 from shieldc_runtime.shield import Shield
 from shieldc_runtime.ties.checks import Check, DependencyCheck
@@ -84,15 +84,21 @@ class Attachment:
 
     def check_start(self, state: int) -> None:
         """Raise unless synthesis has followed the values with which this episode starts."""
-        self._check.check_start(state)
+        self._check.check_start(state, first_moves(self._env))
 
     def state_now(self) -> dict[str, object]:
         """Return something to give `check_untouched`."""
         return self._check.state_now()
 
-    def check_untouched(self, before: dict[str, object] | None, culprit: str) -> None:
+    def holders_of_state(self) -> list[object]:
+        """List the objects, beside the environment itself, that play may edit."""
+        return self._check.holders_of_state()
+
+    def check_untouched(
+        self, before: dict[str, object] | None, culprit: str, *, thoroughly: bool = False
+    ) -> None:
         """Raise if a parameter has changed; or, since `before`, what a step reads of the state."""
-        self._check.check_at_any_time()
+        self._check.check_at_any_time(thoroughly=thoroughly)
         if any(getattr(owner, name, None) is not memo.value for owner, name, memo in self._tables):
             self._look_at_tables(())
         if before is None or (now := self._check.state_now()) == before:
@@ -101,20 +107,21 @@ class Attachment:
         raise ModelMismatchError(
             f"{culprit} changes `{name}` between two steps, so the model no longer says what the "
             "next step can do. Change it in `reset`, or compile a shield for the environment with "
-            f"what changes it. Or, if the model holds either way, add `may_vary: [{name}]` to the spec."
+            "what changes it. Or, if the model holds either way, add "
+            f"`may_vary: [{name}]` to the spec."
         )
 
     def set_attribute(
         self, put: Callable[..., T], name: str, value: object, *, is_playing: bool, **options: Any
     ) -> T:
-        """Call `put(name, value)`, which sets a wrapper's attribute. Undo it if the model objects."""
+        """Call `put(name, value)`, to set an attribute. Undo that if the model objects."""
         before = self.state_now() if is_playing else None
         holders = [*effects.layers(self._env), self._simulator]
         old = [(vars(layer), name in vars(layer), vars(layer).get(name)) for layer in holders]
         previous = self._env.get_wrapper_attr(name) if self._env.has_wrapper_attr(name) else None  # type: ignore[union-attr]
         result = put(name, value, **options)
         try:
-            self.check_untouched(before, "Setting the attribute")
+            self.check_untouched(before, "Setting the attribute", thoroughly=True)
         except ModelMismatchError:
             if previous is not None:
                 put(name, previous, **options)  # It may be a property.

@@ -63,8 +63,18 @@ def is_unknown(wrapper: Environment) -> bool:
     methods = [wrapper.step, wrapper.reset]
     if isinstance(wrapper, gym.ActionWrapper):
         methods.append(wrapper.action)
-    modules = (getattr(method, "__module__", None) for method in methods)
-    return not all(module and module.startswith(_KNOWN_MODULES) for module in modules)
+    return not all(map(_is_known, methods))
+
+
+def runs_users_code(wrapper: Environment) -> bool:
+    """Tell whether a wrapper is unknown, or has a user's function for observations or rewards."""
+    hooks = [getattr(type(wrapper), name, None) for name in ("observation", "reward")]
+    hooks.append(vars(wrapper).get("func"))  # of `TransformReward` and the like
+    return is_unknown(wrapper) or not all(map(_is_known, filter(callable, hooks)))
+
+
+def _is_known(function: object) -> bool:
+    return str(getattr(function, "__module__", None)).startswith(_KNOWN_MODULES)
 
 
 def relied_on(reads_observation: bool, reads_reward: bool) -> set[Effect]:

@@ -35,6 +35,11 @@ def is_game(env: object) -> bool:
     return _is_a(env, "ParallelEnv") or _is_a(env, "AECEnv")
 
 
+def first_moves(env: object) -> dict[str, list[object]]:
+    """Describe a game's legal actions, which its `reset` may give without keeping them."""
+    return {"env:action_mask": list(env._legal)} if isinstance(env, JointEnv) else {}
+
+
 def is_idle(layer: object) -> bool:
     """Tell whether a wrapper around a game is a library's that only checks or labels."""
     kind = type(layer)

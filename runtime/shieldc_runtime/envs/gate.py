@@ -16,7 +16,7 @@ from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.shield import Shield
 from shieldc_runtime.ties.libraries import StandIn, real
-from shieldc_runtime.ties.touching import may_touch
+from shieldc_runtime.ties.touching import Touch
 from shieldc_runtime.ties.values import ABSENT
 
 T = TypeVar("T")
@@ -139,12 +139,13 @@ class Passage:
         strangers = [w for w in wrappers if effects.is_unknown(w) and w not in modelled]
         self._touching = [
             w
-            for w in strangers
-            if attachment and may_touch(w, [*effects.layers(w.env), w.unwrapped])
+            for w in wrappers
+            if attachment and w not in modelled and effects.runs_users_code(w)
+            if Touch(w, [*effects.layers(w.env), w.unwrapped]).is_possible()
         ]
         self._state_before: dict[str, object] | None = None
         for wrapper in effects.layers(self._modelled):
-            if wrapper in self._touching or (wrapper in strangers and shield.ties.is_traced):
+            if wrapper in strangers and (wrapper in self._touching or shield.ties.is_traced):
                 raise _misplaced(wrapper, self._modelled, "see what it changes")
             if ends_episodes and effects.effect_of(wrapper) == "statistics":
                 raise _misplaced(wrapper, self._modelled, "tell it when an episode ends")
@@ -154,7 +155,7 @@ class Passage:
         ]
         self._gate = ActionGate(target, suspects, undoes_casts=shield.ties.is_traced)
         counts_episodes = "statistics" in map(effects.effect_of, wrappers)
-        self.is_needed = bool(suspects) or (ends_episodes and counts_episodes)
+        self.is_needed = bool(suspects or self._touching) or (ends_episodes and counts_episodes)
 
     def reset(self, outer_reset: Callable[[], T]) -> T:
         """Run the environment's reset under watch."""

@@ -1,21 +1,22 @@
 """Compare an environment with the code and the data that a shield's model was derived from."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from types import FunctionType
 from typing import Any, Protocol
 
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.core.ties import Binding, Dependencies, StartTie, shown_path
+from shieldc_runtime.core.ties import Binding, Dependencies, shown_path
 from shieldc_runtime.ties import members, starts
 from shieldc_runtime.ties.fingerprints import NOT_SET, shown
 from shieldc_runtime.ties.functions import function_hash, imported_function
 from shieldc_runtime.ties.memo import checksum
 from shieldc_runtime.ties.reach import Reach
 from shieldc_runtime.ties.roots import Root
-from shieldc_runtime.ties.values import ABSENT, ATOMS
-from shieldc_runtime.ties.walk import Walk
+from shieldc_runtime.ties.starts import Tokens
+from shieldc_runtime.ties.values import ABSENT, ATOMS, is_editable, is_unfilled
+from shieldc_runtime.ties.walk import Place, Walk
 from shieldc_runtime.ties.watch import Sighting, Watch
 
 OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
@@ -25,14 +26,17 @@ _UNBOUND = Binding(NOT_SET.text, NOT_SET.hash, False, False)
 class Check(Protocol):
     """Compares one environment with a shield. Each method raises `ModelMismatchError`."""
 
-    def check_at_any_time(self) -> None:
-        """Compare what no reset and no step changes."""
+    def check_at_any_time(self, *, thoroughly: bool = False) -> None:
+        """Compare what no reset and no step changes. Large values are read at once `thoroughly`."""
 
     def check_reset(self, has_options: bool) -> None:
         """Compare all that has one value after every reset."""
 
-    def check_start(self, state: int) -> None:
-        """Compare the rest, after a reset into this state."""
+    def check_start(self, state: int, beside: Tokens) -> None:
+        """Compare the rest, and what the reset gave `beside` its attributes, in this state."""
+
+    def holders_of_state(self) -> list[object]:
+        """List the objects, beside the environment itself, that play may edit."""
 
     def state_now(self) -> dict[str, object]:
         """Return a checksum, by name, of each value that only a reset or a step may change."""
@@ -50,9 +54,11 @@ def differs(
 ) -> ModelMismatchError:
     """Return the error for a value that is not the one that it was at synthesis."""
     what = f"is {found}, not {expected}" if found != expected else "has changed"
+    if expected == NOT_SET.text:
+        what = f"is {found}, and was not set then"
     return mismatch(
-        f"{OTHER_ENVIRONMENT}: its `{name}` {what}.{note} Compile a shield for this one. Or, if the "
-        f"model holds either way, add `may_vary: [{waiver or name}]` to the spec.",
+        f"{OTHER_ENVIRONMENT}: its `{name}` {what}.{note} Compile a shield for this one. Or, if "
+        f"the model holds either way, add `may_vary: [{waiver or name}]` to the spec.",
         [name],
     )
 
@@ -75,9 +81,9 @@ class DependencyCheck:
         self._watches: dict[bool, Watch] = {}  # by whether it looks only after a reset
         self._start_roots: list[Root] = []
 
-    def check_at_any_time(self) -> None:
+    def check_at_any_time(self, *, thoroughly: bool = False) -> None:
         """Compare what no reset and no step changes."""
-        self._compare(after_reset=False, thoroughly=False)
+        self._compare(after_reset=False, thoroughly=thoroughly)
 
     def check_reset(self, has_options: bool) -> None:
         """Compare all that has one value after every reset."""
@@ -86,7 +92,7 @@ class DependencyCheck:
             edited = self._used_by_reset[has_options]
         self._compare(after_reset=True, thoroughly=edited)
 
-    def check_start(self, state: int) -> None:
+    def check_start(self, state: int, beside: Tokens) -> None:
         """Compare what changes in play with the starts that synthesis followed."""
         tie = self._tied.starts
         if tie is None or self._is_partial:
@@ -94,15 +100,21 @@ class DependencyCheck:
         walk = self._watches[True].walk
         places = starts.state_places(walk, self._start_roots)
         if tie.rule == "each":
-            paths = tie.paths if self._is_usual_start(tie, state) else tie.paths - tie.pinned
+            paths, beside = starts.paths_to_check(tie, state, self._starts), {}
             places = [place for place in places if place.path in paths]
         else:
             places = [place for place in places if place.path not in tie.paths]
         n_roots, tokens = len(walk.roots), starts.tokens_of(walk, places)
         if len(walk.roots) > n_roots:  # A class or a function that no earlier start had.
             self._compare(after_reset=True, thoroughly=False)
-        if not (at_fault := starts.uncovered(tie, tokens, state)):
+        if not (at_fault := starts.uncovered(tie, tokens | beside, state)):
             return
+        if at_fault == list(beside):
+            raise mismatch(
+                "The shield was not compiled for the way in which this episode starts: other "
+                "actions are legal. Compile a shield for the resets that you use.",
+                [],
+            )
         if self._tied.scope.code != "all" and any(place.value is ABSENT for place in places):
             return  # Other code keeps its state in other attributes.
         values = {self._name(p.path): shown(p.value) for p in places if p.path in at_fault}
@@ -116,31 +128,34 @@ class DependencyCheck:
 
     def state_now(self) -> dict[str, object]:
         """Return a checksum, by name, of each value that only a reset or a step may change."""
+        closed = set(map(id, self._layers))
+        return {
+            self._name(path): value if type(value) in ATOMS else checksum(value, closed)
+            for path, _, value, *_ in self._places_in_play()
+        }
+
+    def holders_of_state(self) -> list[object]:
+        """List the objects, beside the environment itself, that play may edit."""
+        places = [place for place in self._places_in_play() if place.is_state]
+        held = [value for place in places for value in (*place.above, place.value)]
+        modules = [each for p in places if not p.root.is_attribute for each in p.root.holders()]
+        return [*filter(is_editable, held), *modules]
+
+    def _places_in_play(self) -> list[Place]:
         if False not in self._watches:
             self.check_at_any_time()
-        walk, closed = self._watches[False].walk, set(map(id, self._layers))
-        return {
-            self._name(place.path): place.value
-            if type(place.value) in ATOMS
-            else checksum(place.value, closed)
+        walk = self._watches[False].walk
+        return [
+            place
             for root in walk.roots
             if root.path in self._tied.state_roots or root.path in self._deferred_roots
             for place in walk.places(root)
             if place.is_state or (not place.label and self._binding(place.path).is_deferred)
-        }
+        ]
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out what has been seen, which goes by the identities of objects."""
-        kept = {
-            name: vars(self)[name]
-            for name in ("_tied", "_layers", "_wrappers", "_starts", "_is_partial")
-        }
-        return kept | {"_watches": {}, "_start_roots": []}
-
-    def _is_usual_start(self, tie: StartTie, state: int) -> bool:
-        if tie.only_start is not None:
-            return state == tie.only_start
-        return bool(self._starts.take(self._starts.searchsorted(state), mode="clip") == state)
+        return vars(self) | {"_watches": {}, "_start_roots": []}
 
     @cached_property
     def _deferred_roots(self) -> set[str]:
@@ -154,54 +169,51 @@ class DependencyCheck:
         edited = reach.union("stored")
         return {False: edited, True: edited | reach.scope.names | reach.union("global_names")}
 
-    def _compare(self, *, after_reset: bool, thoroughly: Collection[str] | bool) -> None:
+    def _compare(self, *, after_reset: bool, thoroughly: frozenset[str] | bool) -> None:
         watch = self._watches.pop(after_reset, None)  # An error leaves its look unfinished.
+        is_new = watch is None
         if watch is None:
             watch = Watch(Walk(self._layers, self._tied.scope, self._wrappers))
             watch.walk.roots.add_attributes()
             self._compare_label_functions()
-            if after_reset:
-                self._start_roots = [
-                    r
-                    for r in watch.walk.roots
-                    if r.is_attribute and r.path in self._tied.state_roots
-                ]
         for sightings in watch.look(thoroughly):
             wrong = [each for each in sightings if self._is_wrong(each, after_reset)]
             if wrong:
                 raise self._error(wrong)
         self._watches[after_reset] = watch
+        if after_reset and is_new:
+            self._start_roots = [r for r in watch.walk.roots if r.path in self._tied.state_roots]
 
     def _is_wrong(self, sighting: Sighting, after_reset: bool) -> bool:
         place, found = sighting
         binding = self._binding(place.path)
-        if found.hash == binding.hash or (binding.is_deferred and not after_reset):
+        if found.hash == binding.hash or (binding.is_lazy and is_unfilled(place.value)):
+            return False
+        if not after_reset and self._awaits_reset(place.path):
             return False
         is_missing = binding is _UNBOUND or found is NOT_SET
         if self._is_partial and (is_missing or not binding.is_data):
             return False
-        is_in_code = not place.root.is_attribute or callable((*place.above, None)[0])
-        if is_missing and is_in_code and not place.root.has_code:
-            return False  # Other code has other globals.
-        return after_reset or binding is not _UNBOUND or not self._is_inside_deferred(place.path)
+        # Where other code is allowed, so are the other globals and closures that come with it.
+        is_in_code = not place.root.is_attribute or any(map(callable, place.above[:1]))
+        return not (is_missing and is_in_code and not place.root.has_code)
 
-    def _is_inside_deferred(self, path: str) -> bool:
-        """Tell whether a place that is unknown may go away, or come, with the first reset."""
+    def _awaits_reset(self, path: str) -> bool:
+        """Tell whether a reset may yet set a place, or take away one that is unknown."""
+        if path in self._tied.bindings:
+            return self._binding(path).is_deferred
         is_attribute = path.startswith(("env:", "wrapper"))
         holders = (path.rsplit(".", count)[0] for count in range(1, path.count(".") + 1))
         return not is_attribute or any(self._binding(holder).is_deferred for holder in holders)
 
     def _error(self, wrong: list[Sighting]) -> ModelMismatchError:
         """Report the innermost difference, unless a whole object or function is another."""
-        first = wrong[0]
-        is_same_kind = first.fingerprint.text[:1] == "{" or (
-            first.fingerprint.text == self._binding(first.place.path).text
-            and not callable(first.place.value)
-        )
-        place, found = wrong[1] if is_same_kind and wrong[1:] else first
+        place, found = wrong[0]
+        looks_the_same = found.text == self._binding(place.path).text and not callable(place.value)
+        if wrong[1:] and (looks_the_same or isinstance(place.value, dict)):
+            place, found = wrong[1]
         binding, name = self._binding(place.path), self._name(place.path).replace("'", "")
-        is_code = type(place.value) is FunctionType
-        is_code |= found.text.startswith("that of")
+        is_code = type(place.value) is FunctionType or found.text.startswith("that of")
         note = ""
         if is_code and not members.has_source(place.value):
             note = " Its source cannot be read, or has been edited since it was imported."

@@ -38,8 +38,11 @@ class Source(NamedTuple):
 def definition_of(function: FunctionType) -> Definition | None:
     """Return the syntax tree of a function, or None if its source is lost or has changed."""
     code = function.__code__
-    linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    file = code.co_filename
+    if file == "<dynamic-code>":  # as cloudpickle renames it
+        file = function.__globals__.get("__file__", "")
+    linecache.checkcache(file)
+    text = "".join(linecache.getlines(file, function.__globals__))
     running = instructions(code)
     candidates = sorted(
         _functions_in(text).get(code.co_name, ()),
@@ -48,13 +51,15 @@ def definition_of(function: FunctionType) -> Definition | None:
     return next((each.tree for each in candidates if instructions(each.code) == running), None)
 
 
-def code_hash(code: CodeType, tree: Definition | None) -> str:
-    """Hash a function's syntax tree if it has one, and else its instructions."""
-    if tree is None:
-        text = f"{sys.version_info[:2]} {instructions(code)}"
-    else:
-        text = _written(tree, _UNHASHED | _UNHASHED_AT_TOP)
-    return sha256(text.encode()).hexdigest()
+def source_hash(tree: Definition) -> str:
+    """Hash a function's syntax tree."""
+    return sha256(_written(tree, _UNHASHED | _UNHASHED_AT_TOP).encode()).hexdigest()
+
+
+@lru_cache(4096)
+def instruction_hash(code: CodeType) -> str:
+    """Hash a function's instructions, for this version of Python."""
+    return sha256(f"{sys.version_info[:2]} {instructions(code)}".encode()).hexdigest()
 
 
 def instructions(code: CodeType) -> list[object]:

@@ -40,6 +40,7 @@ def fingerprint(walk: Walk, place: Place) -> Fingerprint:
         owner = members.owner_of(root.layer, name)
         return Fingerprint(f"that of {owner}", found if root.has_code else digest(owner), False)
     is_code = is_code or isinstance(value, Definition) or library_name(value) is not None
+    is_code = is_code or (value is None and any(map(callable, place.above)))  # a plain default
     is_data = not (is_code or place.label or is_standard_generator(value))
     # A config or a global may hold a key or a password, which an artifact must not give away.
     text = shown(value, with_text=root.is_attribute and not place.above)
@@ -58,7 +59,7 @@ def _shown(value: Any, with_text: bool, depth: int) -> str:
     if isinstance(value, Enum):
         return value.value if value is ABSENT else f"{type(value).__name__}.{value.name}"
     if type(value) in ATOMS:
-        return repr(value) if with_text or not isinstance(value, str | bytes) else "a text"
+        return repr(value) if with_text or not isinstance(value, str | bytes) else "'...'"
     if type(value) is np.ndarray and value.size <= _ITEMS_SHOWN and not value.dtype.hasobject:
         return f"array({_shown(value.tolist(), with_text, depth)}, {value.dtype})"
     if type(value) is np.ndarray:

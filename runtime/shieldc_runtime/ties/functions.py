@@ -19,8 +19,12 @@ def imported_function(simulator: object, module: str, name: str) -> object:
 
 def function_hash(function: object, model_scope: Scope) -> str:
     """Hash a function with all the code and data that it reaches, but for what the spec waives."""
-    scope = Reach([], [], [function]).scope
-    walk = Walk([], scope._replace(may_vary=model_scope.may_vary, ignored=model_scope.ignored), [])
+    scope = Reach([], [], [function], known=model_scope.known_code).scope._replace(
+        may_vary=model_scope.may_vary,
+        ignored=model_scope.ignored,
+        known_code=model_scope.known_code,
+    )
+    walk = Walk([], scope, [])
     walk.roots.add_value("function:", function)
     places = (place for root in walk.roots for place in walk.places(root))
     return digest([(place.path, fingerprint(walk, place).hash) for place in places])

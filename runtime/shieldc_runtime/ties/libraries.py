@@ -2,6 +2,8 @@
 
 import sys
 import sysconfig
+import weakref
+from contextlib import suppress
 from functools import lru_cache, reduce
 from types import FunctionType, ModuleType
 from typing import Any
@@ -110,5 +112,9 @@ class StandIn:
 
 
 def real(value: object) -> object:
-    """Return what a stand-in stands for, or any other value as it is."""
+    """Return what a stand-in or a weak proxy stands for, or any other value as it is."""
+    if type(value) in weakref.ProxyTypes:
+        with suppress(ReferenceError):
+            return value.__repr__.__self__  # type: ignore[attr-defined]
+        return None
     return value.stands_for if issubclass(type(value), StandIn) else value  # type: ignore[attr-defined]

@@ -1,12 +1,13 @@
 """Find what a name stands for: on an environment, on a class, or among a function's globals."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING
 from enum import EnumType
+from functools import partialmethod
 from importlib import import_module
 from importlib.util import resolve_name
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -14,17 +15,30 @@ import gymnasium as gym
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.ties.libraries import is_library, is_library_function, own_bases, real
 from shieldc_runtime.ties.syntax import uses_of
+from shieldc_runtime.ties.taps import only_taps
 from shieldc_runtime.ties.uses import Uses
-from shieldc_runtime.ties.values import ABSENT, closure_of, content_of, is_standard_generator
+from shieldc_runtime.ties.values import ABSENT, is_standard_generator
 
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 # What Python calls on an environment without its name being spelt out.
-IMPLICIT = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__getitem__", "__call__"})
+_IMPLICIT = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__bool__", "__eq__"})
+# Special methods that serve a program which holds the environment, and no step.
+_FOR_OUTSIDERS = frozenset({
+    *CONSTRUCTORS, "__copy__", "__deepcopy__", "__del__", "__enter__", "__exit__", "__getstate__",
+    "__init_subclass__", "__reduce__", "__reduce_ex__", "__repr__", "__setstate__", "__str__",
+})  # fmt: skip
 # Gymnasium serves these through properties, from another attribute or from an inner layer.
 _SERVED = frozenset({"action_space", "observation_space", "metadata", "render_mode", "spec"})
 _KEPT_AS = {"np_random": "_np_random", "np_random_seed": "_np_random_seed"}
 _DISPLAY_METADATA = ("render_modes", "render_fps", "autoreset_mode")
 _LINKS = frozenset({"env", "aec_env"})  # from a wrapper to the layer inside it
+
+
+def implicit_methods(layers: Iterable[object]) -> set[str]:
+    """Name the special methods that a step may run, as it runs `__len__` by `len(self)`."""
+    bases = (base for layer in layers for base in own_bases(type(layer)))
+    defined = {name for base in bases for name, each in vars(base).items() if _is_own_code(each)}
+    return {name for name in defined - _FOR_OUTSIDERS if name.endswith("__")} | _IMPLICIT
 
 
 def attribute_of(layer: object, name: str, *, is_wrapper: bool) -> object:
@@ -55,21 +69,7 @@ def _stored(layer: object, name: str) -> object:
     if hasattr(type(declared), "__set__"):
         return declared
     own = real(vars(layer).get(name, ABSENT))
-    return declared if own is ABSENT or (name == "step" and _only_taps(own, layer)) else own
-
-
-def _only_taps(function: object, layer: object) -> bool:
-    """Tell whether a function in the place of `step` just passes the call on, as a logger does."""
-    if type(function) is not FunctionType:
-        return False
-    held = {name: content_of(cell) for name, cell in closure_of(function).items()}
-    step = MethodType(type(layer).step, layer)  # type: ignore[attr-defined]
-    steps = [name for name, value in held.items() if type(value) is MethodType and value == step]
-    if len(steps) != 1 or any(value is layer for value in held.values()):
-        return False
-    uses = uses_of(function)
-    calls = [call for call in uses.forwards_to if call.partition("(")[0] in steps]
-    return calls == steps and not (uses.stored or uses.assigns_by_name)
+    return declared if own is ABSENT or (name == "step" and only_taps(own, layer)) else own
 
 
 def holders(layer: object, name: str) -> tuple[Mapping[str, Any], ...]:
@@ -92,9 +92,19 @@ def declarations(kind: type, name: str) -> list[object]:
     return [member for member in found if member is not ABSENT]
 
 
-def overridden(layer: object, name: str) -> object:
-    """Return all that `super()` can find under a name."""
-    return tuple(declarations(type(layer), name)[1:]) or ABSENT
+def behind(layer: object, name: str, scope: Scope) -> tuple[object, ...]:
+    """Return the code behind an attribute: what `super()` finds, or what fills it as a cache."""
+    found = declarations(type(layer), name)
+    if found and is_cache(found[0]):
+        return tuple(found)
+    return tuple(found[1:]) if name in scope.inherited else ()
+
+
+def is_cache(member: object) -> bool:
+    """Tell whether a member may hide itself behind its result, as `cached_property` does."""
+    is_method = callable(member) or isinstance(member, classmethod | partialmethod)
+    kind = type(member)
+    return hasattr(kind, "__get__") and not (is_method or hasattr(kind, "__set__"))
 
 
 def owner_of(layer: object, name: str) -> str:
@@ -127,7 +137,7 @@ def class_members(kind: type, scope: Scope, *, is_layer: bool) -> dict[str, obje
     if isinstance(kind, EnumType):
         members: Any = kind.__members__
         found = {name: member for name, member in found.items() if name not in members}
-        found["members"] = {name: member.value for name, member in members.items()}
+        found["members"] = dict(members)
     if hasattr(kind, "_fields"):
         found["_fields"] = kind._fields
     if options := getattr(kind, "__dataclass_params__", None):
@@ -144,9 +154,18 @@ def constructors(kind: type) -> dict[str, object]:
         for depth, member in enumerate(declarations(kind, name))
         if _is_own_code(member)
     }
+    if own_bases(metaclass := type(kind)):
+        found["metaclass"] = metaclass
+    if fields := getattr(kind, "__pydantic_fields__", None):
+        # Its validators are methods that no code names.
+        own = {name: each for base in own_bases(kind)[::-1] for name, each in vars(base).items()}
+        found |= {name: member for name, member in own.items() if _is_own_code(member)}
+        found["config"] = getattr(kind, "model_config", None)
+        for name, field in fields.items():
+            found[f"field {name}"] = field.default, field.default_factory, field.metadata
     for name, field in getattr(kind, "__dataclass_fields__", {}).items():
         for default in (field.default, field.default_factory):
-            if default is not MISSING:
+            if type(default) is not type(MISSING):  # Pickling makes another.
                 found[f"default of {name}"] = default
     if defaults := getattr(kind, "_field_defaults", None):
         found["defaults"] = defaults
@@ -179,7 +198,7 @@ def global_of(namespace: dict[str, Any], name: str) -> object:
 def imported_by(function: FunctionType, uses: Uses) -> list[ModuleType]:
     """Import the user's modules that a function imports itself, as it would when it ran."""
     found = []
-    for name, level, taken in uses.imports:
+    for name, level, taken in sorted(uses.imports):
         try:
             name = resolve_name("." * level + name, function.__globals__.get("__package__"))
             if is_library(name):

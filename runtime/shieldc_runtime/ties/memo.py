@@ -1,6 +1,7 @@
 """Tell cheaply, within one process, whether a value may have been edited."""
 
 import pickle
+import weakref
 from collections.abc import Collection
 from io import BytesIO
 from types import FunctionType, ModuleType
@@ -9,6 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
+from shieldc_runtime.ties.libraries import real
 from shieldc_runtime.ties.values import opened
 
 _BYTES_A_LOOK = 16_384
@@ -65,13 +67,15 @@ def checksum(value: object, closed: Collection[int] = ()) -> tuple[int | None, i
 
 
 class _Pickler(pickle.Pickler):
-    """Writes plain data at the speed of C, and anything else by its parts. Nothing reads it back."""
+    """Writes plain data at the speed of C, and anything else by its parts, never to be read."""
 
     closed: Collection[int]
 
     def reducer_override(self, value: Any) -> Any:
         if value is tuple:
             return NotImplemented
+        if type(value) in weakref.ProxyTypes:
+            return tuple, ([real(value)],)
         if isinstance(value, np.generic):
             return tuple, (value.dtype.char, value.tobytes())
         if type(value) is np.ndarray and not value.dtype.hasobject:

@@ -24,6 +24,7 @@ from shieldc_runtime.ties.checks import differs
 from shieldc_runtime.ties.fingerprints import shown
 from shieldc_runtime.ties.members import owner_of
 from shieldc_runtime.ties.memo import Memo
+from shieldc_runtime.ties.starts import Tokens
 from shieldc_runtime.ties.values import GENERATORS
 
 _KEYS = "keys()"  # ends the path of a dictionary's set of keys
@@ -53,23 +54,27 @@ class ParameterCheck:
             if (found := owner_of(layers[0], name)) != tied.methods[name]:
                 raise differs(name, f"that of {found}", f"that of {tied.methods[name]}")
 
-    def check_at_any_time(self) -> None:
+    def check_at_any_time(self, *, thoroughly: bool = False) -> None:
         """Compare the parameters that no reset sets."""
         for parameter in self._parameters:
             if not parameter.set_by_reset:
-                self._compare(parameter, thoroughly=False)
+                self._compare(parameter, thoroughly=thoroughly)
 
     def check_reset(self, has_options: bool) -> None:
         """Compare all parameters."""
         for parameter in self._parameters:
             self._compare(parameter, thoroughly=has_options)
 
-    def check_start(self, state: int) -> None:
+    def check_start(self, state: int, beside: Tokens) -> None:
         """Do nothing, as these formats do not say what a start must have."""
 
     def state_now(self) -> dict[str, object]:
         """Return nothing, as these formats do not say what a step reads and changes."""
         return {}
+
+    def holders_of_state(self) -> list[object]:
+        """Return nothing, for the same reason."""
+        return []
 
     def _value(self, parameter: Parameter) -> object:
         position = 0 if parameter.wrapper is None else 1 + parameter.wrapper

@@ -15,7 +15,8 @@ MAX_ENTRIES = 64  # of a collection whose entries have names of their own, as in
 
 _ACCUMULATORS = (int, float, np.number, AnyNumber, list, set, deque)
 _LOGS = (list, set, deque, np.ndarray, AnyNumbers)
-_DISPLAY_FIELDS = ("render_mode", "_np_random_seed")  # of an environment that another holds
+# These count only if code names them: of an environment that another holds, and of pydantic.
+_BOOKKEEPING = ("render_mode", "_np_random_seed", "__pydantic_fields_set__")
 
 
 class Part(NamedTuple):
@@ -70,7 +71,8 @@ class PartNamer:
         is_copied = is_fields and root.is_attribute and not is_frozen(whole.value)
         has_names = is_fields or _has_named_entries(whole.value, inside)
         keys, parts = list[object](), []
-        for key, value in zip(inside.keys or range(len(inside.parts)), inside.parts, strict=True):
+        every_key: Sequence[Any] = inside.keys or range(len(inside.parts))
+        for key, value in zip(every_key, inside.parts, strict=True):
             name = key if is_fields else f"{whole.name}.{key}" if has_names else whole.name
             path = f"{whole.path}.{key}" if whole.path else ""
             if is_fields and self._is_incidental(key, value, is_copied):
@@ -83,7 +85,7 @@ class PartNamer:
     def _is_incidental(self, field: str, value: object, is_copied: bool) -> bool:
         if field == "_np_random":
             return value is None or is_standard_generator(value)
-        if field in _DISPLAY_FIELDS and field not in self._scope.names:
+        if field in _BOOKKEEPING and field not in self._scope.names:
             return True
         # A tracer has taken such a field out of its copies, but not out of what they share.
         return is_copied and field in self._scope.free_names

@@ -7,12 +7,14 @@ is new. A name counts on whatever object has it, so this finds too much rather t
 
 import random
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import attrgetter, methodcaller
 from types import FunctionType, ModuleType
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from shieldc_runtime.core.ties import Scope
+from shieldc_runtime.core.ties import KnownCode, Scope
 from shieldc_runtime.ties import members
 from shieldc_runtime.ties.libraries import is_library_function, library_name, own_bases, real
 from shieldc_runtime.ties.syntax import uses_of
@@ -41,10 +43,13 @@ class Reach:
         values: Iterable[object] = (),
         *,
         closed: Collection[object] = (),
+        info_keys: Collection[str] | None = None,
+        known: KnownCode | None = None,
     ) -> None:
         """Search from `names` on the `layers`, and from other `values`, but never into `closed`.
 
-        The layers are the simulator and then its wrappers.
+        The layers are the simulator and then its wrappers. If `info_keys` are given, nothing
+        outside reads any other entry of a step's `info`.
         """
         self.uses: dict[FunctionType, Uses] = {}
         self.classes: dict[type, bool] = {}  # and whether code could call each
@@ -52,7 +57,8 @@ class Reach:
         self.draws_globally = False
         self._layers, self._modules = layers, list[ModuleType]()
         self._layer_ids, self._layer_holders = set(map(id, layers)), set(_LAYER_NAMES)
-        self._given = {*names, *members.IMPLICIT}
+        self._info_keys, self._known, self._holds_getattr = info_keys, known, False
+        self._given = {*names, *members.implicit_methods(layers)}
         self._given |= {
             name for base, name in _HOOKS.items() if any(isinstance(w, base) for w in layers)
         }
@@ -88,6 +94,9 @@ class Reach:
         owner = getattr(value, "__self__", None) if callable(value) else value
         if value is random or value is np.random or any(owner is g for g in GLOBAL_GENERATORS):
             self.draws_globally = True
+        if type(value) in (attrgetter, methodcaller):
+            self._given.update(_names_in_getter(value))
+        self._holds_getattr |= any(value is each for each in (getattr, hasattr, vars, attrgetter))
         if isinstance(value, np.generic | type) or library_name(value) is not None:
             return ()
         if isinstance(value, ModuleType):
@@ -107,13 +116,15 @@ class Reach:
         return found.parts
 
     def _globals(self, function: FunctionType) -> list[object]:
-        self.uses[function] = uses = uses_of(function)
+        self.uses[function] = uses = uses_of(function, self._known)
         found = {name: members.global_of(function.__globals__, name) for name in uses.global_names}
         for name, value in found.items():
             if name in uses.called and isinstance(value, type) and self._is_layer_class(value):
                 self._given.add("__init__")
             self.draws_globally |= value is np and uses.uses_numpy_random
-        return [*found.values(), *members.imported_by(function, uses)]
+        # The function's own calls of `getattr` and the like have been read more exactly.
+        loaded = [value for value in found.values() if value is not attrgetter]
+        return [*loaded, *members.imported_by(function, uses)]
 
     def _named_values(self) -> Iterator[object]:
         """Yield what the names found so far stand for."""
@@ -121,7 +132,8 @@ class Reach:
         for position, layer in enumerate(self._layers):
             for name in sorted(scope.names):
                 yield members.attribute_of(layer, name, is_wrapper=position > 0)
-                if name in scope.inherited or name == "__init__":
+                yield from members.behind(layer, name, scope)
+                if name == "__init__":
                     yield from members.declarations(type(layer), name)
         for kind, is_value in list(self.classes.items()):
             is_layer = self._is_layer_class(kind)
@@ -133,10 +145,7 @@ class Reach:
             yield from (namespace[name] for name in members.module_members(module, scope))
 
     def _scope(self) -> Scope:
-        read, added_to = (
-            self.union("read") | self.union("reported") | self._given,
-            self.union("added_to"),
-        )
+        read, added_to = self.union("read") | self._reported() | self._given, self.union("added_to")
         drawn_with, stored_to_draw = self._display()
         if not stored_to_draw.isdisjoint(read):  # Drawing changes what a step reads.
             self._given |= drawn_with
@@ -153,23 +162,40 @@ class Reach:
             added_to=added_to - read,
             inherited=self.union("inherited"),
             unread=unread,
-            has_all_members=any(uses.looked_up_in for uses in self.uses.values()),
+            has_all_members=self._holds_getattr
+            or any(uses.looked_up_in for uses in self.uses.values()),
         )
+
+    def _reported(self) -> set[str]:
+        """Name the attributes that go into `info`, and count all the same."""
+        entries = {entry for uses in self.uses.values() for entry in uses.reported}
+        if self._info_keys is None or any(uses.opens_info for uses in self.uses.values()):
+            return {name for _, name in entries}
+        read = self.union("keys").union(self._info_keys)
+        return {name for key, name in entries if key in read or self._methods(name)}
 
     def _display(self) -> tuple[frozenset[str], frozenset[str]]:
         """Return the names that the environment reads in order to draw, and those it assigns."""
-        read, stored = set(self.union("displayed")), set(self.union("stored_to_display"))
+        read, stored = self.union("displayed"), set(self.union("stored_to_display"))
+        namespaces = [function.__globals__ for function in self.uses]
         pending = list(read | {"render"} if self._may_compute_any_attribute() else read)
         for name in pending:
-            for layer in self._layers:
-                for method in members.declarations(type(layer), name):
-                    if type(method) is FunctionType and not is_library_function(method):
-                        uses = uses_of(method)
-                        stored |= (uses.stored | uses.stored_to_display) - uses.foreign
-                        pending += (uses.read | uses.reported | uses.displayed).difference(pending)
-        return frozenset(read), frozenset(stored)
+            for function in [*self._methods(name), *(each.get(name) for each in namespaces)]:
+                if type(function) is FunctionType and not is_library_function(function):
+                    uses = uses_of(function)
+                    stored |= uses.stored_in_held
+                    pending += (uses.read | uses.displayed | uses.global_names).difference(pending)
+        return read, frozenset(stored)
+
+    def _methods(self, name: str) -> list[object]:
+        """List the methods and properties of this name, on any class that has been met."""
+        kinds = {*self.classes, *map(type, self._layers)}
+        found = (member for kind in kinds for member in members.declarations(kind, name))
+        return [member for member in found if hasattr(type(member), "__get__")]
 
     def _may_compute_any_attribute(self) -> bool:
+        if self._holds_getattr:
+            return True
         for function, uses in self.uses.items():
             subjects = uses.looked_up_in | uses.listed
             if UNKNOWN in subjects or not subjects.isdisjoint(self._layer_holders):
@@ -188,6 +214,13 @@ class Reach:
 
     def _is_layer_class(self, kind: type) -> bool:
         return any(kind in type(layer).__mro__ for layer in self._layers)
+
+
+def _names_in_getter(getter: Any) -> list[str]:
+    """Name what an `attrgetter` or a `methodcaller` asks for."""
+    maker, arguments = getter.__reduce__()
+    paths = arguments if maker is attrgetter else getattr(maker, "args", arguments)[:1]
+    return [name for path in paths for name in path.split(".")]
 
 
 def _own_names(layer: object) -> set[str]:

@@ -28,7 +28,7 @@ class Reseeding:
         self._last: dict[str, tuple[object, object]] = {}
 
     def around(self, reset: Callable[[], T]) -> T:
-        """Run a reset, and raise `ModelMismatchError` if it left a generator as the last one did."""
+        """Run a reset. Raise `ModelMismatchError` if it left a generator as the last one did."""
         self._resets += 1
         if (self._resets - 1) % _OF_EVERY >= _CHECKED:
             return reset()

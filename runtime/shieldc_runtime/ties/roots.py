@@ -1,8 +1,8 @@
 """List the roots of a walk: the attributes, classes and globals that an environment's code reaches.
 
 The attributes of the simulator and its wrappers come first. Each function that the walk meets adds
-the globals that it loads, and each object adds its class. No path has the name of a file or a module
-in it, so two values that go by one name are numbered in the order met: `global:K`, `global1:K`.
+the globals that it loads, and each object adds its class. No path names a file or a module,
+so two values that go by one name are numbered in the order met: `global:K`, `global1:K`.
 """
 
 import os
@@ -60,6 +60,10 @@ def owners(n_layers: int) -> list[str]:
     return ["env", *(f"wrapper{at}" for at in range(n_layers - 1))][:n_layers]
 
 
+def _behind(layer: object, name: str, scope: Scope) -> object:
+    return members.behind(layer, name, scope) or ABSENT
+
+
 class Roots(list[Root]):
     """The roots that have been met so far, each once. The list grows as it is walked."""
 
@@ -67,6 +71,7 @@ class Roots(list[Root]):
         self._layers, self._scope = layers, scope
         # By the id of a holder, which is kept alive, and a name in it: its number.
         self._added: dict[tuple[int, str], tuple[object, int]] = {}
+        self.modules: dict[ModuleType, bool] = {}  # and whether the code in each counts
         self._namesakes = defaultdict[str, list[object]](list)
 
     def add_attributes(self) -> None:
@@ -103,7 +108,11 @@ class Roots(list[Root]):
 
     def add_globals(self, function: FunctionType, has_code: bool) -> object:
         """Add all that a function loads. Return a token that tells which values those are."""
-        uses = uses_of(function) if has_code else _rough_uses(function.__code__)
+        uses = (
+            uses_of(function, self._scope.known_code)
+            if has_code
+            else _rough_uses(function.__code__)
+        )
         found: list[object] = []
         for name in sorted(uses.global_names):
             found.append(self._add_global(function.__globals__, name, has_code))
@@ -117,6 +126,7 @@ class Roots(list[Root]):
 
     def add_module(self, module: ModuleType, has_code: bool) -> object:
         """Add the globals of a module that the code can name. Return a token that lists them."""
+        self.modules.setdefault(module, has_code)
         names = members.module_members(module, self._scope)
         numbers = [(name, self._add_global(vars(module), name, has_code)) for name in names]
         return numbers if has_code else None
@@ -131,8 +141,8 @@ class Roots(list[Root]):
         has_code = scope.code == "all" or (scope.code == "beside the table" and not table_speaks)
         holders = partial(members.holders, layer, name)
         self.append(Root(path, object, has_code, layer, holders).on(layer))
-        if name in scope.inherited:
-            self.append(Root(f"{path}'", partial(members.overridden, layer, name), has_code, layer))
+        if name in scope.inherited or members.behind(layer, name, scope):
+            self.append(Root(f"{path}'", partial(_behind, layer, name, scope), has_code, layer))
 
     def _add_global(self, namespace: dict[str, Any], name: str, has_code: bool) -> int:
         if (id(namespace), name) not in self._added:

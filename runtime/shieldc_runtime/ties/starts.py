@@ -11,6 +11,7 @@ from hashlib import blake2b
 
 import numpy as np
 
+from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Bound, StartTie
 from shieldc_runtime.ties.roots import Root
 from shieldc_runtime.ties.tokens import AnyNumber
@@ -64,13 +65,13 @@ def signatures(tokens: Tokens, pattern: Pattern, state: int | None) -> tuple[int
         for bound in pattern:
             if bound.path == path and _fits(gapped, bound):
                 gapped[bound.position] = tuple(bound)
-        parts.append(_hash((path, gapped)))
-    return _hash((state, parts)), parts
+        parts.append(signature_of((path, gapped)))
+    return signature_of((state, parts)), parts
 
 
 def uncovered(tie: StartTie, tokens: Tokens, state: int) -> list[str]:
     """Return no path if synthesis has covered this start, and else the paths that are at fault."""
-    known = set[str]()
+    known, tokens = set[str](), with_state(tokens, tie.decided, state)
     for pattern in tie.patterns:
         whole, parts = signatures(tokens, pattern, state if tie.rule == "by state" else None)
         if tie.rule != "each" and _is_among(whole, tie):
@@ -78,6 +79,26 @@ def uncovered(tie: StartTie, tokens: Tokens, state: int) -> list[str]:
         known.update(path for path, part in zip(tokens, parts, strict=True) if _is_among(part, tie))
     unknown = [path for path in tokens if path not in known]
     return unknown if unknown or tie.rule == "each" else list(tokens)
+
+
+def paths_to_check(tie: StartTie, state: int, model_starts: Ints) -> frozenset[str]:
+    """Return the paths that count in a start in this state, under the rule "each"."""
+    if tie.only_start is None:
+        is_usual = model_starts.take(model_starts.searchsorted(state), mode="clip") == state
+    else:
+        is_usual = state == tie.only_start
+    paths = tie.paths if is_usual else tie.paths - tie.pinned
+    return paths if tie.decided and _is_among(signature_of(state), tie) else paths - tie.decided
+
+
+def with_state(tokens: Tokens, paths: frozenset[str], state: int) -> Tokens:
+    """Add the state to the tokens of the paths whose values it decides."""
+    return {path: [*each, state] if path in paths else each for path, each in tokens.items()}
+
+
+def signature_of(value: object) -> int:
+    """Return a short hash."""
+    return int.from_bytes(blake2b(ascii(value).encode(), digest_size=8).digest())
 
 
 def _is_read(walk: Walk, name: str) -> bool:
@@ -106,7 +127,3 @@ def _size(value: object) -> int:
 def _is_among(signature: int, tie: StartTie) -> bool:
     at = int(tie.signatures.searchsorted(np.uint64(signature)))
     return at < len(tie.signatures) and tie.signatures.item(at) == signature
-
-
-def _hash(value: object) -> int:
-    return int.from_bytes(blake2b(ascii(value).encode(), digest_size=8).digest())

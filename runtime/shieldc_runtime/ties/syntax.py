@@ -5,10 +5,12 @@ The tree tells `self.count += 1`, which reads nothing out, from `self.count > 1`
 """
 
 import ast
+from collections import defaultdict
 from types import CodeType, FunctionType
 from weakref import WeakKeyDictionary
 
-from shieldc_runtime.ties.code import Definition, code_hash, definition_of
+from shieldc_runtime.core.ties import KnownCode
+from shieldc_runtime.ties.code import Definition, definition_of, instruction_hash, source_hash
 from shieldc_runtime.ties.uses import (
     ASSIGNERS,
     ESCAPES,
@@ -28,19 +30,22 @@ _EDITORS = _ADDERS | {
     "clear", "discard", "fill", "insert", "pop", "popitem", "popleft", "remove", "reverse",
     "setdefault", "sort", "update",
 }  # fmt: skip
+_NOT_INFO = frozenset({"finfo", "iinfo", "info"})  # NumPy's, and a logger's
 _FORWARDERS = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__delattr__"})
 
 _known = WeakKeyDictionary[CodeType, Uses]()
 
 
-def uses_of(function: FunctionType) -> Uses:
-    """Return what a function uses. Do not change the result."""
+def uses_of(function: FunctionType, known: KnownCode | None = None) -> Uses:
+    """Return what a function uses, or did at synthesis if it is `known`. Do not change that."""
     code = function.__code__
+    if known and instruction_hash(code) in known:
+        return Uses.from_data(known[instruction_hash(code)])
     if code not in _known:
         tree, uses = definition_of(function), uses_in_instructions(code)
         if tree is not None:
             uses = _TreeReader(tree, uses).uses
-        uses.code_hash = code_hash(code, tree)
+        uses.code_hash = instruction_hash(code) if tree is None else source_hash(tree)
         _known[code] = uses
     return _known[code]
 
@@ -51,7 +56,8 @@ class _TreeReader(ast.NodeVisitor):
     def __init__(self, tree: Definition, rough: Uses) -> None:
         self.uses = Uses(has_source=True, stored_globals=rough.stored_globals)
         self._rough, self._is_display = rough, False
-        self._reports: list[ast.expr] = []
+        self._reports: list[ast.expr] = []  # values that become a step's `info`
+        self._aliases, self._made_here = _variables_in(tree)
         self._function = getattr(tree, "name", "")
         given = tree.args
         self._parameters = [argument.arg for argument in (*given.posonlyargs, *given.args)]
@@ -94,8 +100,13 @@ class _TreeReader(ast.NodeVisitor):
 
     def visit_Assign(self, node: ast.Assign) -> None:
         """Set aside what goes into `info = {"wins": self.wins}`."""
-        if len(node.targets) == 1 and _last_name(node.targets[0]) == "info":
-            self._reports.append(node.value)
+        match node.targets:
+            case [ast.Name("info")]:
+                self._reports.append(node.value)
+            case [ast.Subscript(ast.Name("info") as filled, ast.Constant(key))]:
+                self._reports.append(filled)
+                if self._report(key, node.value):
+                    return
         self.generic_visit(node)
 
     def visit_Return(self, node: ast.Return) -> None:
@@ -108,15 +119,10 @@ class _TreeReader(ast.NodeVisitor):
 
     def visit_Dict(self, node: ast.Dict) -> None:
         """Note the attributes that are entries of `info`."""
-        for part in filter(None, (*node.keys, *node.values)):
-            if (
-                node in self._reports
-                and isinstance(part, ast.Attribute)
-                and self._is_self(part.value)
-            ):
-                self.uses.reported.add(self._compiled_name(part.attr, self._rough.read))
-            else:
-                self.visit(part)
+        for key, value in zip(node.keys, node.values, strict=True):
+            if not (node in self._reports and self._report(getattr(key, "value", None), value)):
+                for part in filter(None, (key, value)):
+                    self.visit(part)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         """Note `self.count += 1`."""
@@ -133,13 +139,13 @@ class _TreeReader(ast.NodeVisitor):
     def visit_Import(self, node: ast.Import) -> None:
         """Note a module that the function imports itself."""
         if not self._is_display:
-            self.uses.imports += [(alias.name, 0, ()) for alias in node.names]
+            self.uses.imports |= {(alias.name, 0, ()) for alias in node.names}
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         """Note a module, and count what is taken from it as attributes."""
         names = tuple(alias.name for alias in node.names)
         if not self._is_display:
-            self.uses.imports.append((node.module or "", node.level, names))
+            self.uses.imports.add((node.module or "", node.level, names))
             self.uses.read.update(names)
 
     def visit_MatchClass(self, node: ast.MatchClass) -> None:
@@ -151,7 +157,11 @@ class _TreeReader(ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> None:
         """Note a global, and a function such as `getattr` that is passed on instead of called."""
         name = self._compiled_name(node.id, self._rough.global_names)
-        if name in self._rough.global_names and not self._is_display:
+        if name == "info" and isinstance(node.ctx, ast.Load) and node not in self._reports:
+            self.uses.opens_info = True
+        if name in self._rough.global_names and self._is_display:
+            self.uses.displayed.add(name)
+        elif name in self._rough.global_names:
             self.uses.global_names.add(name)
             self._note_loose_reflection(name)
 
@@ -159,6 +169,8 @@ class _TreeReader(ast.NodeVisitor):
         """Note `self.grid[at] = 1` as an edit of `grid`, and `os.environ["NAME"]`."""
         if not isinstance(node.ctx, ast.Load):
             self._edit(node.value)
+        else:
+            self._read_key(node.slice)
         if _last_name(node.value) == "environ":
             self._read_variable(node.slice)
         self.generic_visit(node)
@@ -173,7 +185,7 @@ class _TreeReader(ast.NodeVisitor):
         """Note an attribute that is read or assigned."""
         subject = self._subject(node.value)
         if not isinstance(node.ctx, ast.Load):
-            self._store(node.attr, subject)
+            self._store(node.attr, subject, self._is_held(node.value))
         elif node.attr == "__dict__":
             self.uses.listed.add(subject)
         else:
@@ -198,17 +210,20 @@ class _TreeReader(ast.NodeVisitor):
             self.visit(owner)
         if owner is not None and name in _EDITORS:
             self._edit(owner)
+        if node.args and name in ("get", "pop"):
+            self._read_key(node.args[0])
         if node.args and (name == "getenv" or _last_name(owner) == "environ"):
             self._read_variable(node.args[0])
         if name == "__class__" or (isinstance(callee, ast.Call) and name == "type"):
             self.uses.read.add("__init__")
-        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        if name.endswith("info") and name not in _NOT_INFO and node not in self._reports:
+            self.uses.opens_info = True
         if isinstance(callee, ast.Name):
             self.uses.called.add(callee.id)
-            passed = [_last_name(getattr(each, "value", each)) for each in arguments]
-            is_as_given = passed == self._parameters and self._assigned.isdisjoint(passed)
-            self.uses.forwards_to += [callee.id] if is_as_given else [f"{callee.id}(...)"]
-        for argument in arguments:
+        for keyword in node.keywords:
+            if keyword.arg == "out":
+                self._edit(keyword.value)
+        for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
             self.visit(argument)
 
     def _note_reflection(self, name: str, owner: ast.expr | None, given: list[ast.expr]) -> bool:
@@ -238,6 +253,13 @@ class _TreeReader(ast.NodeVisitor):
                 self.uses.looked_up_in.add(subject)
         return True
 
+    def _report(self, key: object, value: ast.expr) -> bool:
+        """Note an entry of `info` if it is just an attribute, and tell whether it is."""
+        if type(key) is str and isinstance(value, ast.Attribute) and self._is_self(value.value):
+            self.uses.reported.add((key, self._compiled_name(value.attr, self._rough.read)))
+            return True
+        return False
+
     def _note_loose_reflection(self, name: str) -> None:
         if name in LOOKUPS | METHOD_LOOKUPS | GETTERS | {"vars"}:
             self.uses.looked_up_in.add(UNKNOWN)
@@ -254,14 +276,16 @@ class _TreeReader(ast.NodeVisitor):
         if subject != SELF:
             self.uses.foreign.add(name)
 
-    def _store(self, name: str, subject: str) -> None:
+    def _store(self, name: str, subject: str, is_held: bool = True) -> None:
         name = self._compiled_name(name, self._rough.foreign)
+        if is_held:
+            self.uses.stored_in_held.add(name)
         (self.uses.stored_to_display if self._is_display else self.uses.stored).add(name)
         if subject != SELF:
             self.uses.foreign.add(name)
 
     def _add_to(self, target: ast.Attribute, *values: ast.expr) -> None:
-        self._store(target.attr, self._subject(target.value))
+        self._store(target.attr, self._subject(target.value), self._is_held(target.value))
         if not self._is_display:
             self.uses.added_to.add(self._compiled_name(target.attr, self._rough.read))
         for node in (target.value, *values):
@@ -271,9 +295,20 @@ class _TreeReader(ast.NodeVisitor):
         while isinstance(node, ast.Subscript):
             node = node.value
         if isinstance(node, ast.Attribute):
-            self._store(node.attr, self._subject(node.value))
+            self._store(node.attr, self._subject(node.value), self._is_held(node.value))
         elif isinstance(node, ast.Name) and node.id in self._rough.global_names:
             self._store(node.id, UNKNOWN)
+        elif isinstance(node, ast.Name):
+            for original in self._aliases.pop(node.id, ()):
+                self._edit(original)
+
+    def _is_held(self, node: ast.expr) -> bool:
+        """Tell whether an object may have been there before the function ran."""
+        return not isinstance(node, ast.Name) or node.id not in self._made_here
+
+    def _read_key(self, key: ast.expr) -> None:
+        if isinstance(key, ast.Constant) and isinstance(key.value, str):
+            self.uses.keys.add(key.value)
 
     def _read_variable(self, key: ast.expr) -> None:
         if isinstance(key, ast.Constant) and isinstance(key.value, str):
@@ -296,6 +331,18 @@ class _TreeReader(ast.NodeVisitor):
         if name in compiled or not name.startswith("__"):
             return name
         return min((each for each in compiled if each.endswith(name)), default=name)
+
+
+def _variables_in(tree: Definition) -> tuple[dict[str, list[ast.expr]], set[str]]:
+    """Return what each variable may be another name for, and those that only calls fill."""
+    aliases, from_calls = defaultdict[str, list[ast.expr]](list), set[str]()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call()):
+                from_calls.add(name)
+            case ast.Assign([ast.Name(name)], value) | ast.For(ast.Name(name), value):
+                aliases[name].append(value)
+    return aliases, from_calls - aliases.keys()
 
 
 def _last_name(node: ast.AST | None) -> str:

@@ -46,7 +46,7 @@ def of_scalar(value: np.generic | AnyNumber, scope: Scope) -> list[object]:
 
 
 def of_array(array: np.ndarray[Any, Any] | AnyNumbers, scope: Scope) -> list[object]:
-    """Return the tokens of an array. Only on a grid, where some may be unknown, is each number one."""
+    """Return the tokens of an array. On a grid, where some may be unknown, each number is one."""
     size, shape = prod(array.shape), tuple(array.shape)
     if isinstance(array, AnyNumbers):
         items = [i.item() if isinstance(i, np.generic) else i for i in array.items]

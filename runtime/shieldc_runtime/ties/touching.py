@@ -3,37 +3,51 @@
 from collections.abc import Sequence
 
 import gymnasium as gym
-import numpy as np
 
 from shieldc_runtime.ties.libraries import own_bases
 from shieldc_runtime.ties.reach import Reach
-from shieldc_runtime.ties.values import fields_of
+from shieldc_runtime.ties.values import fields_of, is_editable
 
 _INTERFACE = frozenset(dir(gym.Env)) | {"action_space", "observation_space", "env"}
 
 
-def may_touch(wrapper: object, inner_layers: Sequence[object]) -> bool:
-    """Tell whether a wrapper's code names, or holds, anything of the layers inside it."""
-    reach = Reach([wrapper], ["step", "reset"], closed=inner_layers)
-    held = [fields_of(layer) for layer in inner_layers]
-    declared = [vars(base) for layer in inner_layers for base in own_bases(type(layer))]
-    theirs = {name for names in (*held, *declared) for name in names if not name.startswith("__")}
-    theirs -= _INTERFACE
-    methods = {id(member) for base in own_bases(type(wrapper)) for member in vars(base).values()}
-    for function, uses in reach.uses.items():
-        # Only in the wrapper's own methods is the first parameter known to be the wrapper.
-        others = (
-            uses.foreign if id(function) in methods else uses.read | uses.reported | uses.stored
-        )
-        writes_elsewhere = uses.stored_globals or uses.assigns_by_name or others & uses.stored
-        if writes_elsewhere or uses.escape or not theirs.isdisjoint(others):
+class Touch:
+    """What one wrapper's code can do to the layers inside it."""
+
+    def __init__(self, wrapper: object, inner_layers: Sequence[object]) -> None:
+        self._inner_layers = inner_layers
+        self._reach = Reach([wrapper], ["step", "reset"], closed=inner_layers)
+        self._held = [fields_of(layer) for layer in inner_layers]
+        bases = [base for layer in inner_layers for base in own_bases(type(layer))]
+        theirs = {name for names in (*self._held, *map(vars, bases)) for name in names}
+        self._theirs = {name for name in theirs - _INTERFACE if not name.startswith("__")}
+        methods = {id(each) for base in own_bases(type(wrapper)) for each in vars(base).values()}
+        self._named, self._writes_elsewhere = set[str](), False  # on objects other than itself
+        for function, uses in self._reach.uses.items():
+            # Only in the wrapper's own methods is the first parameter known to be the wrapper.
+            names = uses.foreign
+            if id(function) not in methods:
+                names = uses.read | uses.stored | {name for _, name in uses.reported}
+            self._named |= names
+            writes = uses.stored_globals or uses.assigns_by_name or names & uses.stored
+            self._writes_elsewhere |= bool(writes or uses.escape)
+
+    def is_possible(self) -> bool:
+        """Tell whether the code names, or holds, anything of those layers."""
+        if self._writes_elsewhere or self._reach.scope.unread is not None:
             return True
-    values = (value for fields in held for value in fields.values())
-    editable = (
-        v for v in values if _is_editable(v) and not any(v is each for each in inner_layers)
-    )
-    return reach.scope.unread is not None or any(id(value) in reach.seen for value in editable)
+        return not self._theirs.isdisjoint(self._named) or self._shares_a_value()
 
+    def is_plain_to_see(self) -> bool:
+        """Tell whether the code assigns or edits there, by itself or through a method of theirs."""
+        if self._writes_elsewhere or self._shares_a_value():
+            return True
+        called = Reach(self._inner_layers[::-1], self._named - _INTERFACE)
+        return self.is_possible() and bool(called.union("stored"))
 
-def _is_editable(value: object) -> bool:
-    return isinstance(value, list | dict | set | np.ndarray) or bool(own_bases(type(value)))
+    def _shares_a_value(self) -> bool:
+        values = (value for fields in self._held for value in fields.values())
+        return any(
+            id(value) in self._reach.seen and not any(value is each for each in self._inner_layers)
+            for value in filter(is_editable, values)
+        )

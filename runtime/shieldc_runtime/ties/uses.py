@@ -5,8 +5,10 @@ that it can read, unless it computes a name, as in `getattr(self, key)`, and tha
 """
 
 import dis
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import CodeType
+from typing import Any, Self
 
 SELF, UNKNOWN = "<self>", "<unknown>"  # subjects: the first parameter, and any other variable
 
@@ -27,12 +29,15 @@ class Uses:
     has_source: bool = False
     read: set[str] = field(default_factory=set)  # attributes
     added_to: set[str] = field(default_factory=set)  # as in `self.n += 1`, which reads nothing out
-    reported: set[str] = field(default_factory=set)  # only put into a step's `info`
+    reported: set[tuple[str, str]] = field(default_factory=set)  # in `info`: keys and attributes
+    keys: set[str] = field(default_factory=set)  # looked up in any dictionary
+    opens_info: bool = False  # whether it does more with an `info` than fill and return it
     optional: set[str] = field(default_factory=set)  # asked for by `getattr` or `hasattr`
     stored: set[str] = field(default_factory=set)  # assigned, or visibly edited
+    stored_in_held: set[str] = field(default_factory=set)  # on `SELF`, or on what that holds
     foreign: set[str] = field(default_factory=set)  # read or stored on anything but `SELF`
     inherited: set[str] = field(default_factory=set)  # read through `super()`
-    displayed: set[str] = field(default_factory=set)  # read only in order to draw
+    displayed: set[str] = field(default_factory=set)  # attributes and globals, read only to draw
     stored_to_display: set[str] = field(default_factory=set)
     # Subjects, each `SELF`, `UNKNOWN` or the name of the attribute that holds the object:
     looked_up_in: set[str] = field(default_factory=set)  # by a computed name
@@ -41,11 +46,25 @@ class Uses:
     global_names: set[str] = field(default_factory=set)
     stored_globals: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)  # variables
-    forwards_to: list[str] = field(default_factory=list)  # variables called with its own arguments
-    imports: list[tuple[str, int, tuple[str, ...]]] = field(default_factory=list)
+    imports: set[tuple[str, int, tuple[str, ...]]] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)  # of the process's environment
     uses_numpy_random: bool = False
     escape: str = ""  # a way in which it reaches names that nothing can list, such as `eval`
+
+    def as_data(self) -> dict[str, object]:
+        """Return the fields that say anything, in a form that JSON can hold."""
+        fields = {name: value for name, value in vars(self).items() if value}
+        return {name: sorted(v) if isinstance(v, set) else v for name, v in fields.items()}
+
+    @classmethod
+    def from_data(cls, fields: Mapping[str, Any]) -> Self:
+        """Undo `as_data`."""
+
+        def hashable(value: object) -> object:
+            return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+
+        sets = {name: set(map(hashable, v)) for name, v in fields.items() if isinstance(v, list)}
+        return cls(**{**fields, **sets})
 
 
 def uses_in_instructions(code: CodeType) -> Uses:
@@ -66,7 +85,7 @@ def uses_in_instructions(code: CodeType) -> Uses:
                 uses.stored_globals.add(name)
             elif operation == "IMPORT_NAME":
                 level, names = operands[-2:]
-                uses.imports.append((name, level, names or ()))  # type: ignore[arg-type]
+                uses.imports.add((name, level, names or ()))  # type: ignore[arg-type]
             elif operation == "MATCH_CLASS":
                 uses.read.update(operands[-1])  # type: ignore[arg-type]
             elif operation in ("LOAD_CONST", "LOAD_SMALL_INT"):
@@ -83,6 +102,7 @@ def uses_in_instructions(code: CodeType) -> Uses:
         uses.variables = {text for text in texts if text.isidentifier()}
     if code.co_name == "__init__":
         uses.read.discard("__init__")
+    uses.stored_in_held, uses.opens_info = set(uses.stored), True
     uses.uses_numpy_random = "random" in uses.read
     uses.assigns_by_name = bool(spelt & ASSIGNERS)
     uses.foreign, uses.called = uses.read | uses.stored, set(uses.global_names)

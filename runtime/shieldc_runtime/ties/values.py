@@ -1,7 +1,8 @@
 """Take any value apart, one level at a time: into a label, and the parts that it holds.
 
 Two values behave alike if they have the same label and keys, and their parts do, in order. An
-object's parts are its fields, and a function's are its defaults and its closure. What cannot be taken apart, such as a socket, is `opaque`.
+object's parts are its fields, and a function's are its defaults and its closure. What cannot be
+taken apart, such as a socket, is `opaque`.
 """
 
 import io
@@ -10,6 +11,7 @@ import os
 import random
 import sys
 import threading
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from enum import Enum
@@ -33,7 +35,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from shieldc_runtime.ties.libraries import is_library_class, is_library_function, library_name
+from shieldc_runtime.ties.libraries import (
+    is_library_class,
+    is_library_function,
+    library_name,
+    own_bases,
+)
 
 ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None)})
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -73,6 +80,8 @@ def opened(value: Any) -> Opened:
     kind = type(value)
     if kind in _CONTAINERS or kind is MappingProxyType:
         return _container(value)
+    if kind is weakref.ref:
+        return Opened("whole", "reference", [value()])
     if is_standard_generator(value):
         return Opened("whole", "a generator")  # A model holds for all of its states.
     if (name := library_name(value)) is not None:
@@ -80,7 +89,8 @@ def opened(value: Any) -> Opened:
     if kind is FunctionType:
         return _function(value)
     if isinstance(value, Enum):
-        return Opened("whole", f"{kind.__name__}.{value.name}", [value.value])
+        own = {name: each for name, each in vars(value).items() if not name.endswith("_")}
+        return Opened("whole", f"{kind.__name__}.{value.name}", [value.value, *own.items()])
     if is_library_class(kind):
         return _library_object(value)
     return _own_object(value)
@@ -89,6 +99,17 @@ def opened(value: Any) -> Opened:
 def is_standard_generator(value: object) -> bool:
     """Tell whether a value is a random generator of NumPy's or Python's own."""
     return issubclass(kind := type(value), GENERATORS) and is_library_class(kind)
+
+
+def is_unfilled(value: object) -> bool:
+    """Tell whether a value is what a cache has before its first use."""
+    return value is None or value is ABSENT or isinstance(value, cached_property)
+
+
+def is_editable(value: object) -> bool:
+    """Tell whether a value is a collection or a user's object that can be edited in place."""
+    is_own = bool(own_bases(type(value))) and not isinstance(value, Enum | tuple)
+    return isinstance(value, list | dict | set | deque | np.ndarray) or is_own
 
 
 def is_frozen(value: object) -> bool:
@@ -217,7 +238,7 @@ def _library_object(value: Any) -> Opened:
     if _wraps_a_function(value):
         return _decorated(value)
     if isinstance(value, defaultdict):
-        return Opened("whole", "defaultdict", [value.default_factory, _without_defaults(value)])
+        return Opened("whole", "defaultdict", [value.default_factory, dict(value)])
     if isinstance(value, np.ndarray) and kind is np.ndarray:  # of objects
         return Opened("items", ("array", value.shape), list(value.flat))
     if isinstance(value, gym.Space):
@@ -234,7 +255,12 @@ def _library_object(value: Any) -> Opened:
     if kind is SimpleNamespace or kind.__name__ == "Namespace":
         return _fields("object", vars(value))
     if kind.__module__.startswith("torch") and hasattr(value, "detach"):
-        return Opened("whole", "tensor", [value.detach().cpu().numpy()])
+        numbers = value.detach().cpu()
+        numbers = numbers.double() if numbers.is_floating_point() else numbers  # as for bfloat16
+        return Opened("whole", ("tensor", str(value.dtype)), [numbers.numpy()])
+    if kind.__name__ == "MaskedArray":
+        masked = [value.data, np.ma.getmaskarray(value), value.fill_value, value.hardmask]
+        return Opened("whole", "masked", masked)
     if hasattr(value, "__objclass__"):  # a method of a compiled class, not yet bound
         return Opened("whole", value.__name__, [value.__objclass__])
     return _pickled(value)
@@ -259,8 +285,17 @@ def _pickled(value: object) -> Opened:
     if isinstance(recipe, str):
         return Opened("whole", recipe)
     _, arguments, *rest = recipe
+    if rest and type(rest[0]) is dict:
+        rest[0] = {name: each for name, each in rest[0].items() if not _is_cache(value, name)}
     contents = [list(items) for items in rest[1:3] if items is not None]
     return Opened("whole", type(value).__name__, [arguments, *rest[:1], *contents])
+
+
+def _is_cache(value: object, field: str) -> bool:
+    """Tell whether a library's object fills a field from its others when it is first asked."""
+    declared = getattr(type(value), str(field), None)
+    is_cached = isinstance(declared, cached_property) and is_library_class(type(value))
+    return is_cached or field == "__networkx_cache__"
 
 
 def _wraps_a_function(value: object) -> bool:
@@ -271,16 +306,6 @@ def _wraps_a_function(value: object) -> bool:
 
 def _decorated(value: Any) -> Opened:
     return Opened("whole", type(value).__name__, [value.__wrapped__])
-
-
-def _without_defaults(table: defaultdict[Any, Any]) -> dict[Any, Any]:
-    """Leave out the entries that a mere read would have added."""
-    blank = ABSENT if table.default_factory is None else table.default_factory()
-    if type(blank) not in (*ATOMS, *_CONTAINERS):
-        return dict(table)
-    return {
-        key: item for key, item in table.items() if type(item) is not type(blank) or item != blank
-    }
 
 
 def _is_for_output(stream: io.IOBase) -> bool:

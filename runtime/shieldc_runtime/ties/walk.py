@@ -180,7 +180,7 @@ class Walk:
         loaded = self.roots.add_globals(function, has_code)
         if not has_code:
             return _WAIVED_CODE
-        uses = uses_of(function)
+        uses = uses_of(function, self.scope.known_code)
         if uses.escape:
             self.opaque["env:step"] = f"code that uses `{uses.escape}`, in {function.__name__}"
         return uses.code_hash, loaded
@@ -213,7 +213,9 @@ def _has_parts_to_name(value: object, inside: Opened) -> bool:
 
 def _has_identity(value: object, inside: Opened) -> bool:
     """Tell whether it can matter that a value is this very object, and not an equal one."""
-    is_data = isinstance(value, tuple | list | dict | set | frozenset | Enum) or is_frozen(value)
+    if isinstance(value, Enum):  # Members may hold each other.
+        return len(inside.parts) > 1
+    is_data = isinstance(value, tuple | list | dict | set | frozenset) or is_frozen(value)
     return not is_data and (inside.style == "fields" or len(inside.parts) > 0)
 
 

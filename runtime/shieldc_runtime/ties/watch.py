@@ -4,8 +4,9 @@ For each root the watch remembers the very objects that it found in it. While th
 objects, and the mutable ones have the same checksum, the fingerprints still hold.
 """
 
+import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from operator import call, is_
@@ -61,14 +62,16 @@ class Watch:
         self._watched: list[_Watched] = []  # as `walk.roots`
         self._restless: set[int] = set()  # the roots that have been seen to change
         self._steady: _Objects | None = None  # of all the others together, which is quicker
-        self._memos: list[tuple[int, Memo]] = []
+        self._memos: list[
+            tuple[int, list[str], Memo]
+        ] = []  # with the root, and the names on the path
         self._classes = [vars(base) for layer in walk.layers for base in own_bases(type(layer))]
         self._shape = self._shape_now()
 
-    def look(self, thoroughly: Collection[str] | bool = False) -> Iterator[list[Sighting]]:
+    def look(self, thoroughly: frozenset[str] | bool = False) -> Iterator[list[Sighting]]:
         """Yield the places of each root that is new or may have changed.
 
-        Large values are read at intervals. Those in the roots named by `thoroughly` are read now.
+        Large values are read at intervals. Those under the names in `thoroughly` are read now.
         """
         walk, watched = self.walk, self._watched
         stale, n_roots = self._stale(thoroughly), len(watched)
@@ -80,7 +83,12 @@ class Watch:
             watched.append(found)
             yield sightings
         if stale or n_roots < len(watched):
-            self._memos = [(at, m) for at, w in enumerate(watched) for m, _ in w.memos.values()]
+            self._shape = self._shape_now()
+            self._memos = [
+                (at, re.split("[:.]", path), memo)
+                for at, each in enumerate(watched)
+                for path, (memo, _) in each.memos.items()
+            ]
         if n_roots < len(watched) or self._steady is None:
             steady = [w.objects for at, w in enumerate(watched) if at not in self._restless]
             self._steady = _Objects(
@@ -91,30 +99,33 @@ class Watch:
     @property
     def has_large_values(self) -> bool:
         """Whether any value is read only at intervals."""
-        return any(memo.period > 1 for _, memo in self._memos)
+        return any(memo.period > 1 for _, _, memo in self._memos)
 
-    def _stale(self, thoroughly: Collection[str] | bool) -> dict[int, None]:
+    def _stale(self, thoroughly: frozenset[str] | bool) -> dict[int, None]:
         watched, roots = self._watched, self.walk.roots
         if (shape := self._shape_now()) != self._shape:
             self._shape, self._steady = shape, None
             if any(root.is_attribute for root in roots):
                 roots.add_attributes()
+            for module, has_code in list(roots.modules.items()):
+                roots.add_module(module, has_code)
             return dict.fromkeys(range(len(watched)))
         is_steady = self._steady is not None and self._steady.are_the_same()
         suspects = self._restless if is_steady else range(len(watched))
         stale = dict.fromkeys(at for at in suspects if not watched[at].objects.are_the_same())
-        for at, memo in self._memos:
-            is_wanted = thoroughly and (thoroughly is True or roots[at].name in thoroughly)
-            if at not in stale and memo.may_differ(memo.value, thoroughly=bool(is_wanted)):
+        for at, names, memo in self._memos:
+            is_wanted = thoroughly is True or bool(thoroughly and thoroughly.intersection(names))
+            if at not in stale and memo.may_differ(memo.value, thoroughly=is_wanted):
                 stale[at] = None
         if not (is_steady and self._restless.issuperset(stale)):
             self._restless, self._steady = self._restless.union(stale), None
         return stale
 
     def _shape_now(self) -> list[object]:
-        """Return what changes when a layer gets another class, or a class another member."""
+        """Return what changes when a layer gets another class, or a class or a module grows."""
         layers = self.walk.layers
         shape = [*map(type, layers), *map(id, map(vars, layers)), *map(len, self._classes)]
+        shape += map(len, map(vars, self.walk.roots.modules))
         return shape if self.walk.scope.unread is None else [*shape, *map(len, map(vars, layers))]
 
     def _walked(

@@ -1,21 +1,18 @@
 """Bind a model that was written, or is the environment's table: all that play never changed."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from shieldc.model.dependencies.record import recorded, set_by_reset
+from shieldc.model.dependencies.record import recorded
+from shieldc.model.dependencies.sampled import SampledStarts
 from shieldc.model.dependencies.surveyor import Surveyor
-from shieldc.text import listed
 from shieldc.ties.bindings import Survey
 from shieldc.ties.history import History
-from shieldc.ties.starts import sampled_starts
-from shieldc_runtime.core.ties import Dependencies, StartTie, shown_path
+from shieldc_runtime.core.ties import Dependencies, StartTie
 from shieldc_runtime.envs.effects import name_of
-from shieldc_runtime.ties import starts
 from shieldc_runtime.ties.libraries import own_bases
 from shieldc_runtime.ties.reach import Reach
-
-_LEAST_RESETS, _MOST_RESETS = 20, 200  # that are sampled
 
 
 class GivenModel:
@@ -33,27 +30,51 @@ class GivenModel:
     def dependencies(self) -> Dependencies:
         """Bind all that play never changed or, if there was none, all that no code assigns."""
         surveyor, wrappers = self._surveyor, self._observer.wrappers.modelled()
-        is_own_table, tie = surveyor.source.is_own_table, None
+        tie, lazy = None, set[str]()
         if self._history is None:
-            scope, reach = surveyor.scope(wrappers)
-            assigned = reach.union("stored") | surveyor.reach(wrappers, ["reset"]).union("stored")
-            scope = scope._replace(state_names=assigned - surveyor.built_from)
-            found = surveyor.survey(wrappers, scope)
+            found, reach = self._survey_unplayed(wrappers)
         else:
-            self._history.look(thoroughly=True)
-            changed = {surveyor.path_among(wrappers, path) for path in self._history.changed}
-            self._observer.look = lambda: None
-            self._observer.reset(0)
-            scope, reach = surveyor.scope(wrappers)
-            if is_own_table:  # The table speaks for what both `reset` and `step` assign.
-                both = reach.union("stored") & self._observer.in_reset.assigned
-                changed |= {f"env:{name}" for name in both}
-            found = surveyor.survey(wrappers, scope._replace(state_paths=frozenset(changed)))
-            tie = None if is_own_table else self._sampled_starts(found, reach)
+            found, reach, tie = self._survey_played(wrappers, self._history)
+            lazy = self._among(wrappers, self._history.filled)
         tied = recorded(surveyor, found, reach, tie, {place.root.path for place in found.state})
         paths = frozenset(place.path for place in found.state)
-        tied = replace(tied, scope=tied.scope._replace(state_names=frozenset(), state_paths=paths))
-        return _beside_the_table(tied, found, reach) if is_own_table else tied
+        tied = replace(
+            tied,
+            scope=tied.scope._replace(state_names=frozenset(), state_paths=paths),
+            bindings={
+                path: binding._replace(is_lazy=path in lazy)
+                for path, binding in tied.bindings.items()
+            },
+        )
+        return _beside_the_table(tied, found, reach) if surveyor.source.is_own_table else tied
+
+    def _survey_unplayed(self, wrappers: Sequence[object]) -> tuple[Survey, Reach]:
+        surveyor = self._surveyor
+        # No reset shows what a start has. So the code of `reset` is tied, with all that it reads.
+        scope, reach = surveyor.scope(wrappers, with_reset=not surveyor.source.is_own_table)
+        assigned = reach.union("stored") | surveyor.reach(wrappers, ["reset"]).union("stored")
+        scope = scope._replace(state_names=assigned - surveyor.built_from)
+        return surveyor.survey(wrappers, scope), reach
+
+    def _survey_played(
+        self, wrappers: Sequence[object], history: History
+    ) -> tuple[Survey, Reach, StartTie | None]:
+        surveyor, observer = self._surveyor, self._observer
+        observer.reset(observer.first_seed)
+        history.look(thoroughly=True)
+        observer.look = lambda: None
+        changed, is_own_table = self._among(wrappers, history.changed), surveyor.source.is_own_table
+        scope, reach = surveyor.scope(wrappers)
+        if is_own_table:  # The table speaks for what both `reset` and `step` assign.
+            changed |= {f"env:{n}" for n in reach.union("stored") & observer.in_reset.assigned}
+        found = surveyor.survey(wrappers, scope._replace(state_paths=frozenset(changed)))
+        if is_own_table:
+            return found, reach, None
+        not_as_at_first = self._among(wrappers, history.not_as_at_first())
+        return found, reach, SampledStarts(surveyor, found).tie(not_as_at_first)
+
+    def _among(self, wrappers: Sequence[object], paths: set[str]) -> set[str]:
+        return {self._surveyor.path_among(wrappers, path) for path in paths}
 
     def _look(self) -> None:
         if self._history is None:
@@ -61,34 +82,6 @@ class GivenModel:
             scope, _ = self._surveyor.scope(candidates)
             self._history = History(self._observer.layers, scope, list(map(name_of, candidates)))
         self._history.look()
-
-    def _sampled_starts(self, found: Survey, reach: Reach) -> StartTie | None:
-        """Reset some more, to see what `reset` gives the places that the state does not name."""
-        surveyor, walk = self._surveyor, found.walk
-        is_set = set_by_reset(surveyor, walk.layers[1:])
-        wanted = {
-            place.path: place.root
-            for place in found.state
-            if is_set(place)
-            if not any(f"{named}.".startswith(f"{place.path}.") for named in surveyor.named_paths)
-        }
-        if not wanted:
-            return None
-        roots, samples = {root.path: root for root in wanted.values()}.values(), []
-        for seed in range(min(max(self._observer.episodes, _LEAST_RESETS), _MOST_RESETS)):
-            state = surveyor.source.read_state(self._observer.reset(seed))
-            places = [place for place in starts.state_places(walk, roots) if place.path in wanted]
-            samples.append((state, starts.tokens_of(walk, places)))
-        stored = reach.union("stored")
-        tie, unshown = sampled_starts(samples, lambda path: stored.isdisjoint(_steps(path)[1:]))
-        if names := [shown_path(path, walk.wrappers) for path in unshown]:
-            raise surveyor.spec.problems.fatal(
-                ("env",),
-                f"`reset` draws {listed(names)}, which `step` reads, and sampled resets cannot "
-                "show every value. If the model holds for all of them, add "
-                f"`may_vary: [{', '.join(names)}]`.",
-            )
-        return tie
 
 
 def _beside_the_table(tied: Dependencies, found: Survey, reach: Reach) -> Dependencies:

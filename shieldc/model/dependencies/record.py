@@ -10,8 +10,16 @@ from shieldc.text import listed, unknown
 from shieldc.ties import bindings
 from shieldc.ties.bindings import Survey
 from shieldc_runtime import ModelMismatchError
-from shieldc_runtime.core.ties import Dependencies, FunctionTie, Scope, StartTie, shown_path
+from shieldc_runtime.core.ties import (
+    Dependencies,
+    FunctionTie,
+    KnownCode,
+    Scope,
+    StartTie,
+    shown_path,
+)
 from shieldc_runtime.envs.effects import name_of
+from shieldc_runtime.ties.code import instruction_hash
 from shieldc_runtime.ties.fingerprints import Fingerprint
 from shieldc_runtime.ties.functions import function_hash, imported_function
 from shieldc_runtime.ties.libraries import own_bases
@@ -29,7 +37,7 @@ def recorded(
     """Bind each place that a survey found, after a reset, to be no part of the state."""
     bindings.finish(found)
     scope, wrappers = found.walk.scope, found.walk.layers[1:]
-    untouched, is_set = surveyor.untouched(wrappers), set_by_reset(surveyor, wrappers)
+    untouched, is_set = surveyor.untouched(wrappers), _set_by_reset(surveyor, wrappers)
 
     def has_changed(place: Place, value: Fingerprint) -> bool:
         if_unseen = "" if place.root.is_attribute else value.hash
@@ -41,19 +49,20 @@ def recorded(
     _check_built_from(surveyor, unsteady, found.walk)
     _check_comparable(surveyor, found.walk)
     _check_may_vary(surveyor, reach)
+    label_functions = _label_functions(surveyor, scope)
     return Dependencies(
-        scope,
+        scope._replace(known_code=_known_code(reach, label_functions)),
         bindings.bindings_of(
             found, lambda place, value: is_set(place) or has_changed(place, value)
         ),
         starts,
         frozenset(state_roots),
-        _label_functions(surveyor, scope),
+        tuple(sorted(label_functions)),
         reach.draws_globally,
     )
 
 
-def set_by_reset(surveyor: Surveyor, wrappers: Sequence[object]) -> Callable[[Place], bool]:
+def _set_by_reset(surveyor: Surveyor, wrappers: Sequence[object]) -> Callable[[Place], bool]:
     """Return a test of whether the resets that have run assign a place."""
     if not surveyor.observer.episodes:
         return lambda place: False
@@ -107,9 +116,9 @@ def _check_may_vary(surveyor: Surveyor, reach: Reach) -> None:
             )
 
 
-def _label_functions(surveyor: Surveyor, scope: Scope) -> tuple[FunctionTie, ...]:
+def _label_functions(surveyor: Surveyor, scope: Scope) -> dict[FunctionTie, FunctionType]:
     """Tie the label functions that can be found again by their module and their name."""
-    given, simulator, ties = surveyor.source.environment.functions, surveyor.simulator, set()
+    given, simulator, ties = surveyor.source.environment.functions, surveyor.simulator, {}
     own_modules = {base.__module__ for base in own_bases(type(simulator))}
     for function in (given.label_fn, given.transition_label_fn, given.simulator_label_fn):
         if type(function) is not FunctionType or scope.code == "none":
@@ -122,5 +131,12 @@ def _label_functions(surveyor: Surveyor, scope: Scope) -> tuple[FunctionTie, ...
         elif module.startswith(FILE_PREFIX):
             module = Path(function.__code__.co_filename).stem
         if module != "__main__":  # That is another program when the shield is used.
-            ties.add(FunctionTie(module, name, function_hash(function, scope)))
-    return tuple(sorted(ties))
+            ties[FunctionTie(module, name, function_hash(function, scope))] = function
+    return ties
+
+
+def _known_code(reach: Reach, label_functions: dict[FunctionTie, FunctionType]) -> KnownCode:
+    """Keep what the source has shown of each function, for a process that has none."""
+    found = reach.uses | Reach([], [], label_functions.values()).uses
+    known = {instruction_hash(each.__code__): uses.as_data() for each, uses in found.items()}
+    return dict(sorted(known.items()))

@@ -10,7 +10,7 @@ from shieldc.ties.bindings import Survey, survey
 from shieldc.tracing.reaching import reach_of
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Scope
-from shieldc_runtime.envs.effects import name_of
+from shieldc_runtime.envs.effects import is_unknown, name_of
 from shieldc_runtime.envs.readers import table_attributes, table_holder
 from shieldc_runtime.ties.reach import Reach
 
@@ -57,8 +57,7 @@ class Surveyor:
     @property
     def built_from(self) -> set[str]:
         """The attributes that the spec's functions read as they gave a table or labels."""
-        read, assigned = self.observer.in_build
-        return read - assigned
+        return self.observer.in_build.read - self.observer.in_build.assigned
 
     @property
     def named_paths(self) -> frozenset[str]:
@@ -72,14 +71,20 @@ class Surveyor:
         """Find all that some of the environment's methods, and some values, can run and read."""
         return reach_of(self.source.environment.env, wrappers, names, values, self._tables)
 
-    def scope(self, wrappers: Sequence[object], held: Iterable[object] = ()) -> tuple[Scope, Reach]:
+    def scope(
+        self, wrappers: Sequence[Any], held: Iterable[object] = (), *, with_reset: bool = False
+    ) -> tuple[Scope, Reach]:
         """Find what `step` and the spec's functions can read, and say what counts in it.
 
         `held` are classes and functions that the simulator may come to hold in play.
         """
-        spec, source, first_names = self.spec, self.source, self._first_names()
-        given = source.environment.functions.given_simulator
-        reach, may_vary = self.reach(wrappers, first_names, [*given, *held]), spec.may_vary
+        spec, source, env = self.spec, self.source, self.source.environment.env
+        names = self._first_names() | ({"reset"} if with_reset else set())
+        values, may_vary = [*source.environment.functions.given_simulator, *held], spec.may_vary
+        # A wrapper may read any entry of `info`, and a game's holds its masks.
+        is_open = source.environment.team or any(map(is_unknown, wrappers))
+        info_keys = None if is_open else spec.info_keys
+        reach = reach_of(env, wrappers, names, values, self._tables, info_keys=info_keys)
         scope = reach.scope._replace(
             may_vary=may_vary - {"step"},
             free_paths=frozenset(f"env:{name}" for name in self._tables),
@@ -93,11 +98,6 @@ class Surveyor:
             scope = scope._replace(code="beside the table", label_methods=label_methods)
         if source.is_traced:
             scope = scope._replace(types="all" if spec.continuous else "narrow")
-        elif scope.unread is None:  # No label of a table reads `info`, so a count there is free.
-            counts = reach.union("added_to") & reach.union("reported")
-            scope = scope._replace(
-                added_to=scope.added_to | counts - reach.union("read") - first_names
-            )
         return scope, reach
 
     def survey(self, wrappers: Sequence[Any], scope: Scope) -> Survey:

@@ -10,6 +10,7 @@ from shieldc.tracing.assumptions import Assumptions, Visit
 from shieldc.tracing.reaching import wrappers_of
 from shieldc_runtime.core.ties import Dependencies, Scope
 from shieldc_runtime.envs import effects
+from shieldc_runtime.envs.games import first_moves
 from shieldc_runtime.ties import starts
 from shieldc_runtime.ties.roots import Root
 from shieldc_runtime.ties.walk import Place, Walk
@@ -30,12 +31,12 @@ def of_traced_model(surveyor: Surveyor, assumed: Assumptions) -> Dependencies:
     roots = _state_roots(found, assumed)
 
     def followed(visits: Sequence[Visit]) -> Iterator[Followed]:
-        for state, walk, places in _state_places(found.walk, roots, assumed, visits):
+        for state, env, walk, places in _state_places(found.walk, roots, assumed, visits):
             unnamed = [place for place in places if place.path not in named]
-            yield Followed(state, starts.tokens_of(walk, unnamed))
+            yield Followed(state, starts.tokens_of(walk, unnamed) | first_moves(env))
 
     tie = None
-    if any(root.path not in named for root in roots):
+    if surveyor.source.environment.team or any(root.path not in named for root in roots):
         tie = followed_starts(followed(assumed.starts), followed(assumed.later), named)
     return recorded(surveyor, found, reach, tie, {root.path for root in roots})
 
@@ -49,15 +50,15 @@ def _state_roots(found: Survey, assumed: Assumptions) -> list[Root]:
     }
     if unsure := [root for root in attributes if root.path in objects - paths]:
         one_of_each_shape = {visit[1].shape: visit for visit in (*assumed.starts, *assumed.later)}
-        for _, _, places in _state_places(found.walk, unsure, assumed, one_of_each_shape.values()):
+        for *_, places in _state_places(found.walk, unsure, assumed, one_of_each_shape.values()):
             paths |= {place.root.path for place in places}
     return [root for root in attributes if root.path in paths]
 
 
 def _state_places(
     walk: Walk, roots: Sequence[Root], assumed: Assumptions, visits: Iterable[Visit]
-) -> Iterator[tuple[int | None, Walk, list[Place]]]:
-    """Yield each visit's state, a walk over a copy that stands so, and its places in `roots`."""
+) -> Iterator[tuple[int | None, object, Walk, list[Place]]]:
+    """Yield each visit's state, a copy that stands so, a walk over that, and its places."""
     positions = [list(map(id, walk.layers)).index(id(root.layer)) for root in roots]
     last, over_copy, copied_roots = None, walk, list[Root]()
     for state, env in assumed.environments(visits):
@@ -65,7 +66,7 @@ def _state_places(
             layers = [env.unwrapped, *effects.named(wrappers_of(env), walk.wrappers)]
             copied_roots = [root.on(layers[at]) for root, at in zip(roots, positions, strict=True)]
             last, over_copy = env, walk.over(layers)
-        yield state, over_copy, starts.state_places(over_copy, copied_roots)
+        yield state, env, over_copy, starts.state_places(over_copy, copied_roots)
 
 
 def _check_render_mode(surveyor: Surveyor, scope: Scope) -> None:

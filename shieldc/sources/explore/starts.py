@@ -139,7 +139,7 @@ class Starts:
             search_on()
 
     def hide_what_no_reset_assigns(self) -> None:
-        """Try to do without what steps write and resets leave, of which seeds show just one value."""
+        """Try to do without what steps write and resets leave, of which seeds show one value."""
         settings, assigned = self._tracer.settings, self._tracer.stored_by_reset
         names = frozenset(n for n in self._search.changed if assigned.isdisjoint(n.split(".")))
         names -= self._camera.ignored.union(settings.absent, settings.exact, settings.unknown)
@@ -152,9 +152,9 @@ class Starts:
         if needed := names & self._tracer.settings.exact & differences(first, last):
             return self._advisor.refusal(_CARRIED, needed, first, last)
         return ModelError(
-            f"`reset` reads or keeps {listed(sorted(names))}, which an episode can leave in too many "
-            "ways to follow. Have `reset` assign new values, or start from some seeds instead: "
-            "`explore: {resets: 1000}`."
+            f"`reset` reads or keeps {listed(sorted(names))}, which an episode can leave in too "
+            "many ways to follow. Have `reset` assign new values, or start from some seeds "
+            "instead: `explore: {resets: 1000}`."
         )
 
     def _play(self) -> None:

@@ -128,7 +128,7 @@ class SymbolicCopy(Copy):
 
 
 class InertSymbolicCopy(InertCopy):
-    """A copy to look at, in which each symbol is its range. The grid holds a variable to its own."""
+    """A copy to look at, in which each symbol is its range. A variable has the grid's."""
 
     def _live(self, at: int, leaf: object) -> object:
         if type(leaf) is not Symbol:

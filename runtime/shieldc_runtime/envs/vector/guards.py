@@ -25,7 +25,7 @@ from shieldc_runtime.ties.values import ABSENT
 WAS_RESET = "shield_lane_was_reset"
 # In a lane's info: its state and its signal, where those cannot be told from outside the lane.
 READING = "shield_lane_reading"
-_HOOK = "_shieldc_hook"
+_HOOK, _SETTER = "_shieldc_hook", "_shieldc_setter"
 
 
 class LaneSetup(NamedTuple):
@@ -39,6 +39,8 @@ class LaneSetup(NamedTuple):
     must_truncate: bool  # whether a wrapper around the lanes counts their episodes
     marks_resets: bool
     retry_resets: int
+    # By the id of an object that holds some of a lane's state: the object, and that lane's guard.
+    holders: dict[int, tuple[object, "LaneGuard"]]
 
 
 class _Guarded(partial[Any], StandIn):
@@ -61,7 +63,8 @@ class LaneGuard:
         self._follows = self._passage.is_needed or setup.must_truncate
         self._reports = is_read_in_lanes(setup.shield)
         self._episode: Episode | None = None
-        self._is_stepping = self._has_begun = False
+        self._is_stepping = self._has_begun = self._shares_objects = False
+        self._left_as: dict[str, object] | None = None  # the state, after the lane's last move
 
     def install(self) -> None:
         """Take over from the lane's own methods."""
@@ -85,7 +88,7 @@ class LaneGuard:
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         """Reset the lane, and check that it is still the shield's environment."""
-        self._episode, self._has_begun = None, True
+        self._episode, is_first, self._has_begun = None, not self._has_begun, True
         try:
             observation, info = self._reset_once(arguments)
             for _ in range(self._setup.retry_resets):
@@ -94,6 +97,9 @@ class LaneGuard:
                 observation, info = self._reset_once(arguments | {"seed": None})
             if self._attachment is not None and self._attachment.checks_starts:
                 self._attachment.check_start(as_state(self._read_state(observation)))
+            if self._attachment is not None and (is_first or self._shares_objects):
+                self._left_as = self._attachment.state_now()
+                self._meet_other_lanes(self._attachment)
             if self._follows:
                 self._episode = self._setup.shield.start(self._read_state(observation))
             if self._reports:
@@ -101,6 +107,14 @@ class LaneGuard:
         except ShieldError as error:
             raise in_lane(self._lane, error) from None
         return observation, {**info, WAS_RESET: True} if self._setup.marks_resets else info
+
+    def _meet_other_lanes(self, attachment: Attachment) -> None:
+        """Watch every step of the lanes that keep some of their state in the same object."""
+        for holder in attachment.holders_of_state():
+            _, other = self._setup.holders.setdefault(id(holder), (holder, self))
+            for guard in (self, other) if other is not self else ():
+                guard._shares_objects = True
+                vars(guard._env)["step"] = _Guarded(guard.step)
 
     def _reset_once(self, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         reset = partial(type(self._env).reset, self._env, **arguments)
@@ -124,7 +138,10 @@ class LaneGuard:
         if self._is_stepping:  # This call comes from the passage itself.
             return step(action)
         episode, self._is_stepping = self._episode, True
+        attachment = self._attachment if self._shares_objects else None
         try:
+            if attachment is not None:
+                attachment.check_untouched(self._left_as, "Another lane, through a shared object,")
             if episode is None:
                 result = step(action)
             elif (parts := self._setup.shield.action_parts) is not None:
@@ -134,6 +151,8 @@ class LaneGuard:
             else:
                 cell = cut.nearest(np.asarray(action), episode.allowed)[0]
                 result = self._passage.step(step, episode, cell, action)
+            if attachment is not None:
+                self._left_as = attachment.state_now()
             if not self._reports:
                 return result
             observation, reward, terminated, truncated, info = result
@@ -169,6 +188,38 @@ def guard_lanes(base: VectorEnv[Any, Any, Any], setup: LaneSetup) -> bool:
     return True
 
 
+def set_in_lanes(base: VectorEnv[Any, Any, Any], name: str, values: object) -> None:
+    """Do as `set_attr` does, but so that a refusal leaves every worker alive."""
+    if not isinstance(base, AsyncVectorEnv):
+        base.set_attr(name, values)  # type: ignore[attr-defined]
+        return
+    each = values if isinstance(values, list | tuple) else [values] * base.num_envs
+    if len(each) != base.num_envs:
+        raise ValueError(f"There are {base.num_envs} lanes, and {len(each)} values.")
+    base.set_attr(_SETTER, [_Setter(name, value) for value in each])
+    for error in filter(None, base.call(_SETTER)):
+        raise error
+
+
+class _Setter(NamedTuple):
+    """Sets an attribute in a lane's own process, and returns any refusal."""
+
+    name: str
+    value: object
+
+    def __call__(self) -> Exception | None:
+        try:
+            _calling_lane().set_wrapper_attr(self.name, self.value)
+        except ShieldError as error:
+            return error
+        return None
+
+
+def _calling_lane() -> gym.Env[Any, Any]:
+    # Gymnasium's worker calls an attribute of its environment without passing that along.
+    return next(env for env in sys._getframe(2).f_locals.values() if isinstance(env, gym.Env))
+
+
 class _Hook:
     """Runs in a lane's own process. Errors are returned, since one that is raised ends a worker."""
 
@@ -176,9 +227,7 @@ class _Hook:
         self._lane = lane
 
     def __call__(self, message: CloudpickleWrapper | None) -> Exception | None:
-        # Gymnasium's worker calls an attribute of its environment without passing that along.
-        candidates = sys._getframe(1).f_locals.values()
-        return self.serve(next(env for env in candidates if isinstance(env, gym.Env)), message)
+        return self.serve(_calling_lane(), message)
 
     def serve(self, env: gym.Env[Any, Any], message: CloudpickleWrapper | None) -> Exception | None:
         """Make a guard from the setup in `message`; with None, install that guard."""

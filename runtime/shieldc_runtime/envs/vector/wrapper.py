@@ -27,6 +27,7 @@ from shieldc_runtime.envs.vector.guards import (
     LaneSetup,
     guard_lanes,
     is_read_in_lanes,
+    set_in_lanes,
 )
 from shieldc_runtime.envs.vector.infos import Infos, extended, merged, restricted
 from shieldc_runtime.play.batch import Batch
@@ -137,6 +138,7 @@ class VectorShield(VectorWrapper, Shielded):
             counted,
             marked,
             self._retry_resets,
+            holders={},
         )
         self._attachment = None
         self._readings: Floats | None = None  # by lane: the last state and signal that it gave
@@ -196,7 +198,7 @@ class VectorShield(VectorWrapper, Shielded):
         Raises:
             ModelMismatchError: The model does not hold for a value. That lane keeps its old one.
         """
-        self.env.unwrapped.set_attr(name, values)  # type: ignore[attr-defined]
+        set_in_lanes(self.env.unwrapped, name, values)
 
     def action_masks(self) -> Bools:
         """Return a fresh bool array that says, by lane, which actions are safe now.
