@@ -27,7 +27,7 @@ from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.envs.readers import read_tiles
-from shieldc_runtime.ties.memo import Memo
+from shieldc_runtime.ties.walk.memo import Memo
 
 
 def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints | None) -> Model:

@@ -13,7 +13,7 @@ from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.effects import Effect
 from shieldc_runtime.envs.games import is_idle
 from shieldc_runtime.envs.gate import diverted, same_action
-from shieldc_runtime.ties.touching import Touch
+from shieldc_runtime.ties.code.touching import Touch
 
 T = TypeVar("T")
 

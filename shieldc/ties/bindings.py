@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from shieldc_runtime.core.ties import Binding, Scope
-from shieldc_runtime.ties.fingerprints import NOT_SET, Fingerprint, fingerprint
-from shieldc_runtime.ties.walk import Place, Walk
+from shieldc_runtime.ties.walk.fingerprints import NOT_SET, Fingerprint, fingerprint
+from shieldc_runtime.ties.walk.walker import Place, Walk
 
 
 class Survey(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.ties.values import is_unfilled, opened
-from shieldc_runtime.ties.walk import Walk
-from shieldc_runtime.ties.watch import Sighting, Watch
+from shieldc_runtime.ties.walk.walker import Walk
+from shieldc_runtime.ties.walk.watch import Sighting, Watch
 
 Sightings = dict[str, Sighting]  # by path
 

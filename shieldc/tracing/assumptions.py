@@ -11,7 +11,7 @@ from shieldc.tracing import kinds
 from shieldc.tracing.copies import Copy
 from shieldc.tracing.hiding import COLLECTIONS, Hidden
 from shieldc.tracing.snapshots import Camera, Shape, Snapshot
-from shieldc_runtime.ties.tokens import AnyNumber, AnyNumbers
+from shieldc_runtime.ties.walk.tokens import AnyNumber, AnyNumbers
 
 Visit = tuple[int | None, Snapshot]  # A state has a number only if it was explored.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.games import JointEnv
-from shieldc_runtime.ties.reach import Reach
+from shieldc_runtime.ties.code.reach import Reach
 
 # What `JointEnv`, and PettingZoo's converter for turns, read of a game beside its `step`.
 _OF_A_GAME = ("agents", "possible_agents", "get_state_id", "legal_actions")

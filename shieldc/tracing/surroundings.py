@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from shieldc.tracing.kinds import is_unchanging
 from shieldc_runtime import ModelError
 from shieldc_runtime.core.ties import Scope
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
-from shieldc_runtime.ties.reach import Reach
-from shieldc_runtime.ties.walk import Walk
-from shieldc_runtime.ties.watch import Watch
+from shieldc_runtime.ties.walk.walker import Walk
+from shieldc_runtime.ties.walk.watch import Watch
 
 _CLOSE_LOOKS = 300  # runs
 

@@ -10,7 +10,7 @@ import pytest
 from shieldc import synthesize
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield
 from shieldc_runtime import load as load_shield
-from shieldc_runtime.ties.syntax import uses_of
+from shieldc_runtime.ties.code.syntax import uses_of
 from tests.ties.simulators import FORD, Ford
 
 STEP = '''

@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from benchmarks.specs import SPECS, lake_spec, solved
 from shieldc import SpecError, inspect, synthesize, verify
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, VectorShield, load
-from shieldc_runtime.ties import memo
+from shieldc_runtime.ties.walk import memo
 from tests.helpers import ROOT
 from tests.ties.simulators import Bridge, Line, TabularLine, bridge_spec, bridge_table, line_table
 

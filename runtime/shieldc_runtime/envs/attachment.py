@@ -16,10 +16,10 @@ from shieldc_runtime.envs.games import JointEnv, first_moves
 from shieldc_runtime.envs.readers import table_attributes, table_holder
 from shieldc_runtime.shield import Shield
 from shieldc_runtime.ties.checks import Check, DependencyCheck
-from shieldc_runtime.ties.memo import Memo
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.parameters import ParameterCheck
-from shieldc_runtime.ties.reach import Reach
 from shieldc_runtime.ties.reseeding import Reseeding
+from shieldc_runtime.ties.walk.memo import Memo
 
 T = TypeVar("T")
 

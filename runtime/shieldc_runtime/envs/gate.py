@@ -15,8 +15,8 @@ from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.shield import Shield
+from shieldc_runtime.ties.code.touching import Touch
 from shieldc_runtime.ties.libraries import StandIn, real
-from shieldc_runtime.ties.touching import Touch
 from shieldc_runtime.ties.values import ABSENT
 
 T = TypeVar("T")

@@ -8,16 +8,17 @@ from typing import Any, Protocol
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Binding, Dependencies, shown_path
-from shieldc_runtime.ties import members, starts
-from shieldc_runtime.ties.fingerprints import NOT_SET, shown
+from shieldc_runtime.ties import starts
+from shieldc_runtime.ties.code import members
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.functions import function_hash, imported_function
-from shieldc_runtime.ties.memo import checksum
-from shieldc_runtime.ties.reach import Reach
-from shieldc_runtime.ties.roots import Root
 from shieldc_runtime.ties.starts import Tokens
 from shieldc_runtime.ties.values import ABSENT, ATOMS, is_editable, is_unfilled
-from shieldc_runtime.ties.walk import Place, Walk
-from shieldc_runtime.ties.watch import Sighting, Watch
+from shieldc_runtime.ties.walk.fingerprints import NOT_SET, shown
+from shieldc_runtime.ties.walk.memo import checksum
+from shieldc_runtime.ties.walk.roots import Root
+from shieldc_runtime.ties.walk.walker import Place, Walk
+from shieldc_runtime.ties.walk.watch import Sighting, Watch
 
 OTHER_ENVIRONMENT = "This is not the environment that the shield was compiled for"
 _UNBOUND = Binding(NOT_SET.text, NOT_SET.hash, False, False)

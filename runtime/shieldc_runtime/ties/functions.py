@@ -3,11 +3,11 @@
 import sys
 
 from shieldc_runtime.core.ties import Scope
-from shieldc_runtime.ties.fingerprints import fingerprint
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
-from shieldc_runtime.ties.reach import Reach
-from shieldc_runtime.ties.tokens import digest
-from shieldc_runtime.ties.walk import Walk
+from shieldc_runtime.ties.walk.fingerprints import fingerprint
+from shieldc_runtime.ties.walk.tokens import digest
+from shieldc_runtime.ties.walk.walker import Walk
 
 
 def imported_function(simulator: object, module: str, name: str) -> object:

@@ -21,11 +21,11 @@ import numpy as np
 from shieldc_runtime.core.rows import BLOCK_ENTRIES
 from shieldc_runtime.core.ties import Parameter, Parameters, shown_path
 from shieldc_runtime.ties.checks import differs
-from shieldc_runtime.ties.fingerprints import shown
-from shieldc_runtime.ties.members import owner_of
-from shieldc_runtime.ties.memo import Memo
+from shieldc_runtime.ties.code.members import owner_of
 from shieldc_runtime.ties.starts import Tokens
 from shieldc_runtime.ties.values import GENERATORS
+from shieldc_runtime.ties.walk.fingerprints import shown
+from shieldc_runtime.ties.walk.memo import Memo
 
 _KEYS = "keys()"  # ends the path of a dictionary's set of keys
 _ABSENT = "<not set>"

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shieldc_runtime.core.errors import ModelMismatchError
-from shieldc_runtime.ties.reach import GLOBAL_GENERATORS
+from shieldc_runtime.ties.code.reach import GLOBAL_GENERATORS
 from shieldc_runtime.ties.values import is_standard_generator
 
 T = TypeVar("T")

@@ -13,9 +13,9 @@ import numpy as np
 
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Bound, StartTie
-from shieldc_runtime.ties.roots import Root
-from shieldc_runtime.ties.tokens import AnyNumber
-from shieldc_runtime.ties.walk import Place, Walk
+from shieldc_runtime.ties.walk.roots import Root
+from shieldc_runtime.ties.walk.tokens import AnyNumber
+from shieldc_runtime.ties.walk.walker import Place, Walk
 
 Tokens = dict[str, list[object]]  # by path
 Pattern = Sequence[Bound]

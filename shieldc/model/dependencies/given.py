@@ -11,8 +11,8 @@ from shieldc.ties.bindings import Survey
 from shieldc.ties.history import History
 from shieldc_runtime.core.ties import Dependencies, StartTie
 from shieldc_runtime.envs.effects import name_of
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
-from shieldc_runtime.ties.reach import Reach
 
 
 class GivenModel:

@@ -19,12 +19,12 @@ from shieldc_runtime.core.ties import (
     shown_path,
 )
 from shieldc_runtime.envs.effects import name_of
-from shieldc_runtime.ties.code import instruction_hash
-from shieldc_runtime.ties.fingerprints import Fingerprint
+from shieldc_runtime.ties.code.hashes import instruction_hash
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.functions import function_hash, imported_function
 from shieldc_runtime.ties.libraries import own_bases
-from shieldc_runtime.ties.reach import Reach
-from shieldc_runtime.ties.walk import Place, Walk
+from shieldc_runtime.ties.walk.fingerprints import Fingerprint
+from shieldc_runtime.ties.walk.walker import Place, Walk
 
 
 def recorded(

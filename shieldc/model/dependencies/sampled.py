@@ -16,7 +16,7 @@ from shieldc.ties.bindings import Survey
 from shieldc.ties.history import is_within
 from shieldc_runtime.core.ties import StartTie, shown_path
 from shieldc_runtime.ties import starts
-from shieldc_runtime.ties.walk import Place
+from shieldc_runtime.ties.walk.walker import Place
 
 _LEAST_RESETS, _USUAL_RESETS, _MOST_RESETS = 20, 200, 3000
 _ENOUGH_REPEATS = 10  # of a start state, to show that it decides a value

@@ -12,7 +12,7 @@ from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.envs.effects import is_unknown, name_of
 from shieldc_runtime.envs.readers import table_attributes, table_holder
-from shieldc_runtime.ties.reach import Reach
+from shieldc_runtime.ties.code.reach import Reach
 
 
 class Surveyor:

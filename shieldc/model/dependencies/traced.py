@@ -12,8 +12,8 @@ from shieldc_runtime.core.ties import Dependencies, Scope
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.games import first_moves
 from shieldc_runtime.ties import starts
-from shieldc_runtime.ties.roots import Root
-from shieldc_runtime.ties.walk import Place, Walk
+from shieldc_runtime.ties.walk.roots import Root
+from shieldc_runtime.ties.walk.walker import Place, Walk
 
 
 def of_traced_model(surveyor: Surveyor, assumed: Assumptions) -> Dependencies:

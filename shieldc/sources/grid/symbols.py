@@ -21,7 +21,7 @@ from shieldc.tracing.linear import TURNS
 from shieldc.tracing.snapshots import NO_LEAF, Camera, Snapshot
 from shieldc.tracing.unknown import Unknown
 from shieldc_runtime import ModelError
-from shieldc_runtime.ties.tokens import AnyNumber
+from shieldc_runtime.ties.walk.tokens import AnyNumber
 
 Steps = Sequence[tuple[bool, Any]]
 

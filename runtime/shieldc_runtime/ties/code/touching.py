@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import gymnasium as gym
 
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
-from shieldc_runtime.ties.reach import Reach
 from shieldc_runtime.ties.values import fields_of, is_editable
 
 _INTERFACE = frozenset(dir(gym.Env)) | {"action_space", "observation_space", "env"}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc_runtime.core.ties import Scope
-from shieldc_runtime.ties.roots import Root, owners
-from shieldc_runtime.ties.tokens import AnyNumber, AnyNumbers
 from shieldc_runtime.ties.values import Opened, is_frozen, is_standard_generator
+from shieldc_runtime.ties.walk.roots import Root, owners
+from shieldc_runtime.ties.walk.tokens import AnyNumber, AnyNumbers
 
 MAX_ENTRIES = 64  # of a collection whose entries have names of their own, as in a snapshot
 

@@ -17,13 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc_runtime.core.ties import Scope
-from shieldc_runtime.ties import members, tokens
+from shieldc_runtime.ties.code import members
+from shieldc_runtime.ties.code.syntax import uses_of
 from shieldc_runtime.ties.libraries import is_library_function, library_name, own_bases, real
-from shieldc_runtime.ties.parts import MAX_ENTRIES, Part, PartNamer
-from shieldc_runtime.ties.roots import Definition, Root, Roots
-from shieldc_runtime.ties.syntax import uses_of
-from shieldc_runtime.ties.tokens import AnyNumber, AnyNumbers
 from shieldc_runtime.ties.values import ABSENT, ATOMS, Opened, is_frozen, is_large_and_plain, opened
+from shieldc_runtime.ties.walk import tokens
+from shieldc_runtime.ties.walk.parts import MAX_ENTRIES, Part, PartNamer
+from shieldc_runtime.ties.walk.roots import Definition, Root, Roots
+from shieldc_runtime.ties.walk.tokens import AnyNumber, AnyNumbers
 
 _MAX_PLACES, _MAX_DEPTH = 4096, 6  # of one root
 _MANY = 100_000  # tokens. Past these, a plain collection may be holding itself.

@@ -13,10 +13,10 @@ from typing import Any
 import gymnasium as gym
 
 from shieldc_runtime.core.ties import Scope
+from shieldc_runtime.ties.code.syntax import uses_of
+from shieldc_runtime.ties.code.taps import only_taps
+from shieldc_runtime.ties.code.uses import Uses
 from shieldc_runtime.ties.libraries import is_library, is_library_function, own_bases, real
-from shieldc_runtime.ties.syntax import uses_of
-from shieldc_runtime.ties.taps import only_taps
-from shieldc_runtime.ties.uses import Uses
 from shieldc_runtime.ties.values import ABSENT, is_standard_generator
 
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")

@@ -15,10 +15,10 @@ import gymnasium as gym
 import numpy as np
 
 from shieldc_runtime.core.ties import KnownCode, Scope
-from shieldc_runtime.ties import members
+from shieldc_runtime.ties.code import members
+from shieldc_runtime.ties.code.syntax import uses_of
+from shieldc_runtime.ties.code.uses import SELF, UNKNOWN, Uses
 from shieldc_runtime.ties.libraries import is_library_function, library_name, own_bases, real
-from shieldc_runtime.ties.syntax import uses_of
-from shieldc_runtime.ties.uses import SELF, UNKNOWN, Uses
 from shieldc_runtime.ties.values import ATOMS, fields_of, is_large_and_plain, opened
 
 # The method that each of Gymnasium's base classes calls from its own `step`.

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc_runtime.ties.fingerprints import Fingerprint, fingerprint
 from shieldc_runtime.ties.libraries import library_name, own_bases
-from shieldc_runtime.ties.memo import Memo
-from shieldc_runtime.ties.roots import Definition, Root
 from shieldc_runtime.ties.values import ABSENT, ATOMS, closure_of, content_of, fields_of
-from shieldc_runtime.ties.walk import Place, Walk
+from shieldc_runtime.ties.walk.fingerprints import Fingerprint, fingerprint
+from shieldc_runtime.ties.walk.memo import Memo
+from shieldc_runtime.ties.walk.roots import Definition, Root
+from shieldc_runtime.ties.walk.walker import Place, Walk
 
 Getter = Callable[[], object]
 

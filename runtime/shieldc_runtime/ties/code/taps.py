@@ -3,8 +3,8 @@
 import ast
 from types import FunctionType, MethodType
 
-from shieldc_runtime.ties.code import Definition, definition_of
-from shieldc_runtime.ties.syntax import uses_of
+from shieldc_runtime.ties.code.hashes import Definition, definition_of
+from shieldc_runtime.ties.code.syntax import uses_of
 from shieldc_runtime.ties.values import closure_of, content_of
 
 

@@ -10,8 +10,13 @@ from types import CodeType, FunctionType
 from weakref import WeakKeyDictionary
 
 from shieldc_runtime.core.ties import KnownCode
-from shieldc_runtime.ties.code import Definition, definition_of, instruction_hash, source_hash
-from shieldc_runtime.ties.uses import (
+from shieldc_runtime.ties.code.hashes import (
+    Definition,
+    definition_of,
+    instruction_hash,
+    source_hash,
+)
+from shieldc_runtime.ties.code.uses import (
     ASSIGNERS,
     ESCAPES,
     ESCAPING_ATTRIBUTES,

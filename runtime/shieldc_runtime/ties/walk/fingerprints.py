@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc_runtime.ties import members
+from shieldc_runtime.ties.code import members
 from shieldc_runtime.ties.libraries import library_name
-from shieldc_runtime.ties.roots import Definition
-from shieldc_runtime.ties.tokens import digest
 from shieldc_runtime.ties.values import ABSENT, ATOMS, is_standard_generator
-from shieldc_runtime.ties.walk import Place, Walk
+from shieldc_runtime.ties.walk.roots import Definition
+from shieldc_runtime.ties.walk.tokens import digest
+from shieldc_runtime.ties.walk.walker import Place, Walk
 
 _SHOWN, _ITEMS_SHOWN = 60, 12  # characters, and items of a collection
 

@@ -13,9 +13,9 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from shieldc_runtime.core.ties import Scope
-from shieldc_runtime.ties import members
-from shieldc_runtime.ties.syntax import uses_of
-from shieldc_runtime.ties.uses import uses_in_instructions
+from shieldc_runtime.ties.code import members
+from shieldc_runtime.ties.code.syntax import uses_of
+from shieldc_runtime.ties.code.uses import uses_in_instructions
 from shieldc_runtime.ties.values import ABSENT, ATOMS
 
 _rough_uses = lru_cache(4096)(uses_in_instructions)

@@ -1,0 +1,1 @@
+"""Visit the values that a simulator's code can reach, and give each a fingerprint."""
