@@ -41,6 +41,8 @@ RELEASED = {
     "format2_placeholder.h5": "f3ecd2ef3523169099ca940c48f9ac62041aaddfe5249ab344b77be4f33b9894",
     "format2_pumps.h5": "450d36824a5d786c2736bb4b5702fddc0c219fb1d51d882ecc4385dff6d07940",
     "format2_terminal.h5": "8adf568ab9d7fe521f4c8339239815e138a83149b8dbd19213cb76bde077886f",
+    "format3_drone.h5": "cd9963900af1d6e30dd9939b1d02102c5b06494e34df1cd09365dd631a5f8cb8",
+    "format3_pole.h5": "2f1e9ee01c1e90bdd143b5185cc4f1cec02e86c03fba1f44a93db2d028c6bbb0",
 }
 
 
@@ -63,15 +65,16 @@ def test_the_fixtures_have_every_dataset():
 @pytest.mark.parametrize(
     ("name", "make"),
     [
-        ("blackjack", lambda: gym.make("Blackjack-v1")),
-        ("courier", Courier),
-        ("drone", Drone),
-        ("lake_horizon", lambda: gym.make("FrozenLake-v1")),
-        ("pendulum", lambda: gym.make("Pendulum-v1")),
+        ("2_blackjack", lambda: gym.make("Blackjack-v1")),
+        ("2_courier", Courier),
+        ("2_drone", Drone),
+        ("2_lake_horizon", lambda: gym.make("FrozenLake-v1")),
+        ("3_drone", Drone),
+        ("2_pendulum", lambda: gym.make("Pendulum-v1")),
     ],
 )
 def test_released_artifacts_attach_and_play(name, make):
-    env = PostposedLTLShield(make(), ROOT / f"tests/fixtures/format2_{name}.h5")
+    env = PostposedLTLShield(make(), ROOT / f"tests/fixtures/format{name}.h5")
     env.action_space.seed(0)
     env.reset(seed=0)
     for _ in range(300):

@@ -155,9 +155,6 @@ class Sloped(Ford):
     def __init__(self, slip=0.005):
         self.slip = slip
 
-    def __len__(self):
-        return round(1 / self.slip)
-
     @functools.cached_property
     def cached(self):
         return self.slip
@@ -172,6 +169,9 @@ class ByGetter(Sloped):
 
 
 class ByLength(Sloped):
+    def __len__(self):
+        return round(1 / self.slip)
+
     def slips(self):
         return self.np_random.random() < 1 / len(self)
 
@@ -186,6 +186,24 @@ class ByInfo(Sloped):
         return self.np_random.random() < max(self._get_info().values())
 
 
+class ByProperty(Sloped):
+    @property
+    def ground_info(self):
+        return {"wet": self.slip}
+
+    def slips(self):
+        return self.np_random.random() < self.ground_info["WET".lower()]
+
+
+class ByRendering(Sloped):
+    def _render_moss(self, chances):
+        chances[0] = self.slip
+
+    def slips(self):
+        self._render_moss(chances := [0])
+        return self.np_random.random() < chances[0]
+
+
 class ByProxy(Sloped):
     def __init__(self, slip=0.005):
         self.kept = argparse.Namespace(slip=slip)
@@ -198,7 +216,9 @@ class ByProxy(Sloped):
 @pytest.mark.parametrize(
     ("kind", "spec"),
     [
-        *itertools.product([ByGetter, ByLength, ByCache, ByInfo], [FORD, WRITTEN]),
+        *itertools.product(
+            [ByGetter, ByLength, ByCache, ByInfo, ByProperty, ByRendering], [FORD, WRITTEN]
+        ),
         (ByProxy, WRITTEN),
     ],
 )
@@ -342,7 +362,16 @@ def test_a_function_may_tap_step_but_not_steer_it():
     ford.step = tapping
     env.reset()
     assert (env.step(0)[0], seen) == (1, [0])
-    for ford.step in (lambda action: step(2), lambda action: [step(action) for _ in "ab"][1]):
+
+    def raining(action):
+        env.unwrapped.reset()
+        return step(action)
+
+    for ford.step in (
+        raining,
+        lambda action: step(2),
+        lambda action: [step(action) for _ in "ab"][1],
+    ):
         with pytest.raises(ModelMismatchError, match="`step` is that of this instance alone"):
             env.reset()
 
@@ -487,6 +516,21 @@ def test_so_does_one_that_writes_as_it_changes_a_reward(wrap):
     shield = quickly(FORD, wrap(Calming()))
     play(wrap(Calming()), shield)
     assert [shield.start(state).mask()[1] for state in (1, 2)] == [True, False]
+
+
+def test_one_that_holds_a_part_of_a_parameter_is_stopped():
+    class Raining(gym.Wrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.ground = env.held["ground"]
+
+        def step(self, action):
+            self.ground["slip"] = 1
+            return self.env.step(action)
+
+    first, second = (Holding({"ground": {"slip": 0}}, lambda h: h["ground"]["slip"]) for _ in "ab")
+    with pytest.raises(ModelMismatchError, match=r"`held\.ground\.slip`"):
+        play(Raining(second), quickly(FORD, first), episodes=1)
 
 
 def test_one_that_only_looks_does_not():

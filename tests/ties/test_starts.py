@@ -107,16 +107,17 @@ def test_on_a_grid_an_unnamed_number_must_lie_in_one_of_its_ranges():
             env.reset(options=options)
 
 
-def test_a_written_model_takes_the_few_values_that_resets_draw_and_refuses_many():
-    def sailing(values, action, rng):
-        return {"x": values["x"] + (0.1 if action else -0.1) + rng.uniform(-0.03, 0.03)}
+def sailing(values, action, rng):
+    return {"x": values["x"] + (0.1 if action else -0.1) + rng.uniform(-0.03, 0.03)}
 
+
+def test_a_written_model_takes_the_few_values_that_resets_draw_and_refuses_many():
     spec = BOAT | {"step": sailing, "initial": {"x": 0}}
     env = PostposedLTLShield(Boat(0.01), synthesize(spec, Boat(0.01), probe_steps=5000))
     assert len({env.reset(seed=seed) and env.unwrapped.wind for seed in range(20)}) == 2
     with pytest.raises(ModelMismatchError, match="`wind`"):
         env.reset(options={"wind": 0.5})
-    with pytest.raises(SpecError, match=r"`reset` draws wind.*may_vary: \[wind\]"):
+    with pytest.raises(SpecError, match=r"wind, which resets leave.*may_vary: \[wind\]"):
         quickly(spec, Boat())
     PostposedLTLShield(Boat(), quickly(spec | {"may_vary": "wind"}, Boat())).reset()
 
@@ -138,6 +139,13 @@ class Ageing(Ford):
         return self.np_random.random() < EPISODES[0] / 1e6
 
 
+class LongTailed(Worn):
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.wear = self.np_random.poisson(1) / 1000
+        return result
+
+
 class Drawn(Worn):
     def reset(self, *, seed=None, options=None):
         result = super().reset(seed=seed)
@@ -146,7 +154,8 @@ class Drawn(Worn):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(NeverReset, "wear"), (Ageing, "EPISODES"), (Drawn, "wear")]
+    ("kind", "name"),
+    [(NeverReset, "wear"), (Ageing, "EPISODES"), (Drawn, "wear"), (LongTailed, "wear")],
 )
 def test_a_written_model_refuses_what_no_reset_pins_down(kind, name):
     with pytest.raises(SpecError, match=rf"may_vary: \[{name}\]"):
@@ -194,9 +203,67 @@ def test_lanes_that_share_their_state_are_stopped_before_a_step_from_the_wrong_o
     apart.reset()
     together.reset()
     assert apart.step([0, 0])[0].tolist() == [1, 1]
-    with pytest.raises(ModelMismatchError, match=r"Another lane.*`where`"):
+    with pytest.raises(ModelMismatchError, match=r"Another environment.*`where`"):
         together.step([0, 0])
     assert where == [1]
+    first, second = (PostposedLTLShield(Shared(where), shield) for _ in range(2))
+    for env in (first, second, first):  # Whole episodes may take turns.
+        env.reset()
+        env.step(0)
+    second.reset()
+    with pytest.raises(ModelMismatchError, match="Another environment"):
+        first.step(0)
+
+
+def test_books_that_a_step_keeps_are_free_with_a_written_model():
+    class Counting(Ford):
+        def __init__(self):
+            self.stats, self.visits, self.steps = {"wins": 0}, np.zeros(7), 0
+
+        def step(self, action):
+            *result, info = super().step(action)
+            self.stats["wins"] += self.stone == 5
+            self.visits[self.stone] += 1
+            self.steps = self.steps + 1
+            info.update({"totals": {"steps": self.steps}}, visits=self.visits)
+            return *result, dict(info, stats=self.stats)
+
+    env = PostposedLTLShield(Counting(), quickly(WRITTEN, Counting()))
+    for _ in range(3):
+        env.reset()
+        env.step(0)
+    assert env.unwrapped.steps == 3
+
+
+def test_another_start_frees_only_what_stands_for_the_state():
+    class Placed(Worn):
+        def reset(self, *, seed=None, options=None):
+            self.stone, self.wear = ({"stone": 0, "wear": 0.002} | (options or {})).values()
+            return self.stone, {}
+
+    env = PostposedLTLShield(Placed(), quickly(WRITTEN, Placed()))
+    assert env.reset(options={"stone": 1})[0] == 1
+    with pytest.raises(ModelMismatchError, match="`wear`"):
+        env.reset(options={"stone": 1, "wear": 0.5})
+
+
+@pytest.mark.parametrize("pack", [list, np.array])
+@pytest.mark.parametrize("at", ["env.state[0]", "observation[0]"])
+def test_a_value_that_is_packed_with_a_variable_is_checked(pack, at):
+    class Packed(Boat):
+        def reset(self, *, seed=None, options=None):
+            self.state = pack([0.0, self.strongest])
+            return np.array(self.state[:1]), {}
+
+        def step(self, action):
+            self.state[0] += (0.1 if action else -0.1) + self.state[1]
+            return np.array(self.state[:1]), 0.0, False, False, {}
+
+    state = {"x": BOAT["state"]["x"] | {"at": at}}
+    shield = quickly(BOAT | {"state": state, "step": sailing}, Packed())
+    PostposedLTLShield(Packed(), shield).reset()
+    with pytest.raises(ModelMismatchError, match="`state`"):
+        PostposedLTLShield(Packed(0.5), shield).reset()
 
 
 def test_noise_that_sampled_resets_cannot_show_is_refused():

@@ -100,7 +100,7 @@ class StartTie(Record):
     paths: frozenset[str]  # Under "each" these are checked, and otherwise all but these.
     patterns: tuple[tuple[Bound, ...], ...]  # each way in which some numbers were left unknown
     signatures: Ints  # uint64, sorted: of each start as a whole, and of each place in one
-    # These may be a part of the state. So they count only in the start that every sampled reset
+    # These may stand for the state. So they count only in the start that every sampled reset
     # gave or, if there were several, in any of the model's.
     pinned: frozenset[str] = frozenset()
     only_start: int | None = None

@@ -13,7 +13,7 @@ import sys
 import threading
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import cached_property, partial, partialmethod
 from hashlib import sha256
@@ -40,6 +40,7 @@ from shieldc_runtime.ties.libraries import (
     is_library_function,
     library_name,
     own_bases,
+    real,
 )
 
 ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None)})
@@ -110,6 +111,21 @@ def is_editable(value: object) -> bool:
     """Tell whether a value is a collection or a user's object that can be edited in place."""
     is_own = bool(own_bases(type(value))) and not isinstance(value, Enum | tuple)
     return isinstance(value, list | dict | set | deque | np.ndarray) or is_own
+
+
+def held_by(values: Iterable[object], closed: Iterable[object]) -> dict[int, object]:
+    """Return, by id, some values and the data that they hold, but nothing inside `closed`."""
+    found, pending, shut = dict[int, object](), list(values), set(map(id, closed))
+    while pending:
+        value = real(pending.pop())
+        if type(value) in ATOMS or id(value) in found:
+            continue
+        found[id(value)] = value
+        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+            pending.append(value.base)
+        elif not (id(value) in shut or isinstance(value, type | ModuleType | FunctionType)):
+            pending += () if is_large_and_plain(value) else opened(value).parts
+    return found
 
 
 def is_frozen(value: object) -> bool:

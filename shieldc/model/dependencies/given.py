@@ -67,7 +67,10 @@ class GivenModel:
         scope, reach = surveyor.scope(wrappers)
         if is_own_table:  # The table speaks for what both `reset` and `step` assign.
             changed |= {f"env:{n}" for n in reach.union("stored") & observer.in_reset.assigned}
-        found = surveyor.survey(wrappers, scope._replace(state_paths=frozenset(changed)))
+        # A variable may name one item of a list. The others must still be checked.
+        items = {n for n in surveyor.named_paths if any(n.startswith(f"{c}.") for c in changed)}
+        scope = scope._replace(state_paths=frozenset(changed), free_paths=scope.free_paths | items)
+        found = surveyor.survey(wrappers, scope)
         if is_own_table:
             return found, reach, None
         not_as_at_first = self._among(wrappers, history.not_as_at_first())

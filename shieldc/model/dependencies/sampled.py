@@ -6,6 +6,7 @@ changes must show, over many resets, that it has one value, a few, or one that t
 
 from collections import Counter
 from collections.abc import Collection
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -13,13 +14,13 @@ import numpy as np
 from shieldc.model.dependencies.surveyor import Surveyor
 from shieldc.text import listed
 from shieldc.ties.bindings import Survey
-from shieldc.ties.history import is_within
 from shieldc_runtime.core.ties import StartTie, shown_path
 from shieldc_runtime.ties import starts
 from shieldc_runtime.ties.walk.walker import Place
 
-_LEAST_RESETS, _USUAL_RESETS, _MOST_RESETS = 20, 200, 3000
-_ENOUGH_REPEATS = 10  # of a start state, to show that it decides a value
+_LEAST_RESETS, _USUAL_RESETS, _MOST_RESETS = 20, 200, 2000
+_MOST_VALUES = 200  # that are listed for one place
+_ENOUGH_REPEATS = 10  # of each value, or of start states, to show that they decide one
 
 
 class SampledStarts:
@@ -37,32 +38,44 @@ class SampledStarts:
         if not self._places:
             return None
         self._sample(min(max(self._surveyor.observer.episodes, _LEAST_RESETS), _USUAL_RESETS))
-        while len(self._states) < _MOST_RESETS and any(map(self._is_in_doubt, self._places)):
+        while len(self._states) < _MOST_RESETS and any(map(self._needs_more, self._places)):
             self._sample(len(self._states))
-        pinned = {path for path, values in self._values.items() if len(set(values)) == 1}
+        for path in list(filter(self._is_unshown, self._places)):
+            # No two continuous starts are alike. What the observation is made of is the state.
+            if self._surveyor.spec.continuous and self._may_be_the_state(path):
+                del self._places[path]
+        pinned = {path for path in self._places if len(set(self._values[path])) == 1}
         decided = set(filter(self._follows_state, self._places.keys() - pinned))
         if carried := pinned.intersection(not_as_at_first):
-            self._refuse(carried, "`step` reads {}, which carries over from episode to episode.")
-        if unshown := set(filter(self._is_unshown, self._places.keys() - pinned)):
-            reason = (
-                "`reset` draws {}, which `step` reads, and sampled resets cannot show every value."
-            )
-            self._refuse(unshown, reason)
-        return self._record(frozenset(pinned), frozenset(decided))
+            self._refuse(carried, "which carries over from episode to episode")
+        if unshown := set(filter(self._is_unshown, self._places)):
+            self._refuse(unshown, "which resets leave in more ways than samples can show")
+        return self._record(frozenset(filter(self._may_be_the_state, pinned)), frozenset(decided))
 
     def _counts(self, place: Place) -> bool:
-        surveyor, scope = self._surveyor, self._walk.scope
-        observer, spec, root = surveyor.observer, surveyor.spec, place.root
-        if any(is_within(named, place.path) for named in surveyor.named_paths):
-            return False
+        scope, root = self._walk.scope, place.root
         is_field = bool(place.above) and not isinstance(place.above[-1], dict | list | tuple)
         if is_field and place.name not in scope.names - scope.added_to and scope.unread is None:
             return False
-        if root.is_attribute and root.name in observer.in_first_steps.assigned_first():
-            return False
-        # No two continuous starts are alike. What `reset` makes the observation of is the state.
-        is_observed = spec.continuous and spec.reads_observation
-        return not (is_observed and root.is_attribute and root.name in observer.in_reset.read)
+        is_scratch = root.name in self._surveyor.observer.in_first_steps.assigned_first()
+        return place.path not in self._surveyor.named_paths and not (
+            root.is_attribute and is_scratch
+        )
+
+    def _may_be_the_state(self, path: str) -> bool:
+        """Tell whether a value is the state's own number, or one that the state is read from."""
+        samples = zip(self._states, self._tokens, strict=True)
+        is_its_number = all(tokens.get(path) == [state] for state, tokens in samples)
+        return is_its_number or self._places[path].name.partition(".")[0] in self._observed
+
+    @cached_property
+    def _observed(self) -> frozenset[str]:
+        """Name the attributes that the first observation, or the spec's `state_fn`, may show."""
+        surveyor = self._surveyor
+        if surveyor.spec.variables and not surveyor.spec.reads_observation:
+            return frozenset()
+        state_fn = surveyor.source.environment.functions.state_fn
+        return surveyor.reach(self._walk.layers[1:], ["reset"], [state_fn]).union("read")
 
     def _sample(self, count: int) -> None:
         surveyor, walk = self._surveyor, self._walk
@@ -81,17 +94,19 @@ class SampledStarts:
         pairs = set(zip(self._states, self._values[path], strict=True))
         return len(pairs) == len(set(self._states)) and not self._surveyor.spec.continuous
 
-    def _is_in_doubt(self, path: str) -> bool:
-        """Tell whether a value goes with the state so far, but too few states have come twice."""
-        repeats = len(self._states) - len(set(self._states))
-        varies = len(set(self._values[path])) > 1
-        return varies and repeats < _ENOUGH_REPEATS and self._follows_state(path)
+    def _needs_more(self, path: str) -> bool:
+        """Tell whether more resets may change what is known of a place."""
+        counts = Counter(self._values[path])
+        if len(counts) > 1 and self._follows_state(path):
+            return self._is_unshown(path)
+        return 1 < len(counts) < min(len(self._states), _MOST_VALUES)
 
     def _is_unshown(self, path: str) -> bool:
-        if self._follows_state(path):
-            return self._is_in_doubt(path)
-        # While some value has been seen only once, others are likely not to have been seen.
-        return min(Counter(self._values[path]).values()) == 1
+        counts = Counter(self._values[path])
+        if len(counts) > 1 and self._follows_state(path):
+            return len(self._states) - len(set(self._states)) < _ENOUGH_REPEATS
+        # While some value has been rare, others are likely not to have been seen.
+        return min(counts.values()) < _ENOUGH_REPEATS
 
     def _record(self, pinned: frozenset[str], decided: frozenset[str]) -> StartTie:
         states = set(self._states)
@@ -107,6 +122,6 @@ class SampledStarts:
         names = sorted(shown_path(path, self._walk.wrappers) for path in paths)
         raise self._surveyor.spec.problems.fatal(
             ("env",),
-            f"{reason.format(listed(names))} If the model holds for all of its values, add "
-            f"`may_vary: [{', '.join(names)}]`.",
+            f"`step` may read {listed(names)}, {reason}. If the model holds for all of its "
+            f"values, add `may_vary: [{', '.join(names)}]`.",
         )

@@ -39,8 +39,6 @@ class LaneSetup(NamedTuple):
     must_truncate: bool  # whether a wrapper around the lanes counts their episodes
     marks_resets: bool
     retry_resets: int
-    # By the id of an object that holds some of a lane's state: the object, and that lane's guard.
-    holders: dict[int, tuple[object, "LaneGuard"]]
 
 
 class _Guarded(partial[Any], StandIn):
@@ -63,8 +61,7 @@ class LaneGuard:
         self._follows = self._passage.is_needed or setup.must_truncate
         self._reports = is_read_in_lanes(setup.shield)
         self._episode: Episode | None = None
-        self._is_stepping = self._has_begun = self._shares_objects = False
-        self._left_as: dict[str, object] | None = None  # the state, after the lane's last move
+        self._is_stepping = self._has_begun = False
 
     def install(self) -> None:
         """Take over from the lane's own methods."""
@@ -88,7 +85,7 @@ class LaneGuard:
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         """Reset the lane, and check that it is still the shield's environment."""
-        self._episode, is_first, self._has_begun = None, not self._has_begun, True
+        self._episode, self._has_begun = None, True
         try:
             observation, info = self._reset_once(arguments)
             for _ in range(self._setup.retry_resets):
@@ -97,9 +94,6 @@ class LaneGuard:
                 observation, info = self._reset_once(arguments | {"seed": None})
             if self._attachment is not None and self._attachment.checks_starts:
                 self._attachment.check_start(as_state(self._read_state(observation)))
-            if self._attachment is not None and (is_first or self._shares_objects):
-                self._left_as = self._attachment.state_now()
-                self._meet_other_lanes(self._attachment)
             if self._follows:
                 self._episode = self._setup.shield.start(self._read_state(observation))
             if self._reports:
@@ -107,14 +101,6 @@ class LaneGuard:
         except ShieldError as error:
             raise in_lane(self._lane, error) from None
         return observation, {**info, WAS_RESET: True} if self._setup.marks_resets else info
-
-    def _meet_other_lanes(self, attachment: Attachment) -> None:
-        """Watch every step of the lanes that keep some of their state in the same object."""
-        for holder in attachment.holders_of_state():
-            _, other = self._setup.holders.setdefault(id(holder), (holder, self))
-            for guard in (self, other) if other is not self else ():
-                guard._shares_objects = True
-                vars(guard._env)["step"] = _Guarded(guard.step)
 
     def _reset_once(self, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         reset = partial(type(self._env).reset, self._env, **arguments)
@@ -138,10 +124,7 @@ class LaneGuard:
         if self._is_stepping:  # This call comes from the passage itself.
             return step(action)
         episode, self._is_stepping = self._episode, True
-        attachment = self._attachment if self._shares_objects else None
         try:
-            if attachment is not None:
-                attachment.check_untouched(self._left_as, "Another lane, through a shared object,")
             if episode is None:
                 result = step(action)
             elif (parts := self._setup.shield.action_parts) is not None:
@@ -151,8 +134,6 @@ class LaneGuard:
             else:
                 cell = cut.nearest(np.asarray(action), episode.allowed)[0]
                 result = self._passage.step(step, episode, cell, action)
-            if attachment is not None:
-                self._left_as = attachment.state_now()
             if not self._reports:
                 return result
             observation, reward, terminated, truncated, info = result

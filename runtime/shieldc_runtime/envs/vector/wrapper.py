@@ -138,7 +138,6 @@ class VectorShield(VectorWrapper, Shielded):
             counted,
             marked,
             self._retry_resets,
-            holders={},
         )
         self._attachment = None
         self._readings: Floats | None = None  # by lane: the last state and signal that it gave

@@ -179,13 +179,15 @@ class Reach:
         read, stored = self.union("displayed"), set(self.union("stored_to_display"))
         namespaces = [function.__globals__ for function in self.uses]
         pending = list(read | {"render"} if self._may_compute_any_attribute() else read)
+        passed, editors = {pair for uses in self.uses.values() for pair in uses.passed}, set[str]()
         for name in pending:
             for function in [*self._methods(name), *(each.get(name) for each in namespaces)]:
                 if type(function) is FunctionType and not is_library_function(function):
                     uses = uses_of(function)
-                    stored |= uses.stored_in_held
+                    stored, passed = stored | uses.stored_in_held, passed | uses.passed
+                    editors.update([name] if uses.edits_arguments else [])
                     pending += (uses.read | uses.displayed | uses.global_names).difference(pending)
-        return read, frozenset(stored)
+        return read, frozenset(stored | {name for callee, name in passed if callee in editors})
 
     def _methods(self, name: str) -> list[object]:
         """List the methods and properties of this name, on any class that has been met."""

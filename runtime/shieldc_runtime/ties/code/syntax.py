@@ -35,6 +35,8 @@ _EDITORS = _ADDERS | {
     "clear", "discard", "fill", "insert", "pop", "popitem", "popleft", "remove", "reverse",
     "setdefault", "sort", "update",
 }  # fmt: skip
+_COPIERS = frozenset({"copy", "dict", "list"})  # These copy only the outermost level.
+_ACCESSORS = frozenset({"asarray", "get", "items", "next", "ravel", "reshape", "values", "view"})
 _NOT_INFO = frozenset({"finfo", "iinfo", "info"})  # NumPy's, and a logger's
 _FORWARDERS = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__delattr__"})
 
@@ -62,6 +64,7 @@ class _TreeReader(ast.NodeVisitor):
         self.uses = Uses(has_source=True, stored_globals=rough.stored_globals)
         self._rough, self._is_display = rough, False
         self._reports: list[ast.expr] = []  # values that become a step's `info`
+        self._infos = {"step"}  # what may be or give an `info`, though its name does not say so
         self._aliases, self._made_here = _variables_in(tree)
         self._function = getattr(tree, "name", "")
         given = tree.args
@@ -93,8 +96,13 @@ class _TreeReader(ast.NodeVisitor):
     def visit_Expr(self, node: ast.Expr) -> None:
         """Set aside `self.render()`, and `self.log.append(x)`, which read nothing out."""
         match node.value:
-            case ast.Call(ast.Attribute(owner, name)) if "render" in name and self._is_self(owner):
+            case ast.Call(ast.Attribute(owner, name), [], []) if "render" in name.split(
+                "_"
+            ) and self._is_self(owner):
                 self._visit_as_display(node)
+            case ast.Call(ast.Attribute(ast.Name("info") as filled, "update"), given):
+                self._reports += [filled, node.value, *given]
+                self.generic_visit(node)
             case ast.Call(ast.Attribute(ast.Attribute() as target, name), given, []) if (
                 name in _ADDERS
             ):
@@ -112,29 +120,41 @@ class _TreeReader(ast.NodeVisitor):
                 self._reports.append(filled)
                 if self._report(key, node.value):
                     return
+            case [ast.Tuple([*_, ast.Name(last)])] if _last_name(node.value) == "step":
+                self._infos.add(last)
+                self._reports.append(node.value)
+            case [ast.Attribute() as target] if added := _added_to(target, node.value):
+                self._add_to(target, added)
+                return
         self.generic_visit(node)
 
     def visit_Return(self, node: ast.Return) -> None:
         """Set aside what goes into an `info` that is returned at once."""
-        if self._function == "step" and isinstance(node.value, ast.Tuple):
+        is_interface = self._function in ("step", "reset")
+        if is_interface and isinstance(node.value, ast.Tuple):
             self._reports += node.value.elts[-1:]
-        elif node.value is not None and self._function.endswith("info"):
+        elif node.value is not None and (is_interface or self._function.endswith("info")):
             self._reports.append(node.value)
         self.generic_visit(node)
 
     def visit_Dict(self, node: ast.Dict) -> None:
         """Note the attributes that are entries of `info`."""
         for key, value in zip(node.keys, node.values, strict=True):
+            if node in self._reports and (key is None or isinstance(value, ast.Dict)):
+                self._reports.append(value)
             if not (node in self._reports and self._report(getattr(key, "value", None), value)):
                 for part in filter(None, (key, value)):
                     self.visit(part)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
-        """Note `self.count += 1`."""
-        if isinstance(node.target, ast.Attribute):
-            self._add_to(node.target, node.value)
-        else:
-            self.generic_visit(node)
+        """Note `self.count += 1` and `self.counts[key] += 1`."""
+        match node.target:
+            case ast.Attribute() as target:
+                self._add_to(target, node.value)
+            case ast.Subscript(ast.Attribute() as target, key) if target.attr != "__dict__":
+                self._add_to(target, key, node.value)
+            case _:
+                self.generic_visit(node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         """Leave out the annotation."""
@@ -162,8 +182,7 @@ class _TreeReader(ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> None:
         """Note a global, and a function such as `getattr` that is passed on instead of called."""
         name = self._compiled_name(node.id, self._rough.global_names)
-        if name == "info" and isinstance(node.ctx, ast.Load) and node not in self._reports:
-            self.uses.opens_info = True
+        self._note_info(node)
         if name in self._rough.global_names and self._is_display:
             self.uses.displayed.add(name)
         elif name in self._rough.global_names:
@@ -172,6 +191,8 @@ class _TreeReader(ast.NodeVisitor):
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
         """Note `self.grid[at] = 1` as an edit of `grid`, and `os.environ["NAME"]`."""
+        if ast.unparse(node.slice) == ":4":  # all that a step gives but its `info`
+            self._reports.append(node.value)
         if not isinstance(node.ctx, ast.Load):
             self._edit(node.value)
         else:
@@ -189,6 +210,7 @@ class _TreeReader(ast.NodeVisitor):
     def visit_Attribute(self, node: ast.Attribute) -> None:
         """Note an attribute that is read or assigned."""
         subject = self._subject(node.value)
+        self._note_info(node)
         if not isinstance(node.ctx, ast.Load):
             self._store(node.attr, subject, self._is_held(node.value))
         elif node.attr == "__dict__":
@@ -209,6 +231,8 @@ class _TreeReader(ast.NodeVisitor):
         """Note the calls that take an attribute's name, list attributes or edit one."""
         callee, name = node.func, _last_name(node.func)
         owner = callee.value if isinstance(callee, ast.Attribute) else None
+        if node in self._reports:
+            self._reports += [callee, *(node.args if name == "dict" else ())]
         if not self._note_reflection(name, owner, node.args):
             self.visit(callee)
         elif owner is not None and not _is_super(owner):
@@ -221,14 +245,20 @@ class _TreeReader(ast.NodeVisitor):
             self._read_variable(node.args[0])
         if name == "__class__" or (isinstance(callee, ast.Call) and name == "type"):
             self.uses.read.add("__init__")
-        if name.endswith("info") and name not in _NOT_INFO and node not in self._reports:
-            self.uses.opens_info = True
         if isinstance(callee, ast.Name):
             self.uses.called.add(callee.id)
+        arguments, fills_info = (
+            list(node.args),
+            node in self._reports and name in ("dict", "update"),
+        )
         for keyword in node.keywords:
             if keyword.arg == "out":
                 self._edit(keyword.value)
-        for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
+            if not (fills_info and self._report(keyword.arg, keyword.value)):
+                arguments.append(keyword.value)
+        for argument in arguments:
+            if isinstance(argument, ast.Attribute):
+                self.uses.passed.add((name, argument.attr))
             self.visit(argument)
 
     def _note_reflection(self, name: str, owner: ast.expr | None, given: list[ast.expr]) -> bool:
@@ -250,6 +280,7 @@ class _TreeReader(ast.NodeVisitor):
                 for part in key.value.split("."):
                     (self._store if name in ASSIGNERS else self._read)(part, subject)
                     self.uses.optional.add(part)
+                    self.uses.opens_info |= part.endswith(("info", "step"))
             elif self._function in _FORWARDERS and _last_name(key) in self._parameters[1:2]:
                 continue  # It passes on a name that some other code has spelt out.
             elif name in ASSIGNERS:
@@ -257,6 +288,14 @@ class _TreeReader(ast.NodeVisitor):
             else:
                 self.uses.looked_up_in.add(subject)
         return True
+
+    def _note_info(self, node: ast.Name | ast.Attribute) -> None:
+        """Note an `info`, or a function that may give one, which is not just handed on."""
+        name = _last_name(node)
+        is_foreign = isinstance(node, ast.Attribute) and not self._is_self(node.value)
+        may_be_info = name in self._infos or name.endswith("info")
+        if may_be_info and not (is_foreign and name in _NOT_INFO) and node not in self._reports:
+            self.uses.opens_info |= isinstance(node.ctx, ast.Load)
 
     def _report(self, key: object, value: ast.expr) -> bool:
         """Note an entry of `info` if it is just an attribute, and tell whether it is."""
@@ -296,16 +335,24 @@ class _TreeReader(ast.NodeVisitor):
         for node in (target.value, *values):
             self.visit(node)
 
-    def _edit(self, node: ast.expr) -> None:
+    def _edit(self, node: ast.expr, is_inner: bool = False) -> None:
+        """Note an edit of an object. If it `is_inner`, a shallow copy shares what is edited."""
         while isinstance(node, ast.Subscript):
-            node = node.value
-        if isinstance(node, ast.Attribute):
+            node, is_inner = node.value, True
+        if isinstance(node, ast.Call) and (is_inner or _last_name(node) not in _COPIERS):
+            for holder in (getattr(node.func, "value", None), *node.args[:1]):
+                if holder is not None and _last_name(node) in _COPIERS | _ACCESSORS:
+                    self._edit(holder)
+        elif isinstance(node, ast.Attribute):
             self._store(node.attr, self._subject(node.value), self._is_held(node.value))
         elif isinstance(node, ast.Name) and node.id in self._rough.global_names:
             self._store(node.id, UNKNOWN)
         elif isinstance(node, ast.Name):
-            for original in self._aliases.pop(node.id, ()):
-                self._edit(original)
+            self.uses.edits_arguments |= node.id in self._parameters
+            originals = self._aliases.pop(node.id, [])  # A variable may be assigned from itself.
+            for original in originals:
+                self._edit(original, is_inner)
+            self._aliases[node.id] = originals
 
     def _is_held(self, node: ast.expr) -> bool:
         """Tell whether an object may have been there before the function ran."""
@@ -339,15 +386,26 @@ class _TreeReader(ast.NodeVisitor):
 
 
 def _variables_in(tree: Definition) -> tuple[dict[str, list[ast.expr]], set[str]]:
-    """Return what each variable may be another name for, and those that only calls fill."""
+    """Return what each variable may be another name for, and those that hold new objects."""
     aliases, from_calls = defaultdict[str, list[ast.expr]](list), set[str]()
     for node in ast.walk(tree):
         match node:
-            case ast.Assign([ast.Name(name)], ast.Call()):
+            case ast.Assign([ast.Name(name)], ast.Call() as call) if _makes_anew(call):
                 from_calls.add(name)
             case ast.Assign([ast.Name(name)], value) | ast.For(ast.Name(name), value):
                 aliases[name].append(value)
     return aliases, from_calls - aliases.keys()
+
+
+def _makes_anew(call: ast.Call) -> bool:
+    is_own_method = ast.unparse(call.func).rpartition(".")[0] == "self"
+    return not (is_own_method or _last_name(call) in _COPIERS | _ACCESSORS)
+
+
+def _added_to(target: ast.Attribute, value: ast.expr) -> ast.expr | None:
+    """Return the `x` of `self.count = self.count + x`."""
+    is_sum = isinstance(value, ast.BinOp) and ast.unparse(value.left) == ast.unparse(target)
+    return value.right if is_sum and isinstance(value, ast.BinOp) else None
 
 
 def _last_name(node: ast.AST | None) -> str:

@@ -1,11 +1,14 @@
 """Tell whether a function in the place of a simulator's `step` only listens, as a logger does."""
 
 import ast
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
+
+import gymnasium as gym
 
 from shieldc_runtime.ties.code.hashes import Definition, definition_of
 from shieldc_runtime.ties.code.syntax import uses_of
-from shieldc_runtime.ties.values import closure_of, content_of
+from shieldc_runtime.ties.libraries import library_name
+from shieldc_runtime.ties.values import closure_of, content_of, held_by
 
 
 def only_taps(function: object, layer: object) -> bool:
@@ -15,12 +18,20 @@ def only_taps(function: object, layer: object) -> bool:
     held = {name: content_of(cell) for name, cell in closure_of(function).items()}
     step = MethodType(type(layer).step, layer)  # type: ignore[attr-defined]
     steps = [name for name, value in held.items() if type(value) is MethodType and value == step]
-    if len(steps) != 1 or any(value is layer or value is function for value in held.values()):
-        return False
     tree, uses = definition_of(function), uses_of(function)
-    if tree is None or uses.stored or uses.assigns_by_name:
+    if len(steps) != 1 or tree is None or uses.stored or uses.assigns_by_name or uses.imports:
+        return False
+    others = [value for name, value in held.items() if name not in steps]
+    others += [function.__globals__.get(name) for name in uses.global_names]
+    others += [*(function.__defaults__ or ()), function.__kwdefaults__]
+    if any(map(_may_lead_to_simulator, held_by(others, [layer]).values())):
         return False
     return _passes_call_on(tree, steps[0])
+
+
+def _may_lead_to_simulator(value: object) -> bool:
+    is_code = callable(value) or isinstance(value, ModuleType)
+    return isinstance(value, gym.Env) or (is_code and library_name(value) is None)
 
 
 def _passes_call_on(tree: Definition, callee: str) -> bool:

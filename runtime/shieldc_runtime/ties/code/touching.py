@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import gymnasium as gym
+import numpy as np
 
 from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
-from shieldc_runtime.ties.values import fields_of, is_editable
+from shieldc_runtime.ties.values import fields_of, held_by, is_editable
 
 _INTERFACE = frozenset(dir(gym.Env)) | {"action_space", "observation_space", "env"}
 
@@ -46,8 +47,8 @@ class Touch:
         return self.is_possible() and bool(called.union("stored"))
 
     def _shares_a_value(self) -> bool:
-        values = (value for fields in self._held for value in fields.values())
-        return any(
-            id(value) in self._reach.seen and not any(value is each for each in self._inner_layers)
-            for value in filter(is_editable, values)
-        )
+        layers = self._inner_layers
+        theirs = held_by((value for fields in self._held for value in fields.values()), layers)
+        arrays = (value for value in self._reach.seen.values() if type(value) is np.ndarray)
+        shared = theirs.keys() & (self._reach.seen.keys() | held_by(arrays, ()).keys())
+        return any(is_editable(theirs[each]) for each in shared - set(map(id, layers)))

@@ -35,6 +35,8 @@ class Uses:
     optional: set[str] = field(default_factory=set)  # asked for by `getattr` or `hasattr`
     stored: set[str] = field(default_factory=set)  # assigned, or visibly edited
     stored_in_held: set[str] = field(default_factory=set)  # on `SELF`, or on what that holds
+    passed: set[tuple[str, str]] = field(default_factory=set)  # callees, and attributes given them
+    edits_arguments: bool = False
     foreign: set[str] = field(default_factory=set)  # read or stored on anything but `SELF`
     inherited: set[str] = field(default_factory=set)  # read through `super()`
     displayed: set[str] = field(default_factory=set)  # attributes and globals, read only to draw

@@ -60,7 +60,7 @@ def checksum(value: object, closed: Collection[int] = ()) -> tuple[int | None, i
         pickler.fast, pickler.closed = not has_cycles, closed
         try:
             pickler.dump(value)
-        except (pickle.PicklingError, ValueError, RecursionError):
+        except (pickle.PicklingError, ValueError, KeyError, RecursionError):  # from cycles
             continue
         return crc32(stream.getbuffer()), stream.tell()
     return None, 0

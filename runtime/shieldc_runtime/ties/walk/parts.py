@@ -13,7 +13,7 @@ from shieldc_runtime.ties.walk.tokens import AnyNumber, AnyNumbers
 
 MAX_ENTRIES = 64  # of a collection whose entries have names of their own, as in a snapshot
 
-_ACCUMULATORS = (int, float, np.number, AnyNumber, list, set, deque)
+_ACCUMULATORS = (int, float, np.number, AnyNumber, AnyNumbers, np.ndarray, list, set, deque, dict)
 _LOGS = (list, set, deque, np.ndarray, AnyNumbers)
 # These count only if code names them: of an environment that another holds, and of pydantic.
 _BOOKKEEPING = ("render_mode", "_np_random_seed", "__pydantic_fields_set__")
@@ -54,10 +54,11 @@ class PartNamer:
         return bool(scope.ignored) and not scope.ignored.isdisjoint(name.split("."))
 
     def waives_inside(self, path: str) -> bool:
-        """Tell whether the spec frees some part of the value at a path."""
+        """Tell whether the scope frees some part of the value at a path."""
         owner, _, steps = path.partition(":")
         waived = self._waived.get(owner, self._scope.may_vary)
-        return any(each.startswith(f"{steps}.") for each in waived)
+        is_freed = any(each.startswith(f"{path}.") for each in self._scope.free_paths)
+        return is_freed or any(each.startswith(f"{steps}.") for each in waived)
 
     def is_log(self, name: str, value: object, root: Root) -> bool:
         """Tell whether a value is a collection whose content was shown not to matter."""

@@ -119,6 +119,8 @@ class Walk:
         found, pending, root = list[object](), [whole], place.root
         while pending:
             path, name, value = pending.pop()
+            if path and type(value) is np.ndarray and self.namer.waives_inside(path):
+                value = value.tolist()
             if type(value) in ATOMS:
                 found.append(tokens.of_atom(value))
             elif (known := self._tokens_at_once(value := real(value), name, root)) is not None:
