@@ -21,8 +21,8 @@ from shieldc_runtime.core.labelling import label_set
 from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.variables import Variable, name_values
 from shieldc_runtime.envs import effects
-from shieldc_runtime.envs.diverting import diverted
 from shieldc_runtime.envs.games import joined_labels
+from shieldc_runtime.envs.gate import diverted
 
 T = TypeVar("T")
 

@@ -10,10 +10,9 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from shieldc_runtime.envs import effects
-from shieldc_runtime.envs.diverting import diverted
 from shieldc_runtime.envs.effects import Effect
 from shieldc_runtime.envs.games import is_idle
-from shieldc_runtime.envs.gate import same_action
+from shieldc_runtime.envs.gate import diverted, same_action
 from shieldc_runtime.ties.code.touching import Touch
 
 T = TypeVar("T")

@@ -42,7 +42,7 @@ RELEASED = {
     "format2_pumps.h5": "450d36824a5d786c2736bb4b5702fddc0c219fb1d51d882ecc4385dff6d07940",
     "format2_terminal.h5": "8adf568ab9d7fe521f4c8339239815e138a83149b8dbd19213cb76bde077886f",
     "format3_drone.h5": "cd9963900af1d6e30dd9939b1d02102c5b06494e34df1cd09365dd631a5f8cb8",
-    "format3_pole.h5": "2f1e9ee01c1e90bdd143b5185cc4f1cec02e86c03fba1f44a93db2d028c6bbb0",
+    "format3_pole.h5": "2e0f17ae0848c1301cb2c91b041344a14d74ee903d1f57da83793327d42f4a05",
 }
 
 

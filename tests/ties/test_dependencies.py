@@ -367,8 +367,14 @@ def test_a_function_may_tap_step_but_not_steer_it():
         env.unwrapped.reset()
         return step(action)
 
+    def marking(action):
+        marks.append(action)
+        return step(action)
+
+    ford.marks = marks = []
     for ford.step in (
         raining,
+        marking,
         lambda action: step(2),
         lambda action: [step(action) for _ in "ab"][1],
     ):
@@ -414,8 +420,19 @@ def test_drawing_is_free_unless_it_changes_what_a_step_reads():
         def slips(self):
             return self.np_random.random() < self.boot.slip
 
+    class Painting(Drawn):
+        def __init__(self, render_mode=None):
+            self.render_mode, self.moss = render_mode, np.full(2, 0.005)
+
+        def draw(self):
+            frame = np.flipud(self.moss)
+            frame += 1
+
+        def slips(self):
+            return self.np_random.random() < self.moss[0]
+
     play(Drawn("human"), quickly(FORD, Drawn()))
-    for kind in (Distracted, Scuffing):
+    for kind in (Distracted, Scuffing, Painting):
         with pytest.raises(ModelMismatchError, match="`render_mode` is 'human', not None"):
             play(kind("human"), quickly(FORD, kind()))
     with pytest.raises(SpecError, match="render_mode"):

@@ -213,6 +213,7 @@ def test_lanes_that_share_their_state_are_stopped_before_a_step_from_the_wrong_o
     second.reset()
     with pytest.raises(ModelMismatchError, match="Another environment"):
         first.step(0)
+    assert copy.deepcopy(first).reset()[0] == 0
 
 
 def test_books_that_a_step_keeps_are_free_with_a_written_model():
@@ -238,7 +239,7 @@ def test_books_that_a_step_keeps_are_free_with_a_written_model():
 def test_another_start_frees_only_what_stands_for_the_state():
     class Placed(Worn):
         def reset(self, *, seed=None, options=None):
-            self.stone, self.wear = ({"stone": 0, "wear": 0.002} | (options or {})).values()
+            self.stone, self.wear = ({"stone": 0, "wear": 0} | (options or {})).values()
             return self.stone, {}
 
     env = PostposedLTLShield(Placed(), quickly(WRITTEN, Placed()))

@@ -81,6 +81,7 @@ def _encoded_starts(tie: StartTie) -> dict[str, object]:
         "pinned": sorted(tie.pinned),
         "only_start": tie.only_start,
         "decided": sorted(tie.decided),
+        "numbered": sorted(tie.numbered),
     }
 
 
@@ -100,4 +101,5 @@ def _decoded_starts(stored: dict[str, Any], reader: Reader) -> StartTie:
         frozenset(stored["pinned"]),
         stored["only_start"],
         frozenset(stored["decided"]),
+        frozenset(stored["numbered"]),
     )

@@ -106,6 +106,7 @@ class StartTie(Record):
     only_start: int | None = None
     # The state has decided these. So they count only in the states that sampled resets gave.
     decided: frozenset[str] = frozenset()
+    numbered: frozenset[str] = frozenset()  # These may also be the state's own number.
 
 
 class FunctionTie(NamedTuple):

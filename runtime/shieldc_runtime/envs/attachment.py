@@ -14,7 +14,6 @@ from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.games import JointEnv, first_moves
 from shieldc_runtime.envs.readers import table_attributes, table_holder
-from shieldc_runtime.envs.sharing import SharingWatch
 from shieldc_runtime.shield import Shield
 from shieldc_runtime.ties.checks import Check, DependencyCheck
 from shieldc_runtime.ties.code.reach import Reach
@@ -67,11 +66,6 @@ class Attachment:
             self._reseeding = Reseeding(self._layers, tied.scope.names, tied.draws_globally)
         self.checks_starts = isinstance(tied, Dependencies) and tied.starts is not None
         self._read_by_reset: frozenset[str] | None = None
-        untouched = partial(
-            self.check_untouched, culprit="Another environment that shares an object"
-        )
-        outermost = self._layers[1] if self._layers[1:] else simulator
-        self._sharing = SharingWatch(outermost, self.state_now, untouched)
 
     def run_reset(self, reset: Callable[[], T], seed: object) -> T:
         """Run a reset. Under a risk, raise if it has given the episode the last one's draws."""
@@ -87,7 +81,6 @@ class Attachment:
             self._read_by_reset = Reach(self._layers, ["reset"], closed=tables).scope.names
         self._look_at_tables(self._read_by_reset or () if options else ())
         self._check.check_reset(bool(options))
-        self._sharing.after_reset(self._check.holders_of_state)
 
     def check_start(self, state: int) -> None:
         """Raise unless synthesis has followed the values with which this episode starts."""
@@ -96,6 +89,10 @@ class Attachment:
     def state_now(self) -> dict[str, object]:
         """Return something to give `check_untouched`."""
         return self._check.state_now()
+
+    def holders_of_state(self) -> list[object]:
+        """List the objects, beside the environment itself, that play may edit."""
+        return self._check.holders_of_state()
 
     def check_untouched(
         self, before: dict[str, object] | None, culprit: str, *, thoroughly: bool = False

@@ -1,6 +1,6 @@
 """Watch the calls that reach the simulator through wrappers whose effects are unknown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
 from math import isclose
@@ -12,14 +12,41 @@ import numpy as np
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.attachment import Attachment
-from shieldc_runtime.envs.diverting import diverted
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.shield import Shield
 from shieldc_runtime.ties.code.touching import Touch
+from shieldc_runtime.ties.libraries import StandIn, real
+from shieldc_runtime.ties.values import ABSENT
 
 T = TypeVar("T")
 Step = tuple[Any, Any, Any, Any, dict[str, Any]]
+
+
+class _StandIn(partial[Any], StandIn):
+    """Takes a method's place on one object. A copy of that object gets the method itself."""
+
+    layer: object
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (getattr(type(self.layer), self.name), self.layer)
+
+
+def diverted(layer: object, methods: Mapping[str, Callable[..., Any]], run: Callable[[], T]) -> T:
+    """Call `run` while these functions take the place of the layer's methods."""
+    own = vars(layer)
+    before = {name: own[name] for name in methods if name in own}
+    for name, method in methods.items():
+        own[name] = stand_in = _StandIn(method)
+        stand_in.layer, stand_in.name = layer, name
+        stand_in.stands_for = real(before.get(name, ABSENT))
+    try:
+        return run()
+    finally:
+        for name in methods:
+            del own[name]
+        own.update(before)
 
 
 def same_action(first: object, second: object) -> bool:

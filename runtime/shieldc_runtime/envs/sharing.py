@@ -4,63 +4,72 @@ That is harmless if they take turns by whole episodes, or only read the object. 
 refused. Instead, each step of such an environment checks that its state is as it last left it.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any
-from weakref import WeakValueDictionary
+from collections.abc import Callable
+from typing import Any, TypeVar
+from weakref import WeakSet, WeakValueDictionary
 
-from shieldc_runtime.envs.diverting import divert
+from shieldc_runtime.envs.attachment import Attachment
 
-State = dict[str, object]
+T = TypeVar("T")
 
-# By the id of an object that holds some state: the watch of the first environment to show it.
-_owners = WeakValueDictionary[int, "SharingWatch"]()
+_CULPRIT = "Another environment that shares an object"
+
+
+class _Holder:
+    """An object with some state in it, which is kept alive, and the watches that have shown it."""
+
+    def __init__(self, held: object) -> None:
+        self.held, self.watches = held, WeakSet["SharingWatch"]()
+
+
+_holders = WeakValueDictionary[int, _Holder]()  # by the id of the object
 
 
 class SharingWatch:
     """Watches the steps of one environment, from the moment that it is seen to share an object."""
 
-    def __init__(
-        self, env: Any, state_now: Callable[[], State], check: Callable[[State], None]
-    ) -> None:
-        """`check` raises unless the state is still one that `state_now` gave."""
-        self._env, self._state_now, self._check = env, state_now, check
-        self._holders: list[object] | None = None  # kept alive, so that their ids stay theirs
-        self._left_as: State | None = None
-        self._is_watching = False
+    def __init__(self, env: Any, attachment: Attachment, on_shared: Callable[[], None]) -> None:
+        """`on_shared` must see to it that all further steps go through this watch."""
+        self._env, self._attachment, self._on_shared = env, attachment, on_shared
+        self._holders: list[_Holder] = []
+        self._left_as: dict[str, object] | None = None
+        self._resets, self.is_shared = 0, False
 
-    def after_reset(self, holders: Callable[[], Iterable[object]]) -> None:
-        """Note the state. At the first reset, also compare its `holders` with those of others."""
-        if self._holders is None:
-            self._holders = list(holders())
-            self._left_as = self._state_now() if self._holders else None
-            for other in {_owners.setdefault(id(holder), self) for holder in self._holders}:
-                if other._env.unwrapped is not self._env.unwrapped:
-                    self._watch()
-                    other._watch()
-        elif self._is_watching:
-            self._left_as = self._state_now()
-        else:
-            self._left_as = None
+    def meet_others(self) -> None:
+        """Compare the objects that hold the state with those of all other environments."""
+        held = self._attachment.holders_of_state()
+        self._holders = [_holders.setdefault(id(each), _Holder(each)) for each in held]
+        for holder in self._holders:
+            others = (w for w in holder.watches if w._env.unwrapped is not self._env.unwrapped)
+            if (other := next(others, None)) is not None:
+                self._begin()
+                other._begin()
+            holder.watches.add(self)
+
+    def after_reset(self) -> None:
+        """Note the state. Ever more seldom, since it costs more, also look for others again."""
+        self._resets += 1
+        if self._resets.bit_count() == 1:
+            self.meet_others()
+        if self.is_shared:
+            self._left_as = self._attachment.state_now()
+
+    def step(self, action: object) -> Any:
+        """Step the environment under watch."""
+        return self.around(self._env.step, action)
+
+    def around(self, step: Callable[[Any], T], action: object) -> T:
+        """Call a function that takes a step, unless the state has changed since the last."""
+        self._attachment.check_untouched(self._left_as, _CULPRIT)
+        result = step(action)
+        self._left_as = self._attachment.state_now()
+        return result
 
     def __getstate__(self) -> dict[str, object]:
         """Have a copy of the environment, which has other objects, start afresh."""
-        return vars(self) | {"_holders": None, "_left_as": None, "_is_watching": False}
+        return vars(self) | {"_holders": [], "_left_as": None, "_resets": 0}
 
-    def _watch(self) -> None:
-        if self._is_watching:
-            return
-        self._is_watching, step, reset = True, self._env.step, self._env.reset
-
-        def checked_step(*arguments: object, **options: object) -> object:
-            if self._left_as is not None:
-                self._check(self._left_as)
-            result = step(*arguments, **options)
-            self._left_as = self._state_now()
-            return result
-
-        def noted_reset(*arguments: object, **options: object) -> object:
-            self._left_as = None
-            return reset(*arguments, **options)
-
-        divert(self._env, "step", checked_step)
-        divert(self._env, "reset", noted_reset)
+    def _begin(self) -> None:
+        if not self.is_shared:
+            self.is_shared, self._left_as = True, self._attachment.state_now()
+            self._on_shared()

@@ -20,6 +20,7 @@ from shieldc_runtime.envs.games import JointEnv, is_game
 from shieldc_runtime.envs.gate import Passage, Step
 from shieldc_runtime.envs.observations import ObservationMode, Shielded
 from shieldc_runtime.envs.outer_limits import check_outer_limits
+from shieldc_runtime.envs.sharing import SharingWatch
 from shieldc_runtime.play.backstop import CutCount, ViolationCount
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.play.faults import as_action, check_options, unsafe_action
@@ -81,6 +82,11 @@ class AttachedEnv(RecordedWrapper, Shielded):
         self._n_actions, self._cut = self.shield.n_actions, self.shield.model.action_cells
         self._is_numbered = self._cut is None and self._parts is None
         self._episode: Episode | None = None
+        self._stepped: gym.Env[Any, Any] | SharingWatch = env
+        self._sharing: SharingWatch | None = None
+        if self._attachment is not None:
+            self._sharing = SharingWatch(env, self._attachment, self._watch_steps)
+            self._sharing.meet_others()
 
     @property
     def episode(self) -> Episode:
@@ -122,8 +128,13 @@ class AttachedEnv(RecordedWrapper, Shielded):
         episode = Episode(self.shield, state, enforced=enforced)
         if attachment is not None:
             attachment.check_start(episode.state)
+        if self._sharing is not None:
+            self._sharing.after_reset()
         self._episode = episode
         return episode, observation, info
+
+    def _watch_steps(self) -> None:
+        self._stepped = self._sharing or self.env
 
     def _state(self, observation: object) -> object:
         return observation if self._read_state is None else self._read_state(observation)
@@ -237,7 +248,7 @@ class _EnforcedEnv(AttachedEnv):
             sent = ran.copy()  # The simulator may write to it.
         self._episode = None  # If anything below raises, the state is no longer known.
         if self._passage is None:
-            observation, reward, terminated, truncated, info = self.env.step(sent)
+            observation, reward, terminated, truncated, info = self._stepped.step(sent)
             read = self._read_state
             episode.follow(
                 executed,
@@ -247,7 +258,7 @@ class _EnforcedEnv(AttachedEnv):
                 info,
             )
         else:
-            result = self._passage.step(self.env.step, episode, executed, sent)
+            result = self._passage.step(self._stepped.step, episode, executed, sent)
             observation, reward, terminated, truncated, info = result
         self._steps += 1
         if episode.over:

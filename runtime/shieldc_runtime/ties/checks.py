@@ -13,7 +13,7 @@ from shieldc_runtime.ties.code import members
 from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.functions import function_hash, imported_function
 from shieldc_runtime.ties.starts import Tokens
-from shieldc_runtime.ties.values import ABSENT, ATOMS, is_editable, is_unfilled
+from shieldc_runtime.ties.values import ABSENT, ATOMS, held_by, is_editable, is_unfilled
 from shieldc_runtime.ties.walk.fingerprints import NOT_SET, shown
 from shieldc_runtime.ties.walk.memo import checksum
 from shieldc_runtime.ties.walk.roots import Root
@@ -137,8 +137,11 @@ class DependencyCheck:
 
     def holders_of_state(self) -> list[object]:
         """List the objects, beside the environment itself, that play may edit."""
-        places = [place for place in self._places_in_play() if place.is_state]
-        held = [value for place in places for value in (*place.above, place.value)]
+        places, layers = self._places_in_play(), self._layers
+        inside = held_by((place.value for place in places if place.is_state), layers).values()
+        held = [*inside, *(value for place in places for value in place.above)]
+        roots = self._watches[False].walk.roots
+        held += [root.read() for root in roots if root.path in self._deferred_roots]
         modules = [each for p in places if not p.root.is_attribute for each in p.root.holders()]
         return [*filter(is_editable, held), *modules]
 
@@ -152,6 +155,7 @@ class DependencyCheck:
             if root.path in self._tied.state_roots or root.path in self._deferred_roots
             for place in walk.places(root)
             if place.is_state or (not place.label and self._binding(place.path).is_deferred)
+            if walk.may_be_read(place)
         ]
 
     def __getstate__(self) -> dict[str, object]:
@@ -167,7 +171,7 @@ class DependencyCheck:
     def _used_by_reset(self) -> dict[bool, frozenset[str]]:
         """Name what a reset may edit in place: without options, and with them."""
         reach = Reach(self._layers, ["reset"])
-        edited = reach.union("stored")
+        edited = reach.union("stored") | reach.union("may_edit")
         return {False: edited, True: edited | reach.scope.names | reach.union("global_names")}
 
     def _compare(self, *, after_reset: bool, thoroughly: frozenset[str] | bool) -> None:

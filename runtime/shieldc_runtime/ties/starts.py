@@ -71,6 +71,7 @@ def signatures(tokens: Tokens, pattern: Pattern, state: int | None) -> tuple[int
 
 def uncovered(tie: StartTie, tokens: Tokens, state: int) -> list[str]:
     """Return no path if synthesis has covered this start, and else the paths that are at fault."""
+    tokens = {p: each for p, each in tokens.items() if p not in tie.numbered or each != [state]}
     known, tokens = set[str](), with_state(tokens, tie.decided, state)
     for pattern in tie.patterns:
         whole, parts = signatures(tokens, pattern, state if tie.rule == "by state" else None)

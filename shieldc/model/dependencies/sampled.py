@@ -53,9 +53,8 @@ class SampledStarts:
         return self._record(frozenset(filter(self._may_be_the_state, pinned)), frozenset(decided))
 
     def _counts(self, place: Place) -> bool:
-        scope, root = self._walk.scope, place.root
-        is_field = bool(place.above) and not isinstance(place.above[-1], dict | list | tuple)
-        if is_field and place.name not in scope.names - scope.added_to and scope.unread is None:
+        root = place.root
+        if not self._walk.may_be_read(place):
             return False
         is_scratch = root.name in self._surveyor.observer.in_first_steps.assigned_first()
         return place.path not in self._surveyor.named_paths and not (
@@ -63,10 +62,12 @@ class SampledStarts:
         )
 
     def _may_be_the_state(self, path: str) -> bool:
-        """Tell whether a value is the state's own number, or one that the state is read from."""
+        """Tell whether a value is one that the state may be read from."""
+        return self._places[path].name.partition(".")[0] in self._observed
+
+    def _is_its_number(self, path: str) -> bool:
         samples = zip(self._states, self._tokens, strict=True)
-        is_its_number = all(tokens.get(path) == [state] for state, tokens in samples)
-        return is_its_number or self._places[path].name.partition(".")[0] in self._observed
+        return all(tokens.get(path) == [state] for state, tokens in samples)
 
     @cached_property
     def _observed(self) -> frozenset[str]:
@@ -116,7 +117,8 @@ class SampledStarts:
         signatures = np.array(sorted(known), np.uint64)
         only_start = min(states) if len(states) == 1 else None
         paths = frozenset(self._places)
-        return StartTie("each", paths, ((),), signatures, pinned, only_start, decided)
+        numbered = frozenset(filter(self._is_its_number, paths))
+        return StartTie("each", paths, ((),), signatures, pinned, only_start, decided, numbered)
 
     def _refuse(self, paths: Collection[str], reason: str) -> NoReturn:
         names = sorted(shown_path(path, self._walk.wrappers) for path in paths)

@@ -14,6 +14,7 @@ from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.gate import Passage, Step
+from shieldc_runtime.envs.sharing import SharingWatch
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.play.faults import as_state, in_lane
 from shieldc_runtime.shield import Shield
@@ -52,9 +53,10 @@ class LaneGuard:
 
     def __init__(self, env: gym.Env[Any, Any], lane: int, setup: LaneSetup) -> None:
         self._env, self._lane, self._setup = env, lane, setup
-        self._attachment = None
+        self._attachment = self._sharing = None
         if setup.check_model:
             self._attachment = Attachment(setup.shield, env, None, setup.labels_are_compared)
+            self._sharing = SharingWatch(env, self._attachment, self._take_step)
         reader = setup.shield.model.states.reader(env.unwrapped, setup.state_fn, setup.key_fn)
         self._read_state = reader or int
         self._passage = Passage(setup.shield, env, self._read_state, self._attachment)
@@ -68,9 +70,14 @@ class LaneGuard:
         own = vars(self._env)
         own["reset"] = _Guarded(self.reset)
         if self._follows or self._reports:
-            own["step"] = _Guarded(self.step)
+            self._take_step()
         if self._attachment is not None:
             own["set_wrapper_attr"] = _Guarded(self.set_wrapper_attr)
+        if self._sharing is not None:
+            self._sharing.meet_others()
+
+    def _take_step(self) -> None:
+        vars(self._env)["step"] = _Guarded(self.step)
 
     def set_wrapper_attr(self, name: str, value: object, **options: Any) -> object:
         """Set an attribute of the lane, as `set_attr` does, unless the model depends on it."""
@@ -94,6 +101,8 @@ class LaneGuard:
                 observation, info = self._reset_once(arguments | {"seed": None})
             if self._attachment is not None and self._attachment.checks_starts:
                 self._attachment.check_start(as_state(self._read_state(observation)))
+            if self._sharing is not None:
+                self._sharing.after_reset()
             if self._follows:
                 self._episode = self._setup.shield.start(self._read_state(observation))
             if self._reports:
@@ -123,6 +132,8 @@ class LaneGuard:
         step = partial(type(self._env).step, self._env)
         if self._is_stepping:  # This call comes from the passage itself.
             return step(action)
+        if self._sharing is not None and self._sharing.is_shared:
+            step = partial(self._sharing.around, step)
         episode, self._is_stepping = self._episode, True
         try:
             if episode is None:

@@ -19,7 +19,7 @@ from shieldc_runtime.ties.code import members
 from shieldc_runtime.ties.code.syntax import uses_of
 from shieldc_runtime.ties.code.uses import SELF, UNKNOWN, Uses
 from shieldc_runtime.ties.libraries import is_library_function, library_name, own_bases, real
-from shieldc_runtime.ties.values import ATOMS, fields_of, is_large_and_plain, opened
+from shieldc_runtime.ties.values import ATOMS, fields_of, is_editable, is_large_and_plain, opened
 
 # The method that each of Gymnasium's base classes calls from its own `step`.
 _HOOKS = {
@@ -185,9 +185,20 @@ class Reach:
                 if type(function) is FunctionType and not is_library_function(function):
                     uses = uses_of(function)
                     stored, passed = stored | uses.stored_in_held, passed | uses.passed
+                    stored |= self._editable_among(uses.may_edit)
                     editors.update([name] if uses.edits_arguments else [])
-                    pending += (uses.read | uses.displayed | uses.global_names).difference(pending)
+                    pending += (uses.called_on_held | uses.displayed).difference(pending)
         return read, frozenset(stored | {name for callee, name in passed if callee in editors})
+
+    def _editable_among(self, names: Iterable[str]) -> set[str]:
+        """Name what can be edited in place, of these attributes and of what these methods read."""
+        pending = list(names)
+        for name in pending:
+            for method in self._methods(name):
+                if type(function := getattr(method, "fget", method)) is FunctionType:
+                    pending += uses_of(function).read.difference(pending)
+        held = [fields_of(value) for value in self.seen.values() if own_bases(type(value))]
+        return {name for name in pending if any(is_editable(each.get(name)) for each in held)}
 
     def _methods(self, name: str) -> list[object]:
         """List the methods and properties of this name, on any class that has been met."""

@@ -5,7 +5,6 @@ The tree tells `self.count += 1`, which reads nothing out, from `self.count > 1`
 """
 
 import ast
-from collections import defaultdict
 from types import CodeType, FunctionType
 from weakref import WeakKeyDictionary
 
@@ -29,14 +28,13 @@ from shieldc_runtime.ties.code.uses import (
     Uses,
     uses_in_instructions,
 )
+from shieldc_runtime.ties.code.variables import Variables
 
 _ADDERS = frozenset({"add", "append", "appendleft", "extend"})
 _EDITORS = _ADDERS | {
     "clear", "discard", "fill", "insert", "pop", "popitem", "popleft", "remove", "reverse",
     "setdefault", "sort", "update",
 }  # fmt: skip
-_COPIERS = frozenset({"copy", "dict", "list"})  # These copy only the outermost level.
-_ACCESSORS = frozenset({"asarray", "get", "items", "next", "ravel", "reshape", "values", "view"})
 _NOT_INFO = frozenset({"finfo", "iinfo", "info"})  # NumPy's, and a logger's
 _FORWARDERS = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__delattr__"})
 
@@ -65,7 +63,7 @@ class _TreeReader(ast.NodeVisitor):
         self._rough, self._is_display = rough, False
         self._reports: list[ast.expr] = []  # values that become a step's `info`
         self._infos = {"step"}  # what may be or give an `info`, though its name does not say so
-        self._aliases, self._made_here = _variables_in(tree)
+        self._variables = Variables(tree)
         self._function = getattr(tree, "name", "")
         given = tree.args
         self._parameters = [argument.arg for argument in (*given.posonlyargs, *given.args)]
@@ -154,6 +152,8 @@ class _TreeReader(ast.NodeVisitor):
             case ast.Subscript(ast.Attribute() as target, key) if target.attr != "__dict__":
                 self._add_to(target, key, node.value)
             case _:
+                if isinstance(node.target, ast.Name):
+                    self.uses.may_edit |= self._variables.origins(node.target, 1)
                 self.generic_visit(node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
@@ -237,6 +237,8 @@ class _TreeReader(ast.NodeVisitor):
             self.visit(callee)
         elif owner is not None and not _is_super(owner):
             self.visit(owner)
+        if owner is None or self._is_held(owner):
+            self.uses.called_on_held.add(name)
         if owner is not None and name in _EDITORS:
             self._edit(owner)
         if node.args and name in ("get", "pop"):
@@ -335,28 +337,22 @@ class _TreeReader(ast.NodeVisitor):
         for node in (target.value, *values):
             self.visit(node)
 
-    def _edit(self, node: ast.expr, is_inner: bool = False) -> None:
-        """Note an edit of an object. If it `is_inner`, a shallow copy shares what is edited."""
+    def _edit(self, node: ast.expr, depth: int = 1) -> None:
+        """Note an edit in place of an object, or of what it holds so many levels down."""
         while isinstance(node, ast.Subscript):
-            node, is_inner = node.value, True
-        if isinstance(node, ast.Call) and (is_inner or _last_name(node) not in _COPIERS):
-            for holder in (getattr(node.func, "value", None), *node.args[:1]):
-                if holder is not None and _last_name(node) in _COPIERS | _ACCESSORS:
-                    self._edit(holder)
-        elif isinstance(node, ast.Attribute):
+            node, depth = node.value, depth + 1
+        if isinstance(node, ast.Attribute):
             self._store(node.attr, self._subject(node.value), self._is_held(node.value))
         elif isinstance(node, ast.Name) and node.id in self._rough.global_names:
             self._store(node.id, UNKNOWN)
-        elif isinstance(node, ast.Name):
-            self.uses.edits_arguments |= node.id in self._parameters
-            originals = self._aliases.pop(node.id, [])  # A variable may be assigned from itself.
-            for original in originals:
-                self._edit(original, is_inner)
-            self._aliases[node.id] = originals
+        else:
+            self.uses.edits_arguments |= _last_name(node) in self._parameters
+            self.uses.may_edit |= self._variables.origins(node, depth)
 
     def _is_held(self, node: ast.expr) -> bool:
         """Tell whether an object may have been there before the function ran."""
-        return not isinstance(node, ast.Name) or node.id not in self._made_here
+        root = node.value if isinstance(node, ast.Attribute) else node
+        return not (self._variables.is_new(node, 1) or self._variables.is_a_helpers_result(root))
 
     def _read_key(self, key: ast.expr) -> None:
         if isinstance(key, ast.Constant) and isinstance(key.value, str):
@@ -383,23 +379,6 @@ class _TreeReader(ast.NodeVisitor):
         if name in compiled or not name.startswith("__"):
             return name
         return min((each for each in compiled if each.endswith(name)), default=name)
-
-
-def _variables_in(tree: Definition) -> tuple[dict[str, list[ast.expr]], set[str]]:
-    """Return what each variable may be another name for, and those that hold new objects."""
-    aliases, from_calls = defaultdict[str, list[ast.expr]](list), set[str]()
-    for node in ast.walk(tree):
-        match node:
-            case ast.Assign([ast.Name(name)], ast.Call() as call) if _makes_anew(call):
-                from_calls.add(name)
-            case ast.Assign([ast.Name(name)], value) | ast.For(ast.Name(name), value):
-                aliases[name].append(value)
-    return aliases, from_calls - aliases.keys()
-
-
-def _makes_anew(call: ast.Call) -> bool:
-    is_own_method = ast.unparse(call.func).rpartition(".")[0] == "self"
-    return not (is_own_method or _last_name(call) in _COPIERS | _ACCESSORS)
 
 
 def _added_to(target: ast.Attribute, value: ast.expr) -> ast.expr | None:

@@ -8,7 +8,7 @@ import gymnasium as gym
 from shieldc_runtime.ties.code.hashes import Definition, definition_of
 from shieldc_runtime.ties.code.syntax import uses_of
 from shieldc_runtime.ties.libraries import library_name
-from shieldc_runtime.ties.values import closure_of, content_of, held_by
+from shieldc_runtime.ties.values import closure_of, content_of, fields_of, held_by, is_editable
 
 
 def only_taps(function: object, layer: object) -> bool:
@@ -24,7 +24,9 @@ def only_taps(function: object, layer: object) -> bool:
     others = [value for name, value in held.items() if name not in steps]
     others += [function.__globals__.get(name) for name in uses.global_names]
     others += [*(function.__defaults__ or ()), function.__kwdefaults__]
-    if any(map(_may_lead_to_simulator, held_by(others, [layer]).values())):
+    reached, its_own = held_by(others, [layer]), held_by(fields_of(layer).values(), [layer])
+    shared = (reached[each] for each in reached.keys() & its_own.keys())
+    if any(map(_may_lead_to_simulator, reached.values())) or any(map(is_editable, shared)):
         return False
     return _passes_call_on(tree, steps[0])
 

@@ -30,7 +30,9 @@ class Touch:
             if id(function) not in methods:
                 names = uses.read | uses.stored | {name for _, name in uses.reported}
             self._named |= names
-            writes = uses.stored_globals or uses.assigns_by_name or names & uses.stored
+            writes = (
+                uses.stored_globals or uses.assigns_by_name or names & (uses.stored | uses.may_edit)
+            )
             self._writes_elsewhere |= bool(writes or uses.escape)
 
     def is_possible(self) -> bool:

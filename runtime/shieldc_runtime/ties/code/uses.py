@@ -36,6 +36,8 @@ class Uses:
     stored: set[str] = field(default_factory=set)  # assigned, or visibly edited
     stored_in_held: set[str] = field(default_factory=set)  # on `SELF`, or on what that holds
     passed: set[tuple[str, str]] = field(default_factory=set)  # callees, and attributes given them
+    called_on_held: set[str] = field(default_factory=set)  # functions, and methods of what is held
+    may_edit: set[str] = field(default_factory=set)  # in place, through a variable
     edits_arguments: bool = False
     foreign: set[str] = field(default_factory=set)  # read or stored on anything but `SELF`
     inherited: set[str] = field(default_factory=set)  # read through `super()`
@@ -105,6 +107,7 @@ def uses_in_instructions(code: CodeType) -> Uses:
     if code.co_name == "__init__":
         uses.read.discard("__init__")
     uses.stored_in_held, uses.opens_info = set(uses.stored), True
+    uses.called_on_held = spelt
     uses.uses_numpy_random = "random" in uses.read
     uses.assigns_by_name = bool(spelt & ASSIGNERS)
     uses.foreign, uses.called = uses.read | uses.stored, set(uses.global_names)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shieldc_runtime.core.ties import Scope
-from shieldc_runtime.ties.values import Opened, is_frozen, is_standard_generator
+from shieldc_runtime.ties.values import Opened, is_editable, is_frozen, is_standard_generator
 from shieldc_runtime.ties.walk.roots import Root, owners
 from shieldc_runtime.ties.walk.tokens import AnyNumber, AnyNumbers
 
@@ -42,6 +42,7 @@ class PartNamer:
         """Tell whether nothing in a root counts."""
         if root.is_attribute:
             is_counter = root.name in self._scope.added_to and isinstance(value, _ACCUMULATORS)
+            is_counter = is_counter and not _has_another_name(value, root)
             if is_counter or root.name in self._scope.free_names:
                 return True
         return self.is_waived(root.path, root.name)
@@ -90,6 +91,11 @@ class PartNamer:
             return True
         # A tracer has taken such a field out of its copies, but not out of what they share.
         return is_copied and field in self._scope.free_names
+
+
+def _has_another_name(value: object, root: Root) -> bool:
+    others = (each for name, each in vars(root.layer).items() if name != root.name)
+    return is_editable(value) and any(each is value for each in others)
 
 
 def _has_named_entries(value: object, inside: Opened) -> bool:

@@ -79,6 +79,13 @@ class Walk:
         path = place.path if self.namer.waives_inside(place.path) else ""
         return self._written_out(Part(path, place.name, place.value), place, seen)
 
+    def may_be_read(self, place: Place) -> bool:
+        """Tell whether code could read a place, which it cannot if it never names that field."""
+        is_field = bool(place.above) and not isinstance(place.above[-1], dict | list | tuple)
+        is_named = place.name in self.scope.names and place.name not in self.scope.added_to
+        lists_fields = self.scope.unread is not None
+        return not is_field or is_named or self.scope.has_all_members or lists_fields
+
     def _split(
         self, part: Part, root: Root, above: tuple[object, ...], room: int, found: list[Place]
     ) -> None:
