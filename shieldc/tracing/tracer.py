@@ -11,30 +11,37 @@ from itertools import pairwise
 from operator import methodcaller
 from threading import RLock
 from types import CodeType
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Literal, NoReturn, TypeVar
 
 from shieldc import limits
-from shieldc.tracing import other_threads, swaps
-from shieldc.tracing.constants import Constants
-from shieldc.tracing.copies import Copy
-from shieldc.tracing.hiding import Absent, Hidden, Retry, Settings
-from shieldc.tracing.kinds import is_written_in_python
-from shieldc.tracing.loops import watching_loops
-from shieldc.tracing.paths import Path
-from shieldc.tracing.reaching import reach_of, wrappers_of
-from shieldc.tracing.signals import (
+from shieldc.tracing.checking import Checker, TracerFault, is_inconclusive
+from shieldc.tracing.heap.constants import Constants
+from shieldc.tracing.heap.copies import Copy
+from shieldc.tracing.heap.hiding import COLLECTIONS, Absent, Hidden
+from shieldc.tracing.heap.kinds import is_written_in_python
+from shieldc.tracing.heap.root import Function, Root
+from shieldc.tracing.heap.settings import Retry, Settings
+from shieldc.tracing.heap.snapshots import Shape, Snapshot
+from shieldc.tracing.heap.snapshotter import Snapshotter
+from shieldc.tracing.heap.surroundings import Surroundings, outside
+from shieldc.tracing.patches import other_threads, swaps
+from shieldc.tracing.patches.stray_draws import GeneratorWatch
+from shieldc.tracing.paths.handlers import Caught, has_handlers, noting_errors
+from shieldc.tracing.paths.loops import watching_loops
+from shieldc.tracing.paths.path import Path
+from shieldc.tracing.paths.run import Rules
+from shieldc.tracing.paths.splitting import SplittingPath
+from shieldc.tracing.paths.stops import (
     Dependence,
     SharedWrite,
     Stop,
     TooDeep,
     Untraceable,
-    active,
     is_users,
+    noted,
     place_of,
 )
-from shieldc.tracing.snapshots import Camera, Shape, Snapshot
-from shieldc.tracing.stray_draws import GeneratorWatch
-from shieldc.tracing.surroundings import Surroundings, outside
+from shieldc.tracing.reaching import reach_of, wrappers_of
 from shieldc_runtime import ModelError
 from shieldc_runtime.ties.libraries import own_bases
 
@@ -45,6 +52,9 @@ Method = Literal["step", "reset"]
 _SUSPICIOUS_DEPTH, _MAX_DEPTH = 40, 2000
 _SELDOM = 100_000  # allocations
 _MAX_COPIES = 2000
+_CLOSELY_WATCHED = 300  # runs, after each of which the globals are checked
+# These write to a list or an array that is read-only.
+_UNGUARDED = frozenset({"at", "heapify", "heappop", "heappush", "heappushpop", "heapreplace"})
 # Swaps belong to the whole process, and a Dask worker may have several threads.
 swapping = RLock()
 
@@ -54,16 +64,16 @@ class CannotFollow(ModelError):
 
 
 class Tracer:
-    """Runs code on copies of one simulator. Its root is a list: the environment, then functions.
+    """Runs code on copies of one simulator.
 
     Any method may raise `Retry`, after which this tracer and its snapshots are of no more use.
     """
 
-    camera_type, copy_type = Camera, Copy
+    snapshotter_type, copy_type, is_symbolic = Snapshotter, Copy, False
 
     def __init__(
         self,
-        root: list[Any],
+        root: Root,
         settings: Settings,
         constants: Constants,
         ignored: frozenset[str] = frozenset(),
@@ -71,35 +81,38 @@ class Tracer:
         max_runs: int = limits.TRACED_RUNS,
     ) -> None:
         """The wrappers whose ids are `skipped` are left out of the copies."""
-        env = root[0]
+        env, functions, tables = root.env, root.functions, constants.tables
         other_threads.check_has_no_thread(env.unwrapped)
         wrappers = [wrapper for wrapper in wrappers_of(env) if id(wrapper) not in skipped]
-        stepping = reach_of(
-            env, wrappers, ["step", *_called_by(root[1:])], root[1:], constants.tables
-        )
-        both = reach_of(env, wrappers, {"reset", *stepping.scope.names}, root[1:], constants.tables)
-        layers = [env.unwrapped, *wrappers]
-        self._functions = list(both.uses)
-        self._classes = {
-            base for kind in (*both.classes, *map(type, layers)) for base in own_bases(kind)
-        }
+        stepping = reach_of(env, wrappers, ["step", *_called_by(functions)], functions, tables)
+        both = reach_of(env, wrappers, {"reset", *stepping.scope.names}, functions, tables)
         for name in sorted(both.union("stored_globals") - ignored):
             raise outside(name)
-        self.surroundings = Surroundings(layers, both, ignored)
-        self.stored_by_reset = reach_of(env, wrappers, ["reset"], (), constants.tables).union(
-            "stored"
+        layers = [env.unwrapped, *wrappers]
+        self._functions = list(both.uses)
+        kinds = (*both.classes, *map(type, layers))
+        self._classes = {base for kind in kinds for base in own_bases(kind)}
+        self._surroundings = Surroundings(layers, both, ignored)
+        self.read = stepping.scope.names
+        self.stored_by_reset = reach_of(env, wrappers, ["reset"], (), tables).union("stored")
+        self.settings = settings = replace(settings, lists_attributes=stepping.scope.unread is not None)
+        passed = (pair for uses in both.uses.values() for pair in uses.passed)
+        edited = stepping.union("stored") | {name for callee, name in passed if callee in _UNGUARDED}
+        self.snapshotter = self.snapshotter_type(settings.unsharing(edited), constants, self.read, ignored)
+        self.snapshotter.skipped, self.snapshotter.outside = skipped, self._surroundings.objects
+        self._may_edit_shared = not _UNGUARDED.isdisjoint(both.union("called_on_held"))
+        codes = [function.__code__ for function in self._functions]
+        self._rules = Rules(
+            settings.has_stand_ins,
+            any(map(_tests_identity, codes)),
+            any(map(has_handlers, codes)),
+            settings.needs_chances,
         )
-        self._is_strict = any(_may_see_through(f.__code__) for f in self._functions)
-        self.settings, self.read = settings, stepping.scope.names
-        unshared = settings.unshared | stepping.union("stored")
-        self.camera = self.camera_type(
-            replace(settings, unshared=unshared), constants, self.read, ignored
-        )
-        self.camera.skipped = skipped
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes
         self._undo: ExitStack | None = None
-        self._max_runs = max_runs
+        self._checker, self._max_runs, self._runs = Checker(), max_runs, 0
+        self._last_method: Method = "reset"
 
     @contextmanager
     def swapped(self) -> Iterator[None]:
@@ -114,7 +127,11 @@ class Tracer:
                 self._undo.callback(gc.set_threshold, *gc.get_threshold())
                 gc.set_threshold(_SELDOM)
                 swaps.install(
-                    self._undo, self._functions, self._classes, self.settings.has_stand_ins
+                    self._undo,
+                    self._functions,
+                    self._classes,
+                    with_stand_ins=self.settings.has_stand_ins,
+                    is_symbolic=self.is_symbolic,
                 )
                 classes, self._guarded = self._guarded, set()
                 self._guard(classes)
@@ -124,92 +141,139 @@ class Tracer:
         """Do some tracing, which can be repeated. Refuse it if it drew from a real generator."""
         with self.swapped():
             try:
-                return self._watch.during(work)
+                return self._generators.during(work)
             finally:
-                self.surroundings.check()
+                self.check_shared(thoroughly=False)
+
+    def check_shared(self, *, thoroughly: bool = True) -> None:
+        """Raise if a run has changed what copies share. Large values are read only `thoroughly`."""
+        self._surroundings.check(thoroughly=thoroughly)
+        constants = self.snapshotter.constants
+        if (thoroughly or self._may_edit_shared) and (names := constants.edited()):
+            if names <= self.snapshotter.settings.unshared:
+                raise outside(min(names))
+            raise Retry(self.settings.unsharing(names))
 
     def follow(
         self,
         snapshot: Snapshot,
         method: Method,
         run: Callable[[Copy], T],
-        observe: Callable[[T], Hashable] | None,
+        observe: Callable[[T], Hashable] | None = None,
+        rerun: Callable[[Copy], Hashable] | None = None,
     ) -> list[tuple[float, T]]:
         """Call `run` on a copy, once for each way that it can go. Return chances and results.
+
+        `rerun` gives what `observe` makes of a result, and notes nothing. It checks the tracer.
 
         Raises:
             Dependence: What `observe` makes of the results depends on a hidden number.
             CannotFollow: No settings will help.
         """
+        has_loops = method in self.settings.has_loops
+        path = SplittingPath(self._rules, _MAX_DEPTH if has_loops else _SUSPICIOUS_DEPTH, self._max_runs)
+
+        def checked(copy: Copy) -> T:
+            caught: list[Caught] = []
+            result = self._noting_errors(partial(run, copy), caught)
+            is_traced = path.draws or path.trail or caught
+            if rerun and observe and is_traced and self._checker.is_due((len(path.draws), *path.trail), caught):
+                self._check(path, snapshot, method, rerun, observe(result), caught)
+            return result
+
+        return self._follow(path, snapshot, method, checked, observe)
+
+    def _follow(
+        self,
+        path: Path,
+        snapshot: Snapshot,
+        method: Method,
+        run: Callable[[Copy], T],
+        observe: Callable[[T], Hashable] | None,
+    ) -> list[tuple[float, T]]:
+        if method != self._last_method:  # A reset may undo what steps have done to a global.
+            self._last_method = method
+            self.check_shared()
         copy = self._copies.get(snapshot.shape) or self._copy_of(snapshot)
+        has_loops = method in self.settings.has_loops
 
         def run_once() -> T:
-            glance()
+            self._runs += 1
+            if self._runs < _CLOSELY_WATCHED:  # A later run may undo what an earlier one did.
+                self.check_shared(thoroughly=False)
             copy.load(snapshot)
             if has_loops:
-                return watching_loops(partial(run, copy), partial(self._describe, copy))
+                return watching_loops(path, partial(run, copy), partial(self._describe, copy))
             return run(copy)
 
-        has_loops, glance = method in self.settings.has_loops, self.surroundings.glance
-        path: Path[T] = self.new_path(method)
-        active.has_stand_ins, active.is_strict = self.settings.has_stand_ins, self._is_strict
-        active.needs_chances = self.settings.needs_chances
         try:
-            return path.follow_all(run_once, observe, self._watch.audit)
+            return path.follow_all(run_once, observe, self._generators.audit)
         except (Retry, ModelError, MemoryError):
             raise
         except (Stop, Exception) as error:
-            stop = getattr(active, "stop", None) or error
+            stop = noted.stop or error
             if isinstance(stop, Dependence):
                 raise stop from None
+            self.check_shared()
             self._learn_from(stop, snapshot, method, path)
 
-    def new_path(self, method: Method) -> Path[Any]:
-        """Return the path on which a method's runs are to fork."""
-        depth = _MAX_DEPTH if method in self.settings.has_loops else _SUSPICIOUS_DEPTH
-        return Path(depth, self._max_runs)
+    def _noting_errors(self, run: Callable[[], T], caught: list[Caught]) -> T:
+        return noting_errors(run, caught) if self._rules.has_handlers else run()
+
+    def _check(
+        self,
+        path: SplittingPath,
+        snapshot: Snapshot,
+        method: Method,
+        rerun: Callable[[Copy], Hashable],
+        expected: Hashable,
+        caught: list[Caught],
+    ) -> None:
+        has_logs = any(type(leaf) is Hidden and leaf.kind in COLLECTIONS for leaf in snapshot.leaves)
+        if has_logs or not path.has_witness:
+            self._checker.cannot_rerun(caught)
+        if noted.stop is not None or not path.has_witness:
+            return
+        real, error = self._checker.rerun(
+            path, path.witness, lambda: rerun(self.copy_type(snapshot, self.snapshotter)), caught
+        )
+        if not is_inconclusive(error) and (error or real != expected):
+            raise TracerFault(method, f"real numbers give {error or real!r}, and not {expected!r}")
 
     def _learn_from(
-        self, error: BaseException, snapshot: Snapshot, method: Method, path: Path[Any]
+        self, error: BaseException, snapshot: Snapshot, method: Method, path: Path
     ) -> NoReturn:
-        settings, arrays = self.settings, self.camera.constants.array_names
-        has_draws = path.n_draws > 0 or path.decide is not None
+        settings, arrays = self.settings, self.snapshotter.constants.array_names
+        has_draws = bool(path.draws) or path.is_symbolic
         if isinstance(error, SharedWrite) or (arrays and "read-only" in str(error)):
-            written = error.names if isinstance(error, SharedWrite) else arrays
-            raise Retry(replace(settings, unshared=settings.unshared | written))
-        if isinstance(error, TooDeep) and method not in settings.has_loops and not path.decide:
+            raise Retry(settings.unsharing(error.names if isinstance(error, SharedWrite) else arrays))
+        if isinstance(error, TooDeep) and method not in settings.has_loops and not path.is_symbolic:
             raise Retry(replace(settings, has_loops=settings.has_loops | {method}))
         has_hidden = any(type(leaf) is Hidden for leaf in snapshot.leaves)
-        is_ours = isinstance(error, Untraceable)
-        may_convert = (
-            error.conversion if isinstance(error, Untraceable) else has_draws or has_hidden
-        )
+        stop = error if isinstance(error, Untraceable) else None
+        may_convert = stop.conversion if stop else has_draws or has_hidden
         if may_convert and not settings.has_stand_ins:
             raise Retry(replace(settings, has_stand_ins=True))
         # An error of the simulator's own may come from anything that was put in its way.
         suspects = frozenset(settings.unknown if has_hidden else settings.absent)
-        if names := error.names if isinstance(error, Untraceable) else suspects:
-            raise Retry(settings.revealing(names))
-        if not is_ours and not has_draws:
+        names = stop.names if stop and not stop.blames_hidden else suspects
+        if names and (revealing := settings.revealing(names)) != settings:
+            raise Retry(revealing)
+        if not stop and not has_draws:
             raise error
-        frames = [
-            (frame.filename, frame.lineno or 0)
-            for frame in traceback.extract_tb(error.__traceback__)
-        ]
+        frames = [(f.filename, f.lineno or 0) for f in traceback.extract_tb(error.__traceback__)]
         place, reason = place_of(frames[::-1]), f"with a number left unknown, it raises {error!r}"
-        if isinstance(error, Untraceable):
-            place, reason = error.place or place, error.reason
-        raise CannotFollow(
-            f"`{method}` cannot be followed{f' at {place}' if place else ''}: {reason}."
-        ) from None
+        if stop:
+            place, reason = stop.place or place, stop.reason
+        raise cannot_follow(method, place, reason) from None
 
     def _describe(self, copy: Copy, values: list[object]) -> Snapshot:
-        return self.camera.take([copy.root, *values], exactly=True)
+        return self.snapshotter.take([copy.root, *values], exactly=True)
 
     def _copy_of(self, snapshot: Snapshot) -> Copy:
         if len(self._copies) >= _MAX_COPIES:
             self._copies.clear()
-        copy = self._copies[snapshot.shape] = self.copy_type(snapshot, self.camera)
+        copy = self._copies[snapshot.shape] = self.copy_type(snapshot, self.snapshotter)
         self._guard(copy.classes)
         return copy
 
@@ -217,9 +281,7 @@ class Tracer:
         assert self._undo is not None
         for kind in classes - self._guarded:
             for name in sorted(self.settings.absent):
-                found = next(
-                    (vars(base)[name] for base in kind.__mro__ if name in vars(base)), self
-                )
+                found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), self)
                 if found is self and is_written_in_python(kind):
                     swaps.swap(self._undo, kind, name, Absent(name))
                 elif type(found) is not Absent and kind.__name__ != "cell":
@@ -227,26 +289,26 @@ class Tracer:
         self._guarded |= classes
 
     @cached_property
-    def _watch(self) -> GeneratorWatch:
+    def _generators(self) -> GeneratorWatch:
         return GeneratorWatch()
 
 
-def _called_by(functions: list[object]) -> list[str]:
+def cannot_follow(method: str, place: str, reason: str) -> CannotFollow:
+    """Return the refusal of some code, with its file and line if those are known."""
+    return CannotFollow(f"`{method}` cannot be followed{f' at {place}' if place else ''}: {reason}.")
+
+
+def _called_by(functions: list[Function]) -> list[str]:
     """Name the simulator's methods that stand for some of a spec's functions."""
     return [str(f.__reduce__()[1][0]) for f in functions if isinstance(f, methodcaller)]
 
 
 @cache
-def _may_see_through(code: CodeType) -> bool:
-    """Tell whether code could tell a lazy result from a real one: by `is True`, or by `except`."""
+def _tests_identity(code: CodeType) -> bool:
+    """Tell whether code could tell a traced truth from a real one, as by `is True`."""
     if not is_users(code.co_filename):
         return False
-    pairs = list(pairwise(dis.get_instructions(code)))
-    return (
-        any(type(first.argval) is bool and second.opname == "IS_OP" for first, second in pairs)
-        or any(
-            first.opname == "PUSH_EXC_INFO" and second.opname != "WITH_EXCEPT_START"
-            for first, second in pairs
-        )
-        or any(_may_see_through(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    )
+    pairs = pairwise(dis.get_instructions(code))
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    is_tested = any(type(first.argval) is bool and second.opname == "IS_OP" for first, second in pairs)
+    return is_tested or any(map(_tests_identity, inner))

@@ -1,0 +1,189 @@
+"""What all copies of a simulator share: its classes, its functions and its large constants."""
+
+import pickle
+from collections.abc import Collection
+from copy import deepcopy
+from dataclasses import fields
+from enum import Enum
+from hashlib import sha256
+from io import BytesIO
+from typing import Any, NoReturn
+
+import numpy as np
+
+from shieldc.tracing.values.generators import FORKING
+from shieldc.tracing.paths.stops import SharedWrite
+from shieldc_runtime.ties.libraries import StandIn
+
+_NUMPY_SCALARS = set(np.sctypeDict.values()) - {np.void, np.object_}
+ATOMS = frozenset({int, float, bool, str, bytes, complex, range, type(None), *_NUMPY_SCALARS})
+_LARGE_BYTES, _LARGE_ITEMS = 512, 64
+_HUGE_BYTES = 1 << 24  # An array this large is neither copied nor hashed.
+
+
+def is_atom(value: object) -> bool:
+    """Tell whether a value is immutable data, all the way down."""
+    kind: Any = type(value)
+    if kind in ATOMS:
+        return True
+    if issubclass(kind, tuple | frozenset):
+        return all(map(is_atom, value))  # type: ignore[call-overload]
+    if (options := getattr(kind, "__dataclass_params__", None)) and options.frozen and options.eq:
+        return all(is_atom(getattr(value, field.name)) for field in fields(kind))
+    return issubclass(kind, Enum)
+
+
+def _read_only(kind: type, mutators: str) -> Any:
+    def refuse(self: Any, *arguments: object, **options: object) -> NoReturn:
+        raise SharedWrite(names=[self.attribute])
+
+    def plain_copy(self: Any, protocol: object) -> tuple[Any, ...]:
+        return kind, (kind(self),)
+
+    members: dict[str, object] = {
+        **dict.fromkeys(mutators.split(), refuse),
+        "__reduce_ex__": plain_copy,
+    }
+
+    def plain(self: Any) -> object:
+        if not hasattr(self, "plain"):
+            self.plain = deepcopy(self)
+        return self.plain
+
+    members |= {"stands_for": property(plain), "__slots__": ("attribute", "plain")}
+    return type(kind.__name__, (kind, StandIn), members)
+
+
+_MUTATORS: dict[type, str] = {
+    list: "__setitem__ __delitem__ __iadd__ __imul__ append extend insert remove reverse sort",
+    dict: "__setitem__ __delitem__ __ior__ popitem setdefault update",
+    set: "__ior__ __iand__ __isub__ __ixor__ add discard remove update difference_update "
+    "intersection_update symmetric_difference_update",
+}
+_READ_ONLY = {kind: _read_only(kind, f"clear pop {names}") for kind, names in _MUTATORS.items()}
+
+
+class Constants:
+    """Numbers the shared objects, so that a snapshot can refer to them in any process.
+
+    A large value is shared as a copy that refuses to be written to. If the code does write to
+    it, the search begins again without sharing that attribute.
+    """
+
+    def __init__(self, tables: Collection[str], *, trusts_originals: bool = False) -> None:
+        """Share the attributes in `tables` as they are.
+
+        With `trusts_originals`, a large value is not read again to see whether the real simulator
+        has edited it.
+        """
+        self.is_open = True  # whether more can be added
+        self.items: list[Any] = list(FORKING.values())
+        self.array_names: set[str] = set()
+        self.tables, self._trusts_originals = tables, trusts_originals
+        self._sources: list[tuple[object, str]] = []  # of the items that follow the generators
+        self._numbers = {id(item): number for number, item in enumerate(self.items)}
+        self._by_content: dict[bytes, int] = {}
+        self._contents: dict[int, tuple[str, bytes]] = {}  # by number: of what must not change
+        self._originals: list[object] = []  # kept alive, so that their ids stay theirs
+
+    def number_of(self, value: object) -> int | None:
+        """Return the number of an object that is shared already."""
+        return self._numbers.get(id(value))
+
+    def share(self, value: object) -> int | None:
+        """Share an object as it is, unless it is too late for that."""
+        if self.is_open and id(value) not in self._numbers:
+            self._add(value, "")
+        return self._numbers.get(id(value))
+
+    def share_watched(self, name: str, value: object) -> int | None:
+        """Share some data as it is, and note its content, unless it is too late for that."""
+        number = self.share(value)
+        if number is not None and number not in self._contents and _size(value) >= 0:
+            self._contents[number] = name, _content(value)
+        return number
+
+    def edited(self) -> set[str]:
+        """Name the shared values that code has written to all the same, as `heapq` can."""
+        noted = self._contents.items()
+        return {name for number, (name, was) in noted if _content(self.items[number]) != was}
+
+    def share_if_large(self, name: str, value: Any) -> int | None:
+        """Share the value of an attribute, if it is large, plain data."""
+        if not self.is_open or name in self.tables:
+            return self.share(value) if name in self.tables else None
+        if not is_large(value):
+            return None
+        is_huge = type(value) is np.ndarray and value.nbytes > _HUGE_BYTES
+        content = id(value).to_bytes(8) if is_huge else _content(value)
+        number = self._by_content.setdefault(content, len(self.items))
+        if number == len(self.items):
+            self._add(value, name)
+        if is_huge or self._trusts_originals:
+            self._originals.append(value)
+            self._numbers[id(value)] = number
+        return number
+
+    def _add(self, value: object, name: str) -> None:
+        item = self._frozen(value, name) if name else value
+        self._numbers[id(item)] = len(self.items)
+        self.items.append(item)
+        self._sources.append((item, name))
+        if name and not (type(item) is np.ndarray and item.nbytes > _HUGE_BYTES):
+            self._contents[len(self.items) - 1] = name, _content(item)
+
+    def _frozen(self, value: Any, name: str) -> Any:
+        kind = type(value)
+        if kind is np.ndarray:
+            self.array_names.add(name)
+            view = value.view() if value.nbytes > _HUGE_BYTES else value.copy()
+            view.flags.writeable = False
+            return view
+        if kind not in _READ_ONLY:
+            is_deep = kind is tuple and not is_atom(value)
+            return tuple(self._frozen(item, name) for item in value) if is_deep else value
+        items = (
+            ((key, self._frozen(item, name)) for key, item in value.items())
+            if kind is dict
+            else (self._frozen(item, name) for item in value)
+        )
+        copy = _READ_ONLY[kind](items)
+        copy.attribute = name
+        return copy
+
+    def __getstate__(self) -> object:
+        return self._sources, {number: name for number, (name, _) in self._contents.items()}
+
+    def __setstate__(self, state: tuple[list[tuple[object, str]], dict[int, str]]) -> None:
+        Constants.__init__(self, ())
+        for source in state[0]:
+            self._add(*source)
+        for number, name in state[1].items():
+            self.share_watched(name, self.items[number])
+        self.is_open = False
+
+
+def is_large(value: object) -> bool:
+    """Tell whether a value is plain data that is worth sharing."""
+    return _size(value) > _LARGE_ITEMS
+
+
+def _size(value: Any) -> float:
+    """Count the items in plain data. Anything else counts as minus infinity."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return -np.inf if value.dtype.hasobject else value.nbytes * _LARGE_ITEMS / _LARGE_BYTES
+    if kind is dict:
+        return sum(map(_size, value)) + sum(map(_size, value.values()))
+    if kind in (list, tuple, set):
+        return len(value) if set(map(type, value)) <= ATOMS else sum(map(_size, value))
+    return 1 if is_atom(value) else -np.inf
+
+
+def _content(value: object) -> bytes:
+    digest = sha256()
+    pickler = pickle.Pickler(stream := BytesIO(), 5, buffer_callback=lambda b: digest.update(b.raw()))
+    pickler.fast = True  # What is equal then gives equal bytes, whichever objects are the same.
+    pickler.dump(value)
+    digest.update(stream.getbuffer())
+    return digest.digest()

@@ -1,0 +1,161 @@
+"""Path replay: run a function again and again, taking each fork in turn, depth first.
+
+No state is saved at a fork. The next run simply starts afresh, and repeats the choices up to it.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from math import isclose
+from typing import Any, TypeVar
+
+from shieldc import limits
+from shieldc.interpret.splitting import LEAST
+from shieldc.tracing.paths.chains import START, Edge, expected_visits
+from shieldc.tracing.paths.run import Options, Rules, Run, context
+from shieldc.tracing.paths.stops import Dependence, Merged, TooDeep, Untraceable, noted
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+Audit = Callable[[Callable[[], Edge[Any]]], Edge[Any]]
+
+
+@dataclass(slots=True)
+class _Fork:
+    options: Options[Any]
+    hidden: frozenset[str]  # the hidden numbers that decide it; none if chance does
+    firsts: list[int]  # for each option taken so far, where its edges begin
+    taken: int = 0
+
+
+class Path(Run):
+    """The run that is under way, and what is known of the others. Subclasses settle values."""
+
+    def __init__(self, rules: Rules, max_depth: int, max_runs: int) -> None:
+        super().__init__(rules)
+        self._max_depth, self._max_runs = max_depth, max_runs
+        self.choices: list[object] = []  # what `choose` has returned in this run
+        self._forks: list[_Fork] = []
+        self._depth = self._runs = 0
+        self._point = START
+        self._edges: list[Edge[Any]] = []
+        self._points: dict[Hashable, int] = {}
+        self._first_passes: dict[Hashable, int] = {}
+
+    def choose(self, options: Callable[[], Options[T]]) -> T:
+        """Fork over the results of a draw."""
+        self.choices.append(choice := self.fork(options))
+        return choice
+
+    def fork(self, options: Callable[[], Options[T]], hidden: frozenset[str] = frozenset()) -> T:
+        """Return one of the options. They are worked out when a run first comes this way."""
+        if self._depth == len(self._forks):
+            if self._depth >= self._max_depth:
+                raise TooDeep("it keeps forking, in a loop that cannot be solved")
+            found = options()
+            if len(found) > 1 and self._runs >= self._max_runs:
+                raise too_many(self._max_runs)
+            self._forks.append(_Fork(found, hidden, [len(self._edges)]))
+        fork = self._forks[self._depth]
+        self._depth += 1
+        weight, option = fork.options[fork.taken]
+        self.chance *= weight
+        return option  # type: ignore[no-any-return]
+
+    def position(self) -> tuple[int, ...]:
+        """Return the options taken so far, which say all about where the run is."""
+        return tuple(fork.taken for fork in self._forks[: self._depth])
+
+    def pass_point(self, visit: Hashable, state: Callable[[], Hashable]) -> None:
+        """Pass the head of a loop. If a run has been there in the same `state`, this one ends."""
+        point = self._first_passes.get(visit)
+        if point is None:
+            count = len(self._points)
+            point = self._points.setdefault(state(), count + 1)
+            self._edges.append(Edge(self._point, max(self.chance, LEAST), None, point))
+            if point <= count:
+                raise Merged
+            self._first_passes[visit] = point
+        self._point, self.chance = point, 1.0
+
+    def follow_all(
+        self, run: Callable[[], T], observe: Callable[[T], Hashable] | None, audit: Audit
+    ) -> list[tuple[float, T]]:
+        """Return the result of every run, with its probability.
+
+        Both sides of a fork on a hidden number must look alike to `observe`, if it is given. Each
+        run is made through `audit`, which may repeat it.
+        """
+        outer, context.run = context.run, self
+        try:
+            while True:
+                self._runs += 1
+                self._edges.append(audit(partial(self._run_once, run)))
+                if not self._turn(observe):
+                    break
+        finally:
+            context.run = outer
+        visits = expected_visits(self._edges, len(self._points)) if self._points else [1.0]
+        return [
+            (max(visits[edge.source] * edge.chance, LEAST), edge.result)
+            for edge in self._edges
+            if edge.target is None
+        ]
+
+    def begin_run(self) -> None:
+        """Forget what the last run has drawn and assumed."""
+        self.draws, self.choices = [], []
+        self.chance, self._point, self._depth, noted.stop = 1.0, START, 0, None
+
+    def _run_once(self, run: Callable[[], T]) -> Edge[T]:
+        self.begin_run()
+        try:
+            result = run()
+            if noted.stop is not None:
+                raise noted.stop
+        except Merged:
+            return self._edges.pop()
+        if self._depth < len(self._forks):
+            raise Untraceable("it goes another way when it is run again with the same draws")
+        return Edge(self._point, max(self.chance, LEAST), result)
+
+    def _turn(self, observe: Callable[[T], Hashable] | None) -> bool:
+        """Move on to the next path. Return False if there is none."""
+        while self._forks:
+            fork = self._forks[-1]
+            if fork.taken + 1 < len(fork.options):
+                fork.taken += 1
+                fork.firsts.append(len(self._edges))
+                return True
+            if fork.hidden and observe is not None:
+                self._require_alike(fork, observe)
+            self._forks.pop()
+        return False
+
+    def _require_alike(self, fork: _Fork, observe: Callable[[T], Hashable]) -> None:
+        edges = self._edges[fork.firsts[0] :]
+        if len(edges) == len(fork.firsts) == 2 and not self._points:  # the usual case, made quick
+            if observe(edges[0].result) != observe(edges[1].result):
+                raise Dependence(names=fork.hidden)
+            return
+        sides = []
+        for first, stop in zip(fork.firsts, [*fork.firsts[1:], len(self._edges)], strict=True):
+            side: dict[Hashable, float] = {}
+            for edge in self._edges[first:stop]:
+                seen = observe(edge.result) if edge.target is None else object()
+                side[seen] = side.get(seen, 0.0) + edge.chance
+            sides.append(side)
+        if not all(side == sides[0] or alike(side, sides[0]) for side in sides):
+            raise Dependence(names=fork.hidden)
+
+
+def too_many(limit: int = limits.TRACED_RUNS) -> Untraceable:
+    """Return the stop for draws that can fall in more ways than are followed."""
+    return Untraceable(f"it can go in more than {limit:,} ways")
+
+
+def alike(first: dict[K, float], second: dict[K, float]) -> bool:
+    """Tell whether two distributions are the same, but for rounding."""
+    return first.keys() == second.keys() and all(
+        isclose(chance, second[key], rel_tol=1e-9, abs_tol=1e-15) for key, chance in first.items()
+    )
