@@ -194,3 +194,12 @@ def test_a_format_1_shield_of_keys_attaches_and_verifies():
     env = PostposedLTLShield(gym.make("MiniGrid-DoorKey-5x5-v0"), shield, key_fn=minigrid.key)
     assert env.reset(seed=0)[1]["action_mask"].any()
     assert verify(shield).ok
+
+
+def test_minigrid_may_be_drawn_under_its_shield():
+    shield = synthesize(SPECS / "minigrid/lava_gap.yaml", probe_steps=100)
+    env = gym.make(shield.origin["entry_point"], render_mode="rgb_array")
+    env = PostposedLTLShield(env, shield, key_fn=minigrid.key)
+    for seed in range(2):
+        env.reset(seed=seed)
+        assert env.render().ndim == 3

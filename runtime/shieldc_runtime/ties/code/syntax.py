@@ -202,10 +202,16 @@ class _TreeReader(ast.NodeVisitor):
         self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> None:
-        """Note `"NAME" in os.environ`."""
+        """Note `"NAME" in os.environ`, and `"name" in x.__dict__`, which lists no other."""
         if _last_name(node.comparators[0]) == "environ":
             self._read_variable(node.left)
-        self.generic_visit(node)
+        match node:
+            case ast.Compare(ast.Constant(str(name)), [_], [ast.Attribute(owner, "__dict__")]):
+                self._read(name, self._subject(owner))
+                self.uses.optional.add(name)
+                self.visit(owner)
+            case _:
+                self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         """Note an attribute that is read or assigned."""
