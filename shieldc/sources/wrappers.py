@@ -30,8 +30,7 @@ class WrapperWatch:
         self._touching = [
             wrapper
             for at, wrapper in enumerate(self._layers[:-1], 1)
-            if is_traced and effects.runs_users_code(wrapper)
-            if Touch(wrapper, self._layers[at:]).is_plain_to_see()
+            if is_traced and _writes_to(wrapper, self._layers[at:])
         ]
         self.candidates, is_inside_unknown = list[Any](), False
         for wrapper in self._layers[:-1]:
@@ -148,6 +147,15 @@ class GameWrappers(WrapperWatch):
         return self._idle
 
     untraced = idle
+
+
+def _writes_to(wrapper: effects.Environment, inner_layers: list[object]) -> bool:
+    """Tell whether a wrapper is likely to write to the simulator. Any other is watched in play."""
+    if not effects.runs_users_code(wrapper):
+        return False
+    touch = Touch(wrapper, inner_layers)
+    # Code that makes an observation often edits what it has had the simulator make for it.
+    return touch.is_plain_to_see() if effects.is_unknown(wrapper) else touch.assigns
 
 
 def _passes_on_changes(wrapper: Any) -> bool:

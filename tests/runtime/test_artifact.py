@@ -41,8 +41,8 @@ RELEASED = {
     "format2_placeholder.h5": "f3ecd2ef3523169099ca940c48f9ac62041aaddfe5249ab344b77be4f33b9894",
     "format2_pumps.h5": "450d36824a5d786c2736bb4b5702fddc0c219fb1d51d882ecc4385dff6d07940",
     "format2_terminal.h5": "8adf568ab9d7fe521f4c8339239815e138a83149b8dbd19213cb76bde077886f",
-    "format3_drone.h5": "cd9963900af1d6e30dd9939b1d02102c5b06494e34df1cd09365dd631a5f8cb8",
-    "format3_pole.h5": "2e0f17ae0848c1301cb2c91b041344a14d74ee903d1f57da83793327d42f4a05",
+    "format3_drone.h5": "9335ef11e1decc495017c88b53578289cb9a772135d7b5f4e243a994d063e7f6",
+    "format3_pole.h5": "e7a2a709a518c068ffdc1b1f47f732b5a85d2c6dd39013d8fcebbc2284b20bca",
 }
 
 

@@ -327,6 +327,19 @@ def test_a_global_that_a_module_gains_in_play_is_found():
         env.reset()
 
 
+MOSS = collections.defaultdict(float, {1: 0.005})
+
+
+def test_a_global_table_with_defaults_may_be_read():
+    class Mossy(Ford):
+        def slips(self):
+            return self.np_random.random() < MOSS[self.stone]
+
+    shield = quickly(FORD, Mossy())
+    MOSS.pop(2)
+    play(Mossy(), shield)
+
+
 def test_metadata_and_a_parameter_that_step_assigns_are_tied():
     class Windy(Ford):
         def __init__(self, slip=0.005, wind=0.0):

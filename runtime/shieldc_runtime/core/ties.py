@@ -53,6 +53,8 @@ class Scope(NamedTuple):
     names: frozenset[str] = frozenset()  # of the attributes that the code reads, on any object
     added_to: frozenset[str] = frozenset()  # among those: only ever added to
     inherited: frozenset[str] = frozenset()  # among those: read through `super()`
+    # Attributes and globals that are only indexed. Entries that a `defaultdict` adds do not count.
+    indexed: frozenset[str] = frozenset()
     # If code computes the names of the environment's attributes: the only ones that it cannot read.
     unread: frozenset[str] | None = None
     has_all_members: bool = False  # whether code computes the names of other objects' methods

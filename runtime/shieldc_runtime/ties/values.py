@@ -179,6 +179,17 @@ def is_large_and_plain(value: object) -> bool:
     return False
 
 
+def without_defaults(table: defaultdict[object, object]) -> defaultdict[object, object]:
+    """Leave out the entries that a mere read would have added."""
+    blank = ABSENT if table.default_factory is None else table.default_factory()
+    if type(blank) not in (*ATOMS, *_CONTAINERS):
+        return table
+    kept = {
+        key: item for key, item in table.items() if type(item) is not type(blank) or item != blank
+    }
+    return defaultdict(table.default_factory, kept)
+
+
 def _container(value: Any) -> Opened:
     if isinstance(value, set | frozenset):
         return Opened("unordered", "set", list(value))

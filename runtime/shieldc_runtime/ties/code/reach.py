@@ -6,6 +6,7 @@ is new. A name counts on whatever object has it, so this finds too much rather t
 """
 
 import random
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter, methodcaller
 from types import FunctionType, ModuleType
@@ -161,10 +162,16 @@ class Reach:
             names=read | added_to,
             added_to=added_to - read,
             inherited=self.union("inherited"),
+            indexed=self._only_indexed(),
             unread=unread,
             has_all_members=self._holds_getattr
             or any(uses.looked_up_in for uses in self.uses.values()),
         )
+
+    def _only_indexed(self) -> frozenset[str]:
+        if not any(type(value) is defaultdict for value in self.seen.values()):
+            return frozenset()
+        return self.union("indexed") - self.union("whole") - self.union("optional")
 
     def _reported(self) -> set[str]:
         """Name the attributes that go into `info`, and count all the same."""

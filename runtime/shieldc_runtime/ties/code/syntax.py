@@ -62,6 +62,7 @@ class _TreeReader(ast.NodeVisitor):
         self.uses = Uses(has_source=True, stored_globals=rough.stored_globals)
         self._rough, self._is_display = rough, False
         self._reports: list[ast.expr] = []  # values that become a step's `info`
+        self._indexed: list[ast.expr] = []
         self._infos = {"step"}  # what may be or give an `info`, though its name does not say so
         self._variables = Variables(tree)
         self._function = getattr(tree, "name", "")
@@ -182,7 +183,7 @@ class _TreeReader(ast.NodeVisitor):
     def visit_Name(self, node: ast.Name) -> None:
         """Note a global, and a function such as `getattr` that is passed on instead of called."""
         name = self._compiled_name(node.id, self._rough.global_names)
-        self._note_info(node)
+        self._note_use(node)
         if name in self._rough.global_names and self._is_display:
             self.uses.displayed.add(name)
         elif name in self._rough.global_names:
@@ -197,6 +198,7 @@ class _TreeReader(ast.NodeVisitor):
             self._edit(node.value)
         else:
             self._read_key(node.slice)
+            self._indexed.append(node.value)
         if _last_name(node.value) == "environ":
             self._read_variable(node.slice)
         self.generic_visit(node)
@@ -216,7 +218,7 @@ class _TreeReader(ast.NodeVisitor):
     def visit_Attribute(self, node: ast.Attribute) -> None:
         """Note an attribute that is read or assigned."""
         subject = self._subject(node.value)
-        self._note_info(node)
+        self._note_use(node)
         if not isinstance(node.ctx, ast.Load):
             self._store(node.attr, subject, self._is_held(node.value))
         elif node.attr == "__dict__":
@@ -296,6 +298,12 @@ class _TreeReader(ast.NodeVisitor):
             else:
                 self.uses.looked_up_in.add(subject)
         return True
+
+    def _note_use(self, node: ast.Name | ast.Attribute) -> None:
+        is_read = isinstance(node.ctx, ast.Load)
+        if is_read and (isinstance(node, ast.Attribute) or node.id in self._rough.global_names):
+            (self.uses.indexed if node in self._indexed else self.uses.whole).add(_last_name(node))
+        self._note_info(node)
 
     def _note_info(self, node: ast.Name | ast.Attribute) -> None:
         """Note an `info`, or a function that may give one, which is not just handed on."""

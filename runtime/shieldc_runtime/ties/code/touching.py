@@ -23,17 +23,16 @@ class Touch:
         theirs = {name for names in (*self._held, *map(vars, bases)) for name in names}
         self._theirs = {name for name in theirs - _INTERFACE if not name.startswith("__")}
         methods = {id(each) for base in own_bases(type(wrapper)) for each in vars(base).values()}
-        self._named, self._writes_elsewhere = set[str](), False  # on objects other than itself
+        self._named = set[str]()  # on objects other than itself
+        self.assigns = self._writes_elsewhere = False  # there; the first, in so many words
         for function, uses in self._reach.uses.items():
             # Only in the wrapper's own methods is the first parameter known to be the wrapper.
             names = uses.foreign
             if id(function) not in methods:
                 names = uses.read | uses.stored | {name for _, name in uses.reported}
             self._named |= names
-            writes = (
-                uses.stored_globals or uses.assigns_by_name or names & (uses.stored | uses.may_edit)
-            )
-            self._writes_elsewhere |= bool(writes or uses.escape)
+            self.assigns |= bool(uses.stored_globals or uses.assigns_by_name or names & uses.stored)
+            self._writes_elsewhere |= bool(self.assigns or uses.escape or names & uses.may_edit)
 
     def is_possible(self) -> bool:
         """Tell whether the code names, or holds, anything of those layers."""

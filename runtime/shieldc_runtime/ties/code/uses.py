@@ -30,6 +30,8 @@ class Uses:
     read: set[str] = field(default_factory=set)  # attributes
     added_to: set[str] = field(default_factory=set)  # as in `self.n += 1`, which reads nothing out
     reported: set[tuple[str, str]] = field(default_factory=set)  # in `info`: keys and attributes
+    indexed: set[str] = field(default_factory=set)  # attributes and globals, as in `table[key]`
+    whole: set[str] = field(default_factory=set)  # the same, used in any other way
     keys: set[str] = field(default_factory=set)  # looked up in any dictionary
     opens_info: bool = False  # whether it does more with an `info` than fill and return it
     optional: set[str] = field(default_factory=set)  # asked for by `getattr` or `hasattr`
@@ -107,7 +109,7 @@ def uses_in_instructions(code: CodeType) -> Uses:
     if code.co_name == "__init__":
         uses.read.discard("__init__")
     uses.stored_in_held, uses.opens_info = set(uses.stored), True
-    uses.called_on_held = spelt
+    uses.called_on_held = uses.whole = spelt
     uses.uses_numpy_random = "random" in uses.read
     uses.assigns_by_name = bool(spelt & ASSIGNERS)
     uses.foreign, uses.called = uses.read | uses.stored, set(uses.global_names)

@@ -8,6 +8,7 @@ A root is split into **places**, field by field and entry by entry, for as long 
 What is not split is written out whole, as a list of **tokens** that is the same in every process.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from enum import Enum
@@ -20,7 +21,15 @@ from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.ties.code import members
 from shieldc_runtime.ties.code.syntax import uses_of
 from shieldc_runtime.ties.libraries import is_library_function, library_name, own_bases, real
-from shieldc_runtime.ties.values import ABSENT, ATOMS, Opened, is_frozen, is_large_and_plain, opened
+from shieldc_runtime.ties.values import (
+    ABSENT,
+    ATOMS,
+    Opened,
+    is_frozen,
+    is_large_and_plain,
+    opened,
+    without_defaults,
+)
 from shieldc_runtime.ties.walk import tokens
 from shieldc_runtime.ties.walk.parts import MAX_ENTRIES, Part, PartNamer
 from shieldc_runtime.ties.walk.roots import Definition, Root, Roots
@@ -126,6 +135,8 @@ class Walk:
         found, pending, root = list[object](), [whole], place.root
         while pending:
             path, name, value = pending.pop()
+            if type(value) is defaultdict and value is whole.value and name in self.scope.indexed:
+                value = without_defaults(value)
             if path and type(value) is np.ndarray and self.namer.waives_inside(path):
                 value = value.tolist()
             if type(value) in ATOMS:
