@@ -53,16 +53,16 @@ class Names:
 
     def action(self, action: int) -> str:
         """Name an action by its number, and by its own name or direction if it has one."""
-        if (model := self.shield.model).action_cells or model.action_parts:
-            return model.name_action(action)
+        if not (actions := self.shield.model.actions).is_numbered:
+            return actions.name(action)
         given = self.shield.origin.get("action_names")
         name = given[action] if given else DIRECTIONS.get(self.moves.get(action, (0, 0)))
         return f"action {action} ({name})" if name else f"action {action}"
 
     def answer(self, outcome: int) -> str:
         """Say what the outsiders of a game can do to cause an outcome, if there are any."""
-        parts, answers = self.shield.action_parts, self.shield.model.answers
-        if answers is None or parts is None or (team := parts.team) is None:
+        team, answers = self.shield.model.actions.team, self.shield.model.answers
+        if answers is None or team is None:
             return ""
         values = np.unravel_index(answers[outcome], [team.sizes[at] for at in team.outsiders])
         return f", against {team.describe(team.outsiders, values)},"

@@ -12,12 +12,12 @@ from shieldc.errors import SpecError
 from shieldc.model.steering import Roadmap
 from shieldc.sources.user_code import describe
 from shieldc_runtime import Episode, Shield
+from shieldc_runtime.core.actions import Action
 from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.envs.games import GONE, TURN
-from shieldc_runtime.play.faults import as_action
 
 # Proposes an action, given the observation and the running episode.
-Policy = Callable[[object, Episode], object]
+Policy = Callable[[object, Episode], Action]
 
 _MAX_DEPTH = 2000
 _STRETCH = 30  # steps, on average
@@ -30,19 +30,17 @@ def random_policy(shield: Shield, random: Random) -> Policy:
     return lambda _, episode: _sent(shield, random.choice(enabled_in(episode.state)), random)
 
 
-def _sent(shield: Shield, action: int, random: Random) -> object:
+def _sent(shield: Shield, action: int, random: Random) -> Action:
     """Return what a wrapper takes for an action. In a cell, that is an end or a random point."""
-    cut, parts = shield.model.action_cells, shield.action_parts
-    if parts is not None and parts.team is None:
-        return parts.action(action)
-    return action if cut is None else cut.point(action, random.choice((0, 1, random.random())))
+    actions = shield.model.actions.as_single_agent
+    return actions.sample(action, lambda _: random.choice((0, 1, random.random())))
 
 
 def _pushing_policy(shield: Shield, random: Random) -> Policy:
     """Push one way for a stretch, and go on pushing against the shield, as a grid has no map."""
     enabled_in, held = cache(shield.model.dynamics.enabled_in), 0
 
-    def propose(observation: object, episode: Episode) -> object:
+    def propose(observation: object, episode: Episode) -> Action:
         nonlocal held
         actions = enabled_in(episode.state)
         if held not in actions or random.random() < 1 / _STRETCH:
@@ -91,21 +89,17 @@ def users_policy(function: Callable[..., object], shield: Shield) -> Policy:
     """Call `function(observation, mask)`, or `function(observation)` if it needs no mask."""
     parameters = list(inspect.signature(function).parameters.values())[1:2]
     takes_mask = any(p.default is p.empty or p.name == "mask" for p in parameters)
-    cut, parts = shield.model.action_cells, shield.action_parts
+    actions = shield.model.actions
+    played = actions.as_single_agent
 
-    def propose(observation: object, episode: Episode) -> object:
+    def propose(observation: object, episode: Episode) -> Action:
         try:
-            if parts is not None and parts.team is not None:
+            if actions.team is not None:
                 seen: Any = observation
                 observation = {a: own for a, own in seen["orig"].items() if a not in (GONE, TURN)}
-            is_vector = parts is not None and parts.team is None
-            mask = parts.sides(episode.allowed) if parts and is_vector else episode.allowed.copy()
+            mask = played.learner_mask(episode.allowed)
             action = function(observation, *[mask] * takes_mask)
-            if cut is not None:
-                return cut.checked(action)
-            if parts is not None and (is_vector or np.iterable(action)):
-                action = parts.number(action)
-            return _sent(shield, as_action(action, shield.n_actions), Random())
+            return actions.parse(action) if actions.team else actions.checked(action)
         except Exception as error:
             raise SpecError(f"The policy failed: {describe(error)}") from error
 

@@ -201,11 +201,12 @@ class _Player:
         self._shield, self._source, self._seed = shield, source, seed
         self._max_steps = min(max_steps, shield.horizon or max_steps)
         self.referee = Referee(shield, source)
+        self._actions = shield.model.actions.as_single_agent
         self._enabled_in = cache(shield.model.dynamics.enabled_in)
 
     def play(self, policy: Policy, count: int, step_budget: int | None, *, shielded: bool) -> Play:
         environment, referee = self._source.environment, self.referee
-        replacement = None if self._shield.model.action_cells else random_safe(self._seed)
+        replacement = random_safe(self._seed) if self._actions.is_finite else None
         enforcing = partial(PostposedLTLShield, replacement=replacement)
         env = (enforcing if shielded else MonitorSafety)(
             environment.env,
@@ -244,7 +245,7 @@ class _Player:
                             raise
                         referee.violated = True
                         break
-                    action = self._number(info.get("shield_executed_action", action))
+                    action = self._actions.locate(info.get("shield_executed_action", action))
                     original = _original(observation, episode, space)
                     referee.follow(episode, action, original, reward, terminated)
                     if referee.violated and first_violation is None:
@@ -269,13 +270,6 @@ class _Player:
             refused,
             first_violation,
         )
-
-    def _number(self, action: Any) -> int:
-        """Return the number of an action as the wrappers take it."""
-        cut, parts = self._shield.model.action_cells, self._shield.action_parts
-        if cut is not None:
-            return int(cut.nearest(np.asarray(action))[0])
-        return parts.number(action) if parts and not parts.team else int(action)
 
     def _describe(self, state: int, action: int, info: dict[str, Any]) -> str:
         names = Names(self._shield)

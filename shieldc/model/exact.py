@@ -78,7 +78,7 @@ class ExactCheck:
             state, action = divmod(int(block.choices[at]), dynamics.n_actions)
             raise ModelMismatchError(
                 "the simulator does not follow the model's probabilities: in "
-                f"{model.states.name(state)}, {model.name_action(action)} leads to "
+                f"{model.states.name(state)}, {model.actions.name(action)} leads to "
                 f"{model.states.name(int(targets[at]))} with probability {exact[at]:.9g}, not "
                 f"{modelled[at]:.9g}. A risk bound for this model would not be sound."
             )

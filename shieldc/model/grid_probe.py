@@ -12,6 +12,7 @@ from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.records import Floats
 
 _EPISODE_LIMITS = (20, 20, 100, 20, 20, 1000)
 _JUMP_SHARE = 0.5  # of the steps of short episodes
@@ -40,7 +41,7 @@ class GridProbe:
         return UNPROBED._replace(starts=np.array(starts), coverage=coverage)
 
     def _play(self, state: int, limit: int, jumps: bool) -> int:
-        model, random, cut = self._model, self._random, self._model.action_cells
+        model, random = self._model, self._random
         taken = 0
         while taken < limit:
             taken += 1
@@ -49,11 +50,7 @@ class GridProbe:
             if not (actions := model.dynamics.enabled_in(state)):
                 break
             action = random.choice(actions)
-            sent = (
-                self._source.environment.sent(action)
-                if cut is None
-                else cut.point(action, np.array([self._share() for _ in cut.low.flat]))
-            )
+            sent = model.actions.sample(action, self._shares)
             observation, reward, terminated, truncated, info = self._observer.step(sent)
             self._tried.add(choice := state * model.dynamics.n_actions + action)
             try:
@@ -68,6 +65,9 @@ class GridProbe:
             if terminated or truncated:
                 break
         return taken
+
+    def _shares(self, count: int) -> Floats:
+        return np.array([self._share() for _ in range(count)])
 
     def _share(self) -> float:
         return self._random.choice((0.0, 1.0, self._random.random()))

@@ -19,10 +19,10 @@ from shieldc.spec.formula import Letters
 from shieldc.text import listed, unknown
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.actions import ActionSpace
 from shieldc_runtime.core.boxes import Boxes, GridModel
 from shieldc_runtime.core.labelling import Labelling, Letter, classify
 from shieldc_runtime.core.model import Model, outcome_ends, same_reward
-from shieldc_runtime.core.parts import ActionParts
 from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
@@ -32,7 +32,7 @@ from shieldc_runtime.ties.walk.memo import Memo
 
 def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints | None) -> Model:
     """Add the spec's labels to a draft. The model has no starts yet."""
-    functions, parts = environment.functions, environment.action_parts
+    functions, actions = environment.functions, environment.actions
     if draft.states.identities is not None:
         _refuse_numbered_states(spec)
     of_states = (
@@ -50,7 +50,7 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
     outcomes = _call_transition_label_fn(spec, functions, draft, ends)
     if declared := {n: label for n, label in spec.labels.items() if not is_state_label(label)}:
         of_outcomes = (
-            where(name, _outcomes_where(spec, ("labels", name), label, draft, ends, parts))
+            where(name, _outcomes_where(spec, ("labels", name), label, draft, ends, actions))
             for name, label in declared.items()
         )
         outcomes = united(chain([outcomes] if outcomes else [], of_outcomes))
@@ -61,9 +61,8 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
     starts = np.zeros(0, np.int32)
     kind: type[Model] = GridModel if isinstance(dynamics, Boxes) else Model
     return kind(
-        dynamics, labelling, starts, terminal, reads_reward, draft.states, signals=draft.signals,
-        action_cells=environment.action_cells, action_parts=parts, answers=draft.answers,
-        placeless=placeless,
+        dynamics, labelling, starts, terminal, reads_reward, draft.states, actions,
+        signals=draft.signals, answers=draft.answers, placeless=placeless,
     )  # fmt: skip
 
 
@@ -148,13 +147,13 @@ def _outcomes_where(
     label: schema.Label,
     draft: Draft,
     ends: Bools | None,
-    parts: ActionParts | None,
+    actions: ActionSpace,
 ) -> Bools:
     dynamics, signals = draft.dynamics, draft.signals
     n_states, n_actions = dynamics.n_states, dynamics.n_actions
     choices = np.ones((n_states, n_actions), bool)
     if label.actions is not None:
-        choices &= _actions_where(spec, (*place, "actions"), label.actions, n_actions, parts)
+        choices &= _actions_where(spec, (*place, "actions"), label.actions, actions)
     if label.from_states is not None:
         sources = _mask_of(spec, (*place, "from_states"), label.from_states, n_states, "state")
         choices &= sources[:, None]
@@ -183,25 +182,23 @@ def _outcomes_where(
     return holds
 
 
-def _actions_where(
-    spec: Spec, place: Place, given: Any, n_actions: int, parts: ActionParts | None
-) -> Bools:
-    chosen = np.ones(n_actions, bool)
+def _actions_where(spec: Spec, place: Place, given: Any, actions: ActionSpace) -> Bools:
+    chosen, parts = np.ones(actions.count, bool), actions.parts
     if not isinstance(given, dict):
-        if parts is None or len(parts.sizes) == 1:
-            return _mask_of(spec, place, given, n_actions, "action")
-        example = f"{{{parts.names[0]}: {parts.least.flat[0]}}}"
+        if len(parts) <= 1:
+            return _mask_of(spec, place, given, actions.count, "action")
+        first = next(iter(parts))
+        example = f"{{{first}: {parts[first][0]}}}"
         spec.problems.add(place, f"these actions have parts. Say which is meant, as in {example}.")
-    elif parts is None:
+    elif not parts:
         spec.problems.add(place, "these actions have no parts. Give their numbers.")
     else:
         for name, values in given.items():
-            if name not in parts.names:
-                spec.problems.add(
-                    place, unknown("member" if parts.team else "part", name, parts.names)
-                )
+            if name not in parts:
+                kind = "member" if actions.team else "part"
+                spec.problems.add(place, unknown(kind, name, list(parts)))
                 continue
-            own = parts.values[:, parts.names.index(name)]
+            own = parts[name]
             if stray := sorted(set(values) - set(own.tolist())):
                 spec.problems.add(place, f"{name} has no action {listed(stray)}.")
             chosen &= np.isin(own, values) | bool(stray)

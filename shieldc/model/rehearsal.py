@@ -26,12 +26,11 @@ _TOLERATED = 0.25  # the share of sampled starts that may raise, since they do s
 
 def play_at_random(environment: Environment, env: Any, watch: WrapperWatch) -> None:
     """Play a copy of the environment for a while, under `watch`."""
-    random, cut, is_over = Random(0), environment.action_cells, True
+    random, actions, is_over = Random(0), environment.actions.as_single_agent, True
     for seed in range(_STEPS):
         if is_over:
             watch.run(partial(env.reset, seed=seed))
-        number = random.randrange(environment.n_actions)
-        action = environment.sent(number) if cut is None else cut.point(number, random.random())
+        action = actions.sample(random.randrange(actions.count), lambda _: random.random())
         is_over = any(watch.run(partial(methodcaller("step", action), env))[2:4])
 
 

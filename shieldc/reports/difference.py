@@ -116,10 +116,10 @@ _States = tuple[Ints | slice, Ints | slice]
 def _shared_states(old: Shield, new: Shield) -> _States | None:
     """Return the numbers, in each shield, of the states that both have."""
     before, after = old.model.states.identities, new.model.states.identities
-    if old.n_actions != new.n_actions or (before is None) != (after is None):
+    if (before is None) != (after is None) or _layout(old) != _layout(new):
         return None
-    first, second = _layout(old), _layout(new)
-    if first[:2] != second[:2] or (first[2] != second[2] and first[2] and second[2]):
+    first, second = old.model.actions, new.model.actions
+    if not (first.agrees_with(second) and second.agrees_with(first)):
         return None
     if before is None or after is None:
         return (slice(None), slice(None)) if old.n_states == new.n_states else None
@@ -128,12 +128,9 @@ def _shared_states(old: Shield, new: Shield) -> _States | None:
     return np.flatnonzero(found >= 0), found[found >= 0]
 
 
-def _layout(shield: Shield) -> tuple[object, ...]:
-    """Return what the numbers of cells and actions stand for, which must agree to be compared."""
-    cut, axes = shield.model.action_cells, getattr(shield.model.states, "axes", ())
-    parts = shield.action_parts
-    actions = cut and np.array(cut.corners).tolist(), parts and (parts.names, parts.sizes)
-    return [(axis.edges, axis.values) for axis in axes], *actions
+def _layout(shield: Shield) -> list[object]:
+    """Return what the numbers of cells stand for, which must agree to be compared."""
+    return [(axis.edges, axis.values) for axis in getattr(shield.model.states, "axes", ())]
 
 
 def _monitor_pairs(old: Shield, new: Shield, states: _States) -> dict[int, list[int]] | None:

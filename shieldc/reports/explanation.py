@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.product import Successors, successors
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.play.faults import as_action
 from shieldc_runtime.shield import Path, as_shield
 
 _ACTIONS_SHOWN = 12
@@ -73,7 +72,7 @@ def explain(
     shield: Shield | Path,
     state: int | Mapping[str, object] | None = None,
     monitor: str | int | None = None,
-    action: Any = None,
+    action: object = None,
 ) -> Explanation:
     """Explain why a state, or one action in it, wins or loses.
 
@@ -102,26 +101,23 @@ def explain(
     else:
         product = explainer.names.monitor_state(monitor) * shield.n_states + state
     monitor_state, winning = product // shield.n_states, bool(shield.can_start(product))
-    if shield.action_parts is not None and np.iterable(action):
-        action = shield.action_parts.number(action)
-    elif action is not None:
-        action = as_action(action, shield.n_actions)
+    number = None if action is None else shield.model.actions.parse(action)
 
     violated = bool(shield.monitor.accepting[monitor_state])
     moves = [] if violated else explainer.moves(product)
     bound = None if shield.risk_bound is None else float(shield.risk_bound[product])
     if bound is not None and winning:
         moves = explainer.priced(product, moves)
-    if action is not None:
-        moves = moves[action : action + 1]
-    elif shield.action_parts is not None:  # Most joint actions are often illegal.
+    if number is not None:
+        moves = moves[number : number + 1]
+    elif shield.model.actions.parts:  # Most joint actions are often illegal.
         moves = [move for move in moves if move.verdict != "disabled"]
     unsafe_moves = [move for move in moves if move.verdict == "unsafe"]
     path = []
-    if unsafe_moves and (action is not None or not winning):
+    if unsafe_moves and (number is not None or not winning):
         path = explainer.path(max(unsafe_moves, key=lambda move: move.steps_to_violation))
     headline = explainer.headline(product, violated)
-    advice = advise(shield, product, action, monitor is None)
+    advice = advise(shield, product, number, monitor is None)
     if isinstance(shield.model, GridModel) and not (winning or violated):
         last = path[-1][1].next_state if path else None
         advice = (

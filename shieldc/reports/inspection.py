@@ -61,7 +61,7 @@ def inspect(shield: Shield | Path) -> Inspection:
         ArtifactError: The artifact cannot be read.
     """
     shield = as_shield(shield)
-    promise = shield.guarantee.promise()
+    promise, actions = shield.guarantee.promise(), shield.model.actions
     return Inspection(
         format_version=shield.format_version,
         digest=shield.digest,
@@ -73,5 +73,5 @@ def inspect(shield: Shield | Path) -> Inspection:
         hashes=dict(shield.hashes),
         origin=shield.origin,
         spec=shield.spec,
-        coalition=parts.names if (parts := shield.action_parts) and parts.team else None,
+        coalition=list(actions.parts) if actions.team else None,
     )

@@ -19,12 +19,11 @@ from shieldc.sources import user_code
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, plain
 from shieldc_runtime import ModelError
-from shieldc_runtime.core.actions import ActionCells
+from shieldc_runtime.core.actions import Action, ActionCells, ActionParts, ActionSpace, Team
 from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.parts import ActionParts, Team
 from shieldc_runtime.core.ties import Ties
 from shieldc_runtime.envs.games import Game, JointEnv, is_game
-from shieldc_runtime.envs.spaces import discrete_size, parts_of
+from shieldc_runtime.envs.spaces import finite_actions
 
 Function = Callable[..., Any]
 EnvSource = gym.Env[Any, Any] | Game | str | Callable[..., Any] | None
@@ -48,21 +47,24 @@ class Environment(NamedTuple):
     """The live environment that a spec is about."""
 
     env: gym.Env[Any, Any]
-    n_actions: int
+    actions: ActionSpace
     functions: Functions
     origin: dict[str, object]  # the entry point and its arguments
-    action_cells: ActionCells | None = None
-    action_parts: ActionParts | None = None
+
+    @property
+    def n_actions(self) -> int:
+        """How many actions the shield numbers."""
+        return self.actions.count
 
     @property
     def team(self) -> Team | None:
         """The agents, if the environment is a game."""
-        return self.action_parts.team if self.action_parts else None
+        return self.actions.team
 
-    def sent(self, action: int) -> object:
-        """Return what the environment takes for the action of this number."""
-        parts = self.action_parts
-        return action if parts is None or parts.team else parts.action(action)
+    @property
+    def sent(self) -> Callable[[int], Action]:
+        """The function from a number to the action that `env` takes for it."""
+        return self.actions.as_single_agent.action
 
 
 def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[str, object]:
@@ -83,7 +85,7 @@ def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[st
             case (int(rows), int(columns)) if rows * columns == n_cells:
                 found.setdefault("grid", [rows, columns])
     actions = getattr(base, "actions", None)
-    if isinstance(actions, EnumType) and not (ties.wrappers.names or model.action_parts):
+    if isinstance(actions, EnumType) and not (ties.wrappers.names or model.actions.parts):
         names = {member.value: name for name, member in actions.__members__.items()}  # type: ignore[var-annotated]
         if all(action in names for action in range(environment.n_actions)):
             found["action_names"] = [names[action] for action in range(environment.n_actions)]
@@ -206,22 +208,24 @@ def _environment(
         return _game(spec, env, origin)
     if spec.fields.coalition is not None:
         raise spec.problems.fatal(("coalition",), "coalition needs a PettingZoo game. Remove it.")
-    space = getattr(env, "action_space", None)
+    actions = _action_space(spec, getattr(env, "action_space", None))
+    return Environment(env, actions, _functions(spec, env), origin)
+
+
+def _action_space(spec: Spec, space: object) -> ActionSpace:
     if spec.fields.actions is not None:
-        cut = _action_cells(spec, space, spec.fields.actions.cells)
-        return Environment(env, cut.cells**cut.low.size, _functions(spec, env), origin, cut)
-    if (parts := parts_of(space)) is not None:
-        _check_joint_actions(spec, parts.sizes)
-        return Environment(env, parts.count, _functions(spec, env), origin, None, parts)
-    n_actions = discrete_size(space)
-    if n_actions is None:
+        return _action_cells(spec, space, spec.fields.actions.cells)
+    actions = finite_actions(space)
+    if actions is None:
         hint = " On a grid, cut it with `actions: {cells: 8}`." * isinstance(space, gym.spaces.Box)
         raise spec.problems.fatal(
             ("env",),
             "the action space must be a zero-based Discrete, a MultiDiscrete or a MultiBinary, "
             f"not {space}.{hint}",
         )
-    return Environment(env, n_actions, _functions(spec, env), origin)
+    if isinstance(actions, ActionParts):
+        _check_joint_actions(spec, actions.sizes)
+    return actions
 
 
 def _game(spec: Spec, game: Game, origin: dict[str, object]) -> Environment:
@@ -238,8 +242,7 @@ def _game(spec: Spec, game: Game, origin: dict[str, object]) -> Environment:
             "risk needs the coalition to be everyone, as nothing says how likely an outsider is "
             "to take each action. Remove `risk` or `coalition`.",
         )
-    parts = ActionParts.of_team(env.team)
-    return Environment(env, parts.count, _functions(spec, env), origin, None, parts)
+    return Environment(env, ActionParts.of_team(env.team), _functions(spec, env), origin)
 
 
 def _check_joint_actions(spec: Spec, sizes: tuple[int, ...]) -> None:

@@ -40,7 +40,7 @@ def listed(model):
     labelling = Labelling(
         model.labelling.letters, model.labelling.of_state, np.array(letters, np.uint8)
     )
-    return Model(table, labelling, model.starts, None, False, StateMap())
+    return Model(table, labelling, model.starts, None, False, StateMap(), model.actions)
 
 
 class Ending(Plant):

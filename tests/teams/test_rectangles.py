@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from shieldc_runtime.core import rectangles
-from shieldc_runtime.core.parts import ActionParts
+from shieldc_runtime.core.actions import ActionParts
 
 
 def parts(*sizes):

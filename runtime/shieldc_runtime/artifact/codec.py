@@ -12,6 +12,7 @@ from shieldc_runtime.artifact.datasets import (
     present,
     require,
 )
+from shieldc_runtime.core.actions import DiscreteActions
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.guarantee import Guarantee
@@ -117,7 +118,8 @@ def _decode_model(reader: Reader) -> Model:
     require(dynamics.rewards is not None or not reads_reward, "labels/reads_reward")
     starts = reader.array("model/starts", reader.datasets["model/starts"].size, below=n_states)
     terminal = reader.optional("model/terminal", n_states)
-    return Model(dynamics, labelling, starts, terminal, reads_reward, StateMap())
+    actions = DiscreteActions(n_actions)
+    return Model(dynamics, labelling, starts, terminal, reads_reward, StateMap(), actions)
 
 
 def _decode_monitor(reader: Reader, n_letters: int) -> Monitor:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shieldc_runtime.artifact import grids, parts
+from shieldc_runtime.artifact import actions, grids
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
@@ -60,8 +60,7 @@ def encode_shared(
         datasets |= grids.encode(model)
     if model.placeless is not None:
         datasets["model/placeless"] = model.placeless
-    if model.action_parts is not None:
-        datasets |= parts.encode(model.action_parts, model.answers)
+    datasets |= actions.encode(model)
     if model.signals is not None:
         datasets["labels/signals"] = as_json(
             {"rewards": model.signals.rewards, "info": model.signals.info}
@@ -94,8 +93,7 @@ def decode_shared(
             ),
         )
     model = replace(model, placeless=reader.optional("model/placeless", n_states))
-    if "model/parts" in reader.datasets:
-        model = parts.decode(reader, model)
+    model = actions.decode(reader, model)
     if "variables" not in stored:
         return (
             replace(model, states=reader.state_map(stored["states"], n_states, by_value=True)),

@@ -6,7 +6,6 @@ import numpy as np
 
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.boxes import UNBOUNDED, Boxes, GridModel
 from shieldc_runtime.core.cells import Axis, ByCells
 from shieldc_runtime.core.model import Model
@@ -27,12 +26,8 @@ def encode(model: GridModel) -> Datasets:
         }
         for axis in model.states.axes
     ]
-    boxes, cut = model.dynamics, model.action_cells
-    datasets = {_AXES: as_json(axes), "grid/lasts": boxes.lasts, "grid/exits": boxes.exits}
-    if cut is not None:
-        datasets["grid/action_bounds"] = np.array([cut.low, cut.high])
-        datasets["grid/action_cells"] = np.array(cut.cells, np.int64)
-    return datasets
+    boxes = model.dynamics
+    return {_AXES: as_json(axes), "grid/lasts": boxes.lasts, "grid/exits": boxes.exits}
 
 
 def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> GridModel:
@@ -61,13 +56,6 @@ def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> Gri
     for at in range(0, len(boxes.lasts), rows.BLOCK_ENTRIES):
         first, last = boxes.corners(slice(at, at + rows.BLOCK_ENTRIES))
         require((first <= last).all(), "grid/lasts")
-    cut = None
-    if (cells := reader.optional("grid/action_cells")) is not None:
-        low, high = bounds = reader.datasets["grid/action_bounds"]
-        require(cells > 0 and int(cells) ** bounds[0].size == table.n_actions, "grid/action_cells")
-        cut = ActionCells(np.asarray(low), np.asarray(high), int(cells))
-    grid = GridModel.restore(
-        vars(model) | {"dynamics": boxes, "states": states, "action_cells": cut}
-    )
+    grid = GridModel.restore(vars(model) | {"dynamics": boxes, "states": states})
     require(model.labelling.of_outcome is None or grid.joined.size, "labels/letters")
     return grid

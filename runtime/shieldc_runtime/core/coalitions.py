@@ -5,8 +5,8 @@ from math import prod
 import numpy as np
 
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.actions import Team
 from shieldc_runtime.core.dynamics import Dynamics
-from shieldc_runtime.core.parts import Team
 from shieldc_runtime.core.records import Bools, Ints
 
 

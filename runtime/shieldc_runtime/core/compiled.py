@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from shieldc_runtime.core.actions import ActionParts
 from shieldc_runtime.core.guarantee import Guarantee
-from shieldc_runtime.core.parts import ActionParts
 from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.solution import Solution
 from shieldc_runtime.core.ties import Ties
@@ -40,7 +40,8 @@ class Compiled(Solution):
     @property
     def action_parts(self) -> ActionParts | None:
         """How joint actions are numbered, if actions have several parts."""
-        return self.model.action_parts
+        actions = self.model.actions
+        return actions if isinstance(actions, ActionParts) else None
 
     def can_start(self, product: int | Ints) -> Bools:
         """Tell whether the guarantee can be kept from these product states.

@@ -7,11 +7,10 @@ from typing import SupportsFloat, cast
 
 import numpy as np
 
-from shieldc_runtime.core.actions import ActionCells
+from shieldc_runtime.core.actions import ActionSpace
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import Labelling
-from shieldc_runtime.core.parts import ActionParts
 from shieldc_runtime.core.records import Bools, Floats, Ints, Record
 from shieldc_runtime.core.signals import REWARD_TOLERANCE, Signals
 from shieldc_runtime.core.states import StateMap
@@ -27,10 +26,9 @@ class Model(Record):
     terminal: Bools | None  # [S]: where a model that declares no termination ends
     reads_reward: bool  # whether labels depend on rewards
     states: StateMap
+    actions: ActionSpace
     claims_all_endings: bool = True  # so that any other must owe nothing; format 1 does not
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
-    action_cells: ActionCells | None = None  # if actions are continuous
-    action_parts: ActionParts | None = None  # if actions are joint
     answers: Ints | None = None  # [E], for display: a joint action of outsiders that leads there
     placeless: Bools | None = None  # [S]: where an ending that has no target may be seen
 
@@ -44,11 +42,6 @@ class Model(Record):
         assert self.placeless is not None
         is_plain = (states < len(self.placeless)) & self.placeless.take(states, mode="clip")
         return cast(Bools, ((states == -1) | ((states >= 0) & is_plain)) & (states != self.blank))
-
-    def name_action(self, action: int) -> str:
-        """Describe an action to a person, by its number and what that stands for."""
-        numbering = self.action_cells or self.action_parts
-        return f"action {action}" + (f" ({numbering.describe(action)})" if numbering else "")
 
     @property
     def compares_signal(self) -> bool:
@@ -159,7 +152,7 @@ class Model(Record):
         if self.blank is not None and terminated:
             remedy = " An ending into a state that has a label needs its real target in the table."
         return ModelMismatchError(
-            f"{lead}: in {self.states.name(state)}, {self.name_action(action)} leads to "
+            f"{lead}: in {self.states.name(state)}, {self.actions.name(action)} leads to "
             f"{seen}, but the model has "
             f"{'only ' + '; '.join(expected) if expected else 'no outcome there'}.{remedy}"
         )

@@ -8,11 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from shieldc_runtime.core.actions import Team
 from shieldc_runtime.core.coalitions import for_coalition
 from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn, label_set
-from shieldc_runtime.core.parts import Team
 from shieldc_runtime.core.records import Ints
 
 Game = Any  # a `ParallelEnv`, which is not imported

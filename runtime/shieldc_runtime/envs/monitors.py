@@ -7,13 +7,13 @@ from typing import Any
 
 import gymnasium as gym
 
+from shieldc_runtime.core.actions import as_action
 from shieldc_runtime.core.errors import ArgumentError, MissingLabelsError
 from shieldc_runtime.core.labelling import LabelFn, label_set
 from shieldc_runtime.envs.effects import layers
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.wrappers import AttachedEnv, Info, RecordedWrapper
 from shieldc_runtime.play.episode import Episode
-from shieldc_runtime.play.faults import as_action
 
 CostFn = Callable[[Any], float]
 
@@ -79,12 +79,10 @@ class MonitorSafety(AttachedEnv):
         """
         episode = self.episode
         sent: object
-        if self._parts is not None:
-            sent = self._parts.action(action := self._parts.number(action))
-        elif self._cut is None:
+        if self._is_numbered:
             sent = action = as_action(action, self._n_actions)
         else:
-            action, sent = self._cut.nearest(self._cut.checked(action))
+            action, sent = self._actions.resolve(action)
         self._episode = None
         if self._passage is None:
             observation, reward, terminated, truncated, info = self.env.step(sent)

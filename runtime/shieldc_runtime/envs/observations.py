@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from gymnasium import spaces
 
+from shieldc_runtime.core.actions import Team
 from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.guarantee import Memory
-from shieldc_runtime.core.parts import Team
 from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.envs.spaces import check_spaces
 from shieldc_runtime.shield import Shield
@@ -51,15 +51,14 @@ class Shielded:
         )
         model = self.shield.model
         check_spaces(model, actions, observations if observation_is_state else None, team)
-        # A team's joint actions come here as numbers.
-        self._parts = parts = None if team else model.action_parts
+        self._actions = model.actions.as_single_agent
         if self._mode == "product":
             return spaces.Discrete(len(self.shield.winning_region))
         if self._mode == "unchanged":
             return observations
         added: dict[str, spaces.Space[Any]] = {
             "automaton": spaces.Discrete(self.shield.monitor.n_states),
-            "action_mask": spaces.MultiBinary(sum(parts.sizes) if parts else self.shield.n_actions),
+            "action_mask": spaces.MultiBinary(self._actions.learner_mask_size),
         }
         if self._mode == "dict":
             return spaces.Dict({"orig": observations, **added})
@@ -77,10 +76,6 @@ class Shielded:
             )
         return spaces.Dict(own | added)
 
-    def _shown(self, mask: Bools) -> Bools:
-        """Return a fresh mask as the learner takes it: for joint actions, one for each part."""
-        return mask.copy() if self._parts is None else self._parts.sides(mask)
-
     def _observe(
         self, original: Any, product: int | Ints, automaton: int | Ints, mask: Bools, memory: Memory
     ) -> object:
@@ -90,7 +85,7 @@ class Shielded:
         if self._mode == "unchanged":
             return original
         seen: dict[str, object] = {
-            "action_mask": self._shown(mask).view(np.int8),
+            "action_mask": self._actions.learner_mask(mask).view(np.int8),
             "automaton": automaton,
         }
         if self._mode == "dict":

@@ -9,7 +9,7 @@ from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.envs.effects import Environment, layers
 from shieldc_runtime.envs.games import JointEnv
-from shieldc_runtime.envs.spaces import parts_of
+from shieldc_runtime.envs.spaces import finite_actions
 from shieldc_runtime.envs.tables import read_matrix, read_p, read_successors
 
 
@@ -49,7 +49,7 @@ def read_table(
         return None if table is None else env.coalition_table(table)[0]
     base = table_holder(env)
     space = getattr(base, "single_action_space", base.action_space)
-    n_actions = parts.count if (parts := parts_of(space)) else getattr(space, "n", None)
+    n_actions = actions.count if (actions := finite_actions(space)) else getattr(space, "n", None)
     return None if n_actions is None else read_own_table(base, n_states, int(n_actions), blank)
 
 

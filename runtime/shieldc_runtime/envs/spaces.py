@@ -3,9 +3,15 @@
 import numpy as np
 from gymnasium import spaces
 
+from shieldc_runtime.core.actions import (
+    ActionCells,
+    ActionParts,
+    ActionSpace,
+    DiscreteActions,
+    Team,
+)
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.parts import ActionParts, Team
 
 
 def discrete_size(space: object) -> int | None:
@@ -13,8 +19,10 @@ def discrete_size(space: object) -> int | None:
     return int(space.n) if isinstance(space, spaces.Discrete) and space.start == 0 else None
 
 
-def parts_of(space: object) -> ActionParts | None:
-    """Return the joint actions of a `MultiDiscrete` or a `MultiBinary`, or None for any other."""
+def finite_actions(space: object) -> ActionSpace | None:
+    """Number the actions of a zero-based `Discrete`, a `MultiDiscrete` or a `MultiBinary`."""
+    if (size := discrete_size(space)) is not None:
+        return DiscreteActions(size)
     if isinstance(space, spaces.MultiDiscrete):
         return ActionParts(tuple(space.nvec.ravel().tolist()), space.start.astype(space.dtype))
     if isinstance(space, spaces.MultiBinary):
@@ -25,29 +33,33 @@ def parts_of(space: object) -> ActionParts | None:
 
 def check_spaces(model: Model, actions: object, observations: object, team: Team | None) -> None:
     """Raise unless the spaces and agents fit. `observations` is None if they are not states."""
-    cut, parts, size = model.action_cells, model.action_parts, model.dynamics.n_states
-    expected: object
-    if team != (own := parts.team if parts else None):
+    size = model.dynamics.n_states
+    if team != (own := model.actions.team):
         if team is None:
             raise ModelMismatchError("The shield is for a team of agents. Use CoalitionLTLShield.")
         raise ModelMismatchError(f"The shield is for {_agents(own)}, not {_agents(team)}.")
-    if cut is not None:
-        expected = spaces.Box(cut.low, cut.high, dtype=cut.low.dtype.type)
-        fits = actions == expected
-    elif parts is not None and team is None:
-        expected, found = _shown(parts), parts_of(actions)
-        fits = found is not None and _shown(found) == expected
-    else:
-        expected = spaces.Discrete(model.dynamics.n_actions)
-        fits = discrete_size(actions) == model.dynamics.n_actions
-    if not fits:
-        raise ModelMismatchError(f"The shield is for the action space {expected}, not {actions}.")
+    _check_actions(model.actions.as_single_agent, actions)
     if observations is not None and discrete_size(observations) != size:
         raise ModelMismatchError(
             f"The shield is for the observation space Discrete({size}), not {observations}. Use "
             "the environment that it was compiled for, and put wrappers that change observations "
             "outside the shield."
         )
+
+
+def _check_actions(actions: ActionSpace, space: object) -> None:
+    expected: object
+    if isinstance(actions, ActionCells):
+        expected = spaces.Box(actions.low, actions.high, dtype=actions.low.dtype.type)
+        fits = space == expected
+    elif isinstance(actions, ActionParts):
+        expected, found = _shown(actions), finite_actions(space)
+        fits = isinstance(found, ActionParts) and _shown(found) == expected
+    else:
+        expected = spaces.Discrete(actions.count)
+        fits = discrete_size(space) == actions.count
+    if not fits:
+        raise ModelMismatchError(f"The shield is for the action space {expected}, not {space}.")
 
 
 def _shown(parts: ActionParts) -> str:

@@ -8,6 +8,7 @@ from gymnasium import Space
 from numpy.typing import DTypeLike
 from pettingzoo import ParallelEnv
 
+from shieldc_runtime.core.actions import Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatchError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
@@ -16,8 +17,8 @@ from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.games import MOVES, ByAgent, Game, JointEnv, is_game
 from shieldc_runtime.envs.wrappers import PreemptiveLTLShield
 from shieldc_runtime.play.episode import Episode
-from shieldc_runtime.play.faults import as_action, check_mode, check_options, unsafe_action
-from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.play.faults import check_mode, check_options, unsafe_action
+from shieldc_runtime.play.replacements import check_replacement, replace_action
 from shieldc_runtime.shield import Path, Shield, as_shield
 
 _EXECUTIONS = {"centralised": True, "decentralised": False}
@@ -112,7 +113,7 @@ class CoalitionLTLShield(ParallelEnv):  # type: ignore[misc]
             raise ArgumentError("A replacement or a penalty needs mode='postposed'.")
         check_options(penalty, retry_resets)
         self.shield = as_shield(shield)
-        parts = self.shield.model.action_parts
+        parts = self.shield.action_parts
         if parts is None or parts.team is None or not is_game(env):
             raise ModelMismatchError("This wrapper takes a PettingZoo game, and a shield for one.")
         try:

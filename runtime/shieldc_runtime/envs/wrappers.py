@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import DTypeLike
 
-from shieldc_runtime.core.actions import ActionCells
+from shieldc_runtime.core.actions import Action, Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError, LosingStateError, ResetNeededError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
@@ -22,8 +22,8 @@ from shieldc_runtime.envs.observations import ObservationMode, Shielded
 from shieldc_runtime.envs.outer_limits import check_outer_limits
 from shieldc_runtime.play.backstop import CutCount, ViolationCount
 from shieldc_runtime.play.episode import Episode
-from shieldc_runtime.play.faults import as_action, check_options, unsafe_action
-from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.play.faults import check_options, unsafe_action
+from shieldc_runtime.play.replacements import check_replacement, replace_action
 from shieldc_runtime.shield import Path, Shield, as_shield
 
 _INT64 = np.int64
@@ -78,8 +78,7 @@ class AttachedEnv(RecordedWrapper, Shielded):
         self._attachment = Attachment(self.shield, env, label_fn) if check_model else None
         passage = Passage(self.shield, env, self._state, self._attachment)
         self._passage = passage if passage.is_needed else None
-        self._n_actions, self._cut = self.shield.n_actions, self.shield.model.action_cells
-        self._is_numbered = self._cut is None and self._parts is None
+        self._n_actions, self._is_numbered = self.shield.n_actions, self._actions.is_numbered
         self._episode: Episode | None = None
 
     @property
@@ -89,7 +88,7 @@ class AttachedEnv(RecordedWrapper, Shielded):
             raise ResetNeededError
         return self._episode
 
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
         """Set an attribute as Gymnasium does, unless the shield's model depends on it.
 
         Args:
@@ -168,7 +167,7 @@ class _EnforcedEnv(AttachedEnv):
         Raises:
             ResetNeededError: No episode is running.
         """
-        return self._shown(self.episode.allowed)
+        return self._actions.learner_mask(self.episode.allowed)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start an episode.
@@ -224,6 +223,7 @@ class _EnforcedEnv(AttachedEnv):
         if episode is None:
             raise ResetNeededError
         sent: object
+        ran: Action
         if self._is_numbered:
             if type(action) is _INT64:  # what most learners give, and worth a short cut
                 action = index(action)
@@ -233,8 +233,10 @@ class _EnforcedEnv(AttachedEnv):
                 action if episode.allowed[action] else self._intervene(episode, action)
             )
         else:
-            action, executed, ran = self._choose(episode, action)
-            sent = ran.copy()  # The simulator may write to it.
+            action, executed, ran = self._actions.enforce(
+                action, episode.allowed, partial(self._intervene, episode), self._takes_nearest
+            )
+            sent = np.array(ran)  # The simulator may write to it.
         self._episode = None  # If anything below raises, the state is no longer known.
         if self._passage is None:
             observation, reward, terminated, truncated, info = self.env.step(sent)
@@ -261,32 +263,11 @@ class _EnforcedEnv(AttachedEnv):
             reward = reward - self._penalty  # type: ignore[operator]
         return observation, reward, terminated, truncated, info
 
-    def _choose(self, episode: Episode, action: Any) -> tuple[Any, int, Any]:
-        """Return a proposal that is an array, the number of the action to run, and that action."""
-        if self._parts is None:
-            assert self._cut is not None
-            action = self._cut.checked(action)
-            return action, *self._choose_point(self._cut, episode, action)
-        number = self._parts.number(action)
-        executed = number if episode.allowed[number] else self._intervene(episode, number)
-        return self._parts.action(number), executed, self._parts.action(executed)
-
-    def _choose_point(self, cut: ActionCells, episode: Episode, action: Any) -> tuple[int, Any]:
-        """Return the safe cell, and the point in it, that stand for a continuous action."""
-        cell, point = cut.nearest(action, episode.allowed)
-        if not self._takes_nearest and (point != action).any():
-            if not np.array_equal(action, np.clip(action, cut.low, cut.high)):
-                raise ArgumentError(f"{action!r} lies outside the action space.")
-            proposed = int(cut.nearest(action)[0])
-            only = np.arange(self._n_actions) == self._intervene(episode, proposed)
-            cell, point = cut.nearest(action, only)
-        return int(cell), point
-
     def _intervene(self, episode: Episode, proposed: int) -> int:
         raise unsafe_action(self.shield, episode.product_state, proposed, episode.allowed)
 
     def _report(
-        self, episode: Episode, observation: object, inner: Info, proposed: Any, executed: Any
+        self, episode: Episode, observation: object, inner: Info, proposed: Action, executed: Action
     ) -> tuple[Any, Info]:
         allowed, dtype = episode.allowed, self._mask_dtype
         intervened = (
@@ -294,7 +275,7 @@ class _EnforcedEnv(AttachedEnv):
         )
         if intervened:
             self._interventions += 1
-        mask = allowed.copy() if self._parts is None else self._parts.sides(allowed)
+        mask = allowed.copy() if self._is_numbered else self._actions.learner_mask(allowed)
         info: Info = {
             "action_mask": mask if dtype is None else mask.astype(dtype),
             "labels": self._label_sets[episode.letter],
@@ -400,8 +381,8 @@ class PostposedLTLShield(_EnforcedEnv):
         check_options(penalty, retry_resets)
         self._saved_kwargs["penalty"] = self._penalty = penalty
         self._takes_nearest = replacement is None
-        if replacement is None and self._parts is not None:
-            self._replacement = self._parts.repair
+        if replacement is None:
+            self._replacement = self._actions.default_replacement
 
     def _intervene(self, episode: Episode, proposed: int) -> int:
         if self._replacement is None:

@@ -6,6 +6,7 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
+from shieldc_runtime.core.actions import as_action
 from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
@@ -117,7 +118,7 @@ class Episode:
         """
         if self.over:
             raise ResetNeededError
-        action = faults.as_action(action, len(self.allowed))
+        action = as_action(action, len(self.allowed))
         if not self.allowed[action]:
             raise faults.unsafe_action(self.shield, self.product_state, action, self.allowed)
         if reward is None and self.shield.model.reads_reward:

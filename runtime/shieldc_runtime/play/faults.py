@@ -17,18 +17,6 @@ from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.solution import Solution
 
 LEFT_THE_MODEL = "The environment left the shield's model"
-_SHOWN = 8  # joint actions
-
-
-def as_action(action: object, n_actions: int) -> int:
-    """Return an action as a plain integer, or raise `ArgumentError`."""
-    try:
-        number = index(action)  # type: ignore[arg-type]
-    except TypeError:
-        number = -1
-    if 0 <= number < n_actions and not isinstance(action, (bool, np.bool_)):
-        return number
-    raise ArgumentError(f"{action!r} is not an action. Actions are integers, 0 to {n_actions - 1}.")
 
 
 def as_state(observed: object) -> int:
@@ -55,13 +43,11 @@ def check_options(penalty: object, retry_resets: object) -> None:
 
 def unsafe_action(shield: Solution, product: int, action: int, mask: Bools) -> UnsafeActionError:
     """Return the error for an action that the mask does not allow."""
-    numbers, parts = np.flatnonzero(mask).tolist(), shield.model.action_parts
-    safe = str(numbers)
-    masks = "coalition_action_mask()" if parts and parts.team else "action_masks()"
-    if parts is not None:
-        safe = "; ".join(map(parts.describe, numbers[:_SHOWN])) + "; ..." * (len(numbers) > _SHOWN)
+    actions = shield.model.actions
+    safe = actions.name_all(np.flatnonzero(mask).tolist())
+    masks = "coalition_action_mask()" if actions.team else "action_masks()"
     return UnsafeActionError(
-        f"A{shield.model.name_action(action)[1:]} is not safe in "
+        f"A{actions.name(action)[1:]} is not safe in "
         f"{shield.name_product_state(product)}. Safe actions: {safe}. Choose among "
         f"`{masks}`, or use a postposed shield, which replaces an unsafe action."
     )

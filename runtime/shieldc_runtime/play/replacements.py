@@ -9,13 +9,11 @@ from random import Random
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shieldc_runtime.core.actions import Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.solution import Solution
-from shieldc_runtime.play.faults import as_action, unsafe_action
-
-# (product state, proposed action, a copy of the mask) -> action
-Replacement = Callable[[int, int, Bools], int]
+from shieldc_runtime.play.faults import unsafe_action
 
 
 def random_safe(seed: int | None = None) -> Replacement:

@@ -137,7 +137,7 @@ class Explored(Source):
         spec, env = self.spec, self.environment.env
         constants = Constants(table_attributes(env.unwrapped))
         tracer = Tracer(self._root, settings, constants, self._ignored, self._skipped)
-        moves = Moves(self.environment.n_actions, self.environment.action_parts)
+        moves = Moves(self.environment.actions)
         expander = Expander(tracer, self._reader, moves, spec.reads_observation)
         named_by = "state" if spec.variables else "key_fn" if self._options.key_fn else ""
         advisor = Advisor(env.unwrapped, named_by, self._ignored)

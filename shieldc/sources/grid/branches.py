@@ -22,6 +22,7 @@ from shieldc.tracing.snapshots import Snapshot
 from shieldc.tracing.tracer import Method, Tracer
 from shieldc.tracing.unknown import Unknown, settled
 from shieldc_runtime import ModelError
+from shieldc_runtime.core.actions import ActionCells
 from shieldc_runtime.core.cells import Axis
 from shieldc_runtime.core.keys import plain_key
 from shieldc_runtime.core.signals import Signals
@@ -161,14 +162,16 @@ def stepping(
     environment: Environment, signals: Signals | None, action: int, env: Any
 ) -> tuple[bool, float]:
     """Take a step with an action, or with any point of a cell of actions."""
-    given: Any = environment.sent(action)
-    if (cut := environment.action_cells) is not None:
+    given: object
+    if isinstance(cut := environment.actions, ActionCells):
         spans = zip(*(corner[action].tolist() for corner in cut.corners), strict=True)
         nodes = (
             variable(("action", at), anything(False, *span), cut.low.dtype.type)
             for at, span in enumerate(spans)
         )
         given = packed(list(map(Unknown, nodes)), cut.low.shape)
+    else:
+        given = environment.sent(action)
     _, reward, terminated, _, info = env.step(given)
     return bool(terminated), 0.0 if signals is None else signals.code(reward, info)
 

@@ -1,16 +1,16 @@
 """Check a batch of proposed actions, and replace those that are unsafe."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shieldc_runtime.core.actions import Replacement
 from shieldc_runtime.core.errors import ArgumentError, UnsafeActionError
 from shieldc_runtime.core.records import Array, Bools, Ints
 from shieldc_runtime.play.batch import Batch
-from shieldc_runtime.play.faults import as_action, check_mode, in_lane, unsafe_action
-from shieldc_runtime.play.replacements import Replacement, check_replacement, replace_action
+from shieldc_runtime.play.faults import check_mode, in_lane, unsafe_action
+from shieldc_runtime.play.replacements import check_replacement, replace_action
 
 
 class ActionFilter:
@@ -24,51 +24,18 @@ class ActionFilter:
             raise ArgumentError("A replacement needs mode='postposed'.")
         count = len(batch.carry.state)
         self._batch = batch
-        self._parts = batch.shield.action_parts
-        if mode == "postposed" and replacement is None and self._parts is not None:
-            replacement = self._parts.repair
+        self._actions = batch.shield.model.actions
+        if mode == "postposed" and replacement is None:
+            replacement = self._actions.default_replacement
         self._takes_lowest = mode == "postposed" and replacement is None
         self._replacements = None if replacement is None else _one_each(replacement, count)
         self._row_starts = np.arange(count) * batch.shield.n_actions
 
-    def choose(self, actions: ArrayLike, ignored: Bools) -> tuple[Array, Array, Ints]:
-        """Return the proposed actions, those to run, and the shield's numbers for the latter."""
-        if (parts := self._parts) is not None:
-            given: Any = actions
-            if np.shape(given)[:1] != ignored.shape:
-                raise ArgumentError(f"Give an action for each of the {len(ignored)} lanes.")
-            lanes = zip(given, ignored, strict=True)
-            asked = np.array([0 if is_idle else parts.number(own) for own, is_idle in lanes])
-            numbers = self._executed(asked, ignored)
-            return parts.action(asked), parts.action(numbers), numbers
-        if (cut := self._batch.shield.model.action_cells) is None:
-            proposed = self._proposals(actions, ignored)
-            executed = self._executed(proposed, ignored)
-            return proposed, executed, np.maximum(executed, 0)
-        points, allowed = cut.checked(actions, ignored.shape), self._batch.carry.allowed
-        cells, nearest = cut.nearest(points, allowed | ignored[:, None])
-        moved = (nearest != points).reshape(len(points), -1).any(axis=1) & ~ignored
-        if moved.any() and not self._takes_lowest:
-            if not np.array_equal(points[moved], np.clip(points[moved], cut.low, cut.high)):
-                raise ArgumentError("An action lies outside the action space.")
-            asked = np.where(moved, cut.nearest(points)[0], cells)
-            only = np.arange(allowed.shape[1]) == self._executed(asked, ignored)[:, None]
-            cells, nearest = cut.nearest(points, only)
-        return points, nearest, cells
-
-    def _proposals(self, actions: ArrayLike, ignored: Bools) -> Ints:
-        """Check one action for each lane, and return them with -1 in the `ignored` lanes."""
-        given, n_actions = np.asarray(actions), self._batch.shield.n_actions
-        if given.shape != ignored.shape or given.dtype.kind not in "iu":
-            raise ArgumentError(
-                f"Actions are {len(ignored)} integers, not {given.dtype} of shape {given.shape}."
-            )
-        proposed = given.astype(np.int64)
-        invalid = proposed.view(np.uint64) >= n_actions  # Negatives wrap round.
-        for lane in (invalid & ~ignored).nonzero()[0]:
-            as_action(given[lane].item(), n_actions)
-        proposed[ignored] = -1
-        return proposed
+    def choose(self, actions: ArrayLike, ignored: Bools) -> tuple[Array, Ints, Array]:
+        """Return the proposed actions, the numbers of those to run, and those actions."""
+        return self._actions.enforce_in_lanes(
+            actions, self._batch.carry.allowed, ignored, self._executed, self._takes_lowest
+        )
 
     def _executed(self, proposed: Ints, ignored: Bools) -> Ints:
         """Return the actions to run: replace each unsafe one, or raise if preemptive."""

@@ -2,12 +2,13 @@
 
 import sys
 from functools import partial
-from typing import Any, NamedTuple, SupportsInt, cast
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import CloudpickleWrapper
+from numpy.typing import ArrayLike
 
 from shieldc_runtime.core.errors import LosingStateError, ShieldError
 from shieldc_runtime.core.keys import KeyFn
@@ -52,6 +53,7 @@ class LaneGuard:
 
     def __init__(self, env: gym.Env[Any, Any], lane: int, setup: LaneSetup) -> None:
         self._env, self._lane, self._setup = env, lane, setup
+        self._actions = setup.shield.model.actions
         self._attachment = None
         if setup.check_model:
             self._attachment = Attachment(setup.shield, env, None, setup.labels_are_compared)
@@ -118,7 +120,7 @@ class LaneGuard:
         except LosingStateError:
             return False
 
-    def step(self, action: SupportsInt) -> Step:
+    def step(self, action: ArrayLike) -> Step:
         """Step the lane under watch."""
         step = partial(type(self._env).step, self._env)
         if self._is_stepping:  # This call comes from the passage itself.
@@ -127,13 +129,10 @@ class LaneGuard:
         try:
             if episode is None:
                 result = step(action)
-            elif (parts := self._setup.shield.action_parts) is not None:
-                result = self._passage.step(step, episode, parts.number(action), action)
-            elif (cut := self._setup.shield.model.action_cells) is None:
-                result = self._passage.step(step, episode, int(action), int(action))
             else:
-                cell = cut.nearest(np.asarray(action), episode.allowed)[0]
-                result = self._passage.step(step, episode, cell, action)
+                number = self._actions.locate(action, episode.allowed)
+                sent = number if self._actions.is_numbered else action
+                result = self._passage.step(step, episode, number, sent)
             if not self._reports:
                 return result
             observation, reward, terminated, truncated, info = result

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import ArrayLike, DTypeLike
 
+from shieldc_runtime.core.actions import Replacement
 from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError, ResetNeededError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
@@ -32,7 +33,6 @@ from shieldc_runtime.envs.vector.guards import (
 from shieldc_runtime.envs.vector.infos import Infos, extended, merged, restricted
 from shieldc_runtime.play.batch import Batch
 from shieldc_runtime.play.faults import as_state, check_options
-from shieldc_runtime.play.replacements import Replacement
 from shieldc_runtime.shield import Path, Shield, as_shield
 
 Step = tuple[Any, Floats, Bools, Bools, Infos]
@@ -105,7 +105,7 @@ class VectorShield(VectorWrapper, Shielded):
         spaces = envs.single_action_space, envs.single_observation_space
         single = self._fit(*spaces, observation, self._read_state is None)
         space = envs.single_action_space
-        self._is_numbered = space.shape == () and self.shield.model.action_cells is None
+        self._is_numbered = self._actions.is_numbered
         self._attach(state_fn, key_fn, label_fn, check_model)
         if self._mode != "unchanged":
             self.single_observation_space = single
@@ -211,7 +211,7 @@ class VectorShield(VectorWrapper, Shielded):
             raise ResetNeededError
         masks = self._batch.carry.allowed.copy()
         masks[np.flatnonzero(self._ended)] = True
-        return masks if self._parts is None else self._parts.sides(masks)
+        return masks if self._is_numbered else self._actions.learner_mask(masks)
 
     def reset(self, *, seed: Any = None, options: Infos | None = None) -> tuple[Any, Infos]:
         """Start an episode in every lane, or in those that `options["reset_mask"]` chooses.
@@ -254,7 +254,7 @@ class VectorShield(VectorWrapper, Shielded):
             raise ResetNeededError
         if (any_ended := bool(ended.any())) and self._autoreset is AutoresetMode.DISABLED:
             raise ResetNeededError(f"Lane {ended.argmax()} has ended. Reset it with reset_mask.")
-        proposed, executed, sent = self._filter.choose(actions, ended)
+        proposed, sent, executed = self._filter.choose(actions, ended)
         self._unknown[:] = True  # If anything below raises, the states are no longer known.
 
         if any_ended and self._cut_short.any():
@@ -319,7 +319,7 @@ class VectorShield(VectorWrapper, Shielded):
         prices = np.asarray(self.shield.guarantee.prices(self._batch.carry.memory))
         actions[cut_short] = prices[cut_short].argmin(axis=1)
         _, rewards, terminated, truncated, infos = self._step_inner(
-            actions if self._parts is None else self._parts.action(actions)
+            np.array([self._actions.action(number) for number in actions])
         )
         observation, fresh = self._reset_lanes(cut_short)
         stepped = ~cut_short
@@ -390,7 +390,7 @@ class VectorShield(VectorWrapper, Shielded):
         self, infos: Infos, lanes: Bools, proposed: Ints, executed: Ints, masks: Bools
     ) -> Infos:
         values = {
-            "action_mask": self._shown(masks).astype(self._mask_dtype, copy=False),
+            "action_mask": self._actions.learner_mask(masks).astype(self._mask_dtype, copy=False),
             **self._batch.info(),
             "shield_intervened": _differ(proposed, executed),
             "shield_interventions": self._interventions.copy(),

@@ -4,36 +4,24 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
-from typing import Any, NamedTuple
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from shieldc_runtime.core.actions.discrete import DiscreteActions
+from shieldc_runtime.core.actions.rectangles import largest_rectangle
+from shieldc_runtime.core.actions.space import ActionSpace, InterveneInLanes, Replacement
+from shieldc_runtime.core.actions.team import Team
 from shieldc_runtime.core.errors import ArgumentError
-from shieldc_runtime.core.records import Array, Bools, Ints, Record
-from shieldc_runtime.core.rectangles import largest_rectangle
+from shieldc_runtime.core.records import Array, Bools, Ints
 
 _RECTANGLES_KEPT = 1 << 16
-
-
-class Team(NamedTuple):
-    """The agents of a game, and those among them that the shield controls."""
-
-    agents: tuple[str, ...]
-    sizes: tuple[int, ...]  # how many actions each has
-    members: tuple[int, ...]  # the coalition, by position
-
-    @property
-    def outsiders(self) -> tuple[int, ...]:
-        """The positions of the agents that may do anything legal."""
-        return tuple(at for at in range(len(self.agents)) if at not in self.members)
-
-    def describe(self, positions: Iterable[int], values: Iterable[object]) -> str:
-        """Show some agents' actions, as in `player_0=1, player_1=0`."""
-        return ", ".join(f"{self.agents[at]}={v}" for at, v in zip(positions, values, strict=True))
+_SHOWN = 8  # joint actions in a message
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ActionParts(Record):
+class ActionParts(ActionSpace):
     """Numbers the joint actions, with the last part fastest. A mask has an entry for each."""
 
     sizes: tuple[int, ...]  # how many values each part has
@@ -62,6 +50,16 @@ class ActionParts(Record):
             return list(map(str, range(len(self.sizes))))
         return [self.team.agents[at] for at in self.team.members]
 
+    @property
+    def as_single_agent(self) -> ActionSpace:
+        """These actions as a Gymnasium environment takes them. A team's go there as numbers."""
+        return self if self.team is None else DiscreteActions(self.count)
+
+    @property
+    def parts(self) -> Mapping[str, Ints]:
+        """For each part, by name, its value in each joint action."""
+        return dict(zip(self.names, self.values.T, strict=True))
+
     @cached_property
     def values(self) -> Ints:
         """The value of each part in each joint action, as int[A, parts]."""
@@ -77,7 +75,7 @@ class ActionParts(Record):
         shape = (*np.shape(number), *self.least.shape)
         return self.values[number].astype(self.least.dtype).reshape(shape)
 
-    def number(self, action: Any) -> int:
+    def number(self, action: object) -> int:
         """Return the number of a joint action.
 
         Args:
@@ -91,14 +89,46 @@ class ActionParts(Record):
             by_name = {str(name): value for name, value in action.items()}
             given = [by_name[name] for name in self.names]
         try:
-            if (given := np.asarray(given)).shape in (self.least.shape, (self.least.size,)):
-                return self._numbers[tuple(given.ravel().tolist())]
+            values = np.asarray(given)
+            if values.shape in (self.least.shape, (self.least.size,)):
+                return self._numbers[tuple(values.ravel().tolist())]
         except (KeyError, TypeError, ValueError):
             pass
         raise ArgumentError(
             f"{action!r} is not an action. Actions have a whole number for each part, from "
             f"{self.describe(0)} to {self.describe(self.count - 1)}."
         )
+
+    def parse(self, given: object) -> int:
+        """Return the number of a joint action that a person gives by its parts, or by number."""
+        return self.number(given) if np.iterable(given) else super().parse(given)
+
+    def enforce_in_lanes(
+        self,
+        actions: ArrayLike,
+        allowed: Bools,
+        ignored: Bools,
+        intervene: InterveneInLanes,
+        takes_nearest: bool,
+    ) -> tuple[Array, Ints, Array]:
+        """Enforce each lane's mask. What an ignored lane proposes is not read."""
+        if np.shape(actions)[:1] != ignored.shape:
+            raise ArgumentError(f"Give an action for each of the {len(ignored)} lanes.")
+        lanes = zip(cast(Iterable[object], actions), ignored, strict=True)
+        proposed = np.array([0 if is_idle else self.number(own) for own, is_idle in lanes])
+        executed = intervene(proposed, ignored)
+        return self.action(proposed), executed, self.action(executed)
+
+    def agrees_with(self, other: ActionSpace) -> bool:
+        """Tell whether the other space has the same parts, or else just as many actions."""
+        if isinstance(other, ActionParts):
+            return (self.names, self.sizes) == (other.names, other.sizes)
+        return super().agrees_with(other)
+
+    def name_all(self, numbers: list[int]) -> str:
+        """List the first few of some joint actions, by their parts."""
+        text = "; ".join(map(self.describe, numbers[:_SHOWN]))
+        return f"{text}; ..." if len(numbers) > _SHOWN else text
 
     def describe(self, number: int) -> str:
         """Show a joint action to a person.
@@ -108,6 +138,11 @@ class ActionParts(Record):
         """
         values = self.values[number].tolist()
         return str(values) if self.team is None else self.team.describe(self.team.members, values)
+
+    @property
+    def default_replacement(self) -> Replacement:
+        """The replacement that changes the fewest parts."""
+        return self.repair
 
     def repair(self, product_state: int, proposed: int, mask: Bools) -> int:
         """Return the lowest of the safe actions that change the fewest parts of a proposal.
@@ -129,6 +164,13 @@ class ActionParts(Record):
         if mask.ndim > 1:
             return np.array([self._sides(row) for row in mask])
         return self._sides(mask).copy()
+
+    learner_mask = sides
+
+    @property
+    def learner_mask_size(self) -> int:
+        """The length of what `sides` returns."""
+        return sum(self.sizes)
 
     def split(self, sides: Bools) -> list[Bools]:
         """Return each part's own mask.

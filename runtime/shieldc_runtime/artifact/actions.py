@@ -1,4 +1,4 @@
-"""Encode and decode what joint actions add to a model."""
+"""Encode and decode a model's action space. Discrete actions need no dataset."""
 
 from dataclasses import replace
 from math import prod
@@ -6,15 +6,36 @@ from math import prod
 import numpy as np
 
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, present, require
+from shieldc_runtime.core.actions import ActionCells, ActionParts, Team
 from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.parts import ActionParts, Team
 from shieldc_runtime.core.records import Ints
 
-_PARTS = "model/parts"
+_PARTS, _BOUNDS, _CELLS = "model/parts", "grid/action_bounds", "grid/action_cells"
 
 
-def encode(parts: ActionParts, answers: Ints | None) -> Datasets:
-    """Return the datasets of joint actions."""
+def encode(model: Model) -> Datasets:
+    """Return the datasets of a model's actions."""
+    match model.actions:
+        case ActionParts() as parts:
+            return _encode_parts(parts, model.answers)
+        case ActionCells(low=low, high=high, cells=cells):
+            return {_BOUNDS: np.array([low, high]), _CELLS: np.array(cells, np.int64)}
+    return {}
+
+
+def decode(reader: Reader, model: Model) -> Model:
+    """Give a model, which was read with discrete actions, those that the artifact has."""
+    if _PARTS in reader.datasets:
+        return _decode_parts(reader, model)
+    if (cells := reader.optional(_CELLS)) is not None:
+        low, high = map(np.asarray, reader.datasets[_BOUNDS])
+        actions = ActionCells(low, high, int(cells))
+        require(cells > 0 and actions.count == model.dynamics.n_actions, _CELLS)
+        return replace(model, actions=actions)
+    return model
+
+
+def _encode_parts(parts: ActionParts, answers: Ints | None) -> Datasets:
     stored: dict[str, object]
     if (team := parts.team) is not None:
         stored = {"agents": team.agents, "sizes": team.sizes, "members": team.members}
@@ -27,8 +48,7 @@ def encode(parts: ActionParts, answers: Ints | None) -> Datasets:
     return present({_PARTS: as_json(stored), "about/answers": answers})
 
 
-def decode(reader: Reader, model: Model) -> Model:
-    """Add its joint actions to a model."""
+def _decode_parts(reader: Reader, model: Model) -> Model:
     stored, n_answers = reader.json(_PARTS), 0
     sizes = tuple(map(int, stored["sizes"]))
     if "agents" in stored:
@@ -40,4 +60,4 @@ def decode(reader: Reader, model: Model) -> Model:
     require(parts.least.dtype.kind in "iu" and parts.least.size == len(parts.sizes), _PARTS)
     require(min(sizes) > 0 and parts.count == model.dynamics.n_actions, _PARTS)
     answers = reader.optional("about/answers", len(model.dynamics.targets), below=n_answers)
-    return replace(model, action_parts=parts, answers=answers)
+    return replace(model, actions=parts, answers=answers)
