@@ -24,7 +24,7 @@ class Names:
         """Map each action that mostly moves one way on the grid to its (row, column) step."""
         if self.shape is None:
             return {}
-        dynamics = self.shield.model.dynamics
+        dynamics = self.shield.model.table
         indptr = dynamics.indptr[: _SAMPLED_STATES * dynamics.n_actions + 1]
         states, actions = np.divmod(rows.row_of_each_entry(indptr), dynamics.n_actions)
         targets = dynamics.targets[: len(states)]

@@ -4,7 +4,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import (
     ArgumentError,
     ArtifactError,
@@ -16,6 +15,7 @@ from shieldc_runtime.core.errors import (
     ShieldError,
     UnsafeActionError,
 )
+from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.envs.wrappers import PostposedLTLShield, PreemptiveLTLShield
 from shieldc_runtime.installation import warn_if_installed_twice
 from shieldc_runtime.play.episode import Episode

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from shieldc_runtime import Shield
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.records import Bools, Ints
+from shieldc_runtime.core.successors import Boxes
 
 _BLOCK = 1 << 18  # boxes
 
@@ -17,24 +17,24 @@ def pairs(choices: Ints, n_actions: int) -> Ints:
     return np.column_stack(np.divmod(choices, n_actions))
 
 
-def grid_faults(shield: Shield, model: GridModel) -> Iterator[tuple[str, Ints]]:
+def grid_faults(shield: Shield, boxes: Boxes) -> Iterator[tuple[str, Ints]]:
     """Yield each kind of fault, with the product states, or `pairs`, that have it."""
     size, width, allowed = shield.n_states, shield.n_actions, shield.safe_actions
     disagreeing = np.flatnonzero(allowed.any(axis=1) != shield.winning_region)
     yield "the region and the table disagree", disagreeing
-    impossible = allowed.reshape(-1, size, width) & ~model.dynamics.enabled()
+    impossible = allowed.reshape(-1, size, width) & ~boxes.enabled()
     yield "an allowed action can leave the grid", pairs(np.flatnonzero(impossible), width)
     for q in np.flatnonzero(~shield.monitor.accepting).tolist():
-        for choices in _leaving_choices(shield, model, q):
+        for choices in _leaving_choices(shield, boxes, q):
             yield (
                 "an allowed action can leave the region",
                 pairs(q * size * width + choices.astype(np.int64), width),
             )
 
 
-def _leaving_choices(shield: Shield, model: GridModel, q: int) -> Iterator[Ints]:
+def _leaving_choices(shield: Shield, boxes: Boxes, q: int) -> Iterator[Ints]:
     """Yield the allowed choices, in one monitor state, that can leave the winning region."""
-    boxes, monitor, size = model.dynamics, shield.monitor, shield.n_states
+    model, monitor, size = shield.model, shield.monitor, shield.n_states
     allowed = shield.safe_actions[q * size : (q + 1) * size].ravel()
     choices = np.arange(len(allowed), dtype=np.int32).repeat(np.diff(boxes.indptr))
     ends = np.zeros(len(choices), bool) if model.ends is None else model.ends

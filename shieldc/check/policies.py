@@ -13,7 +13,6 @@ from shieldc.model.steering import Roadmap
 from shieldc.sources.user_code import describe
 from shieldc_runtime import Episode, Shield
 from shieldc_runtime.core.actions import Action
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.envs.games import GONE, TURN
 
 # Proposes an action, given the observation and the running episode.
@@ -52,7 +51,7 @@ def _pushing_policy(shield: Shield, random: Random) -> Policy:
 
 def reckless_policy(shield: Shield, random: Random) -> Policy:
     """Propose the riskiest allowed action, or else head for states where actions are blocked."""
-    if isinstance(shield.model, GridModel):
+    if not shield.model.dynamics.has_single_targets:
         return _pushing_policy(shield, random)
     shape = shield.monitor.n_states, shield.n_states, shield.n_actions
     allowed = shield.widest_masks().reshape(shape)

@@ -31,7 +31,6 @@ from shieldc_runtime import (
     Shield,
     random_safe,
 )
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.envs.games import MOVES
 from shieldc_runtime.shield import Path, as_shield
 
@@ -240,7 +239,7 @@ class _Player:
                         observation, reward, terminated, truncated, info = env.step(action)
                     except ModelMismatchError:
                         # Leaving a grid loses. And the verdict will say if too many violate.
-                        has_left = not shielded and isinstance(self._shield.model, GridModel)
+                        has_left = not shielded and self._shield.model.dynamics.can_be_left
                         if not (has_left or episode.violated):
                             raise
                         referee.violated = True

@@ -11,9 +11,9 @@ from shieldc.names import Names
 from shieldc.text import as_lines
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.risk import RiskBounded
+from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.shield import Path, as_shield
 
 if TYPE_CHECKING:
@@ -103,15 +103,15 @@ def _faults(shield: Shield, allow_losing_starts: bool) -> Iterator[tuple[str, In
         too_low = bounded.bounds[:, doomed].min(axis=0) < 1
         yield "the risk bound is below 1 at a violation or a dead end", doomed[too_low]
 
-    if isinstance(model, GridModel):
-        yield from grid_faults(shield, model)
+    if isinstance(model.dynamics, Boxes):
+        yield from grid_faults(shield, model.dynamics)
         return
 
     for first, stop in rows.blocks(model.dynamics.indptr[::width]):
         outcomes, choice = model.dynamics.block(first * width, stop * width)
         choice -= first * width
         disabled = np.diff(model.dynamics.indptr[first * width : stop * width + 1]) == 0
-        targets = model.dynamics.targets[outcomes].astype(np.intp)
+        targets = model.table.targets[outcomes].astype(np.intp)
         letters = model.letters_of(outcomes).astype(np.intp)
         ends = np.zeros(0, int) if model.ends is None else np.flatnonzero(model.ends[outcomes])
         for q in range(monitor.n_states):

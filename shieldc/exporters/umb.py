@@ -21,8 +21,8 @@ from shieldc.exporters.room import announce
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import product
-from shieldc_runtime.core.dynamics import MAX_ENTRIES
 from shieldc_runtime.core.records import Array, Bools, Ints
+from shieldc_runtime.core.successors import MAX_ENTRIES
 from shieldc_runtime.shield import Path
 
 _STATES = "state-to-choices.bin"

@@ -13,11 +13,13 @@ _STATES_SHOWN = 200
 
 def check_endings(shield: Shield, spec: Spec, probed: Probed) -> None:
     """Raise `SpecError` for an ending that the probe saw, that is undeclared and that matters."""
+    if not probed.terminated.any():
+        return
     model, monitor = shield.model, shield.monitor
     ended = np.unique(probed.outcomes[probed.terminated])
-    ended = ended[~model.absorbs(model.dynamics.targets[ended], np.ones(len(ended), bool))]
+    ended = ended[~model.absorbs(model.table.targets[ended], np.ones(len(ended), bool))]
     went_on = probed.outcomes[~probed.terminated]
-    states, letters = model.dynamics.targets[ended], model.letters_of(ended)
+    states, letters = model.table.targets[ended], model.letters_of(ended)
     after = monitor.transitions[:, letters]
     unviolated = ~monitor.accepting[after]
     # A certain shield never goes where it loses, so what is owed there does not matter.
@@ -28,7 +30,7 @@ def check_endings(shield: Shield, spec: Spec, probed: Probed) -> None:
     if not (dead_end | owing).any():
         return
     example = model.states.name(int(states[(dead_end | owing).argmax()]))
-    remedy = _remedy(shield, spec, np.unique(states), model.dynamics.targets[went_on])
+    remedy = _remedy(shield, spec, np.unique(states), model.table.targets[went_on])
     if dead_end.any():
         harm = "has no action there, so the shield would block the way in as a dead end"
     else:

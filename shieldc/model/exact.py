@@ -63,7 +63,7 @@ class ExactCheck:
         self.choices.update(choices)
 
     def _compare_chances(self, choices: list[int], real: Iterable[tuple[int, float]]) -> None:
-        model, dynamics = self._model, self._model.dynamics
+        model, dynamics = self._model, self._model.table
         assert dynamics.probabilities is not None
         block = dynamics.block(choices[0], choices[-1] + 1)
         _, targets, rewards, _ = dynamics.steps_in(block)

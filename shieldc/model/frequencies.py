@@ -14,7 +14,7 @@ _EVIDENCE = 16
 
 def check_frequencies(model: Model, choices: Ints, outcomes: Ints) -> None:
     """Raise `ModelMismatchError` if some outcomes of these steps came far too often."""
-    dynamics = model.dynamics
+    dynamics = model.table
     assert dynamics.probabilities is not None
     tried, tries = np.unique(choices, return_counts=True)
     lengths = dynamics.indptr[tried + 1] - dynamics.indptr[tried]

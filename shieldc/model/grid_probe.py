@@ -11,7 +11,8 @@ from shieldc.sources.grid.symbols import put
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
 from shieldc_runtime import ModelMismatchError
-from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.cells import ByCells
+from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.records import Floats
 
 _EPISODE_LIMITS = (20, 20, 100, 20, 20, 1000)
@@ -21,8 +22,11 @@ _JUMP_SHARE = 0.5  # of the steps of short episodes
 class GridProbe:
     """Raises `ModelMismatchError` at a step that no box holds."""
 
-    def __init__(self, model: GridModel, source: Source, observer: Observer, steps: int) -> None:
+    def __init__(
+        self, model: Model, grid: ByCells, source: Source, observer: Observer, steps: int
+    ) -> None:
         self._model, self._source, self._observer, self._steps = model, source, observer, steps
+        self._axes = grid.axes
         self._random, self._tried = Random(0), set[int]()
         # With a `step` function, setting the variables may not move the real thing.
         self._can_jump = source.spec.fields.step is None
@@ -60,11 +64,20 @@ class GridProbe:
                     f"from {model.states.name(state)}, action {action}: {error}"
                 ) from None
             seen = state, model.signal(reward, info), bool(terminated)
-            if model.letter_of_step(choice, *seen) < 0:
+            if not self._has_step(choice, *seen):
                 raise self._unsound(model.mismatch("the simulator left its model", choice, *seen))
             if terminated or truncated:
                 break
         return taken
+
+    def _has_step(self, choice: int, state: int, signal: float, ended: bool) -> bool:
+        boxes, ends, signals = self._model.dynamics, self._model.ends, self._model.compared_signals
+        return any(
+            (ends is None or ends.item(box) == ended)
+            and (signals is None or signals.item(box) == signal)
+            and boxes.leads_to(box, state)
+            for box in range(boxes.indptr[choice], boxes.indptr[choice + 1])
+        )
 
     def _shares(self, count: int) -> Floats:
         return np.array([self._share() for _ in range(count)])
@@ -75,7 +88,7 @@ class GridProbe:
     def _jump(self) -> int:
         """Put the real simulator somewhere in a random cell, unless rounding takes it outside."""
         simulator = self._source.environment.env.unwrapped
-        for axis in self._model.states.axes:
+        for axis in self._axes:
             if axis.edges:
                 low, high = axis.span(self._random.randrange(axis.size))
                 kind = type(axis.variable.read(simulator, None))

@@ -17,15 +17,15 @@ from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
 from shieldc.spec.formula import Letters
 from shieldc.text import listed, unknown
-from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
+from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.actions import ActionSpace
-from shieldc_runtime.core.boxes import Boxes, GridModel
 from shieldc_runtime.core.labelling import Labelling, Letter, classify
 from shieldc_runtime.core.model import Model, outcome_ends, same_reward
 from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.core.successors import SuccessorSets
 from shieldc_runtime.envs.readers import read_tiles
 from shieldc_runtime.ties.walk.memo import Memo
 
@@ -59,8 +59,7 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
     _check_distinguishable(spec, dynamics, labelling)
     reads_reward = spec.reads_reward and dynamics.rewards is not None
     starts = np.zeros(0, np.int32)
-    kind: type[Model] = GridModel if isinstance(dynamics, Boxes) else Model
-    return kind(
+    return Model(
         dynamics, labelling, starts, terminal, reads_reward, draft.states, actions,
         signals=draft.signals, answers=draft.answers, placeless=placeless,
     )  # fmt: skip
@@ -160,7 +159,7 @@ def _outcomes_where(
     holds = np.repeat(choices.ravel(), np.diff(dynamics.indptr))
     if label.to_states is not None:
         targets = _mask_of(spec, (*place, "to_states"), label.to_states, n_states, "state")
-        holds &= targets[dynamics.targets]
+        holds &= targets[dynamics.first_targets]
     if label.terminated is not None and ends is None:
         message = "the model declares no termination. Use a state label."
         spec.problems.add((*place, "terminated"), message)
@@ -205,7 +204,7 @@ def _actions_where(spec: Spec, place: Place, given: Any, actions: ActionSpace) -
     return chosen
 
 
-def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Bools | None:
+def _terminal_states(spec: Spec, dynamics: SuccessorSets, states: LabelClasses) -> Bools | None:
     if spec.terminal is None:
         return None
     if dynamics.terminated is not None:
@@ -247,7 +246,7 @@ def _call_transition_label_fn(
                 label_fn,
                 for_labels(draft.states, states.tolist()),
                 actions.tolist(),
-                for_labels(draft.states, dynamics.targets[block].tolist()),
+                for_labels(draft.states, dynamics.first_targets[block].tolist()),
                 repeat(None) if dynamics.rewards is None else dynamics.rewards[block].tolist(),
                 repeat(False) if ends is None else ends[block].tolist(),
             )
@@ -255,20 +254,22 @@ def _call_transition_label_fn(
 
     with (
         blamed_on(spec, "transition_label_fn"),
-        progress.stage("Labelling outcomes", len(dynamics.targets)) as advance,
+        progress.stage("Labelling outcomes", dynamics.n_outcomes) as advance,
     ):
         return Classes(*classify(chain.from_iterable(results(advance))))
 
 
-def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | None) -> Labelling:
+def _letters(
+    dynamics: SuccessorSets, states: LabelClasses, outcomes: LabelClasses | None
+) -> Labelling:
     of_state = [Letter(tuple(sorted(labels))) for labels in states.values]
     of_outcome: list[Letter] = []
     if outcomes is not None and any(outcomes.values):
-        pairs = Classes(states.codes[dynamics.targets], of_state).paired(outcomes)
+        pairs = Classes(states.codes[dynamics.first_targets], of_state).paired(outcomes)
         of_outcome = [Letter(target.state, tuple(sorted(own))) for target, own in pairs.values]
     every = {*of_state, *of_outcome}
-    # A box can lead to cells that have other labels than its first.
-    if isinstance(dynamics, Boxes):
+    # An outcome can lead to states that have other labels than its first.
+    if not dynamics.has_single_targets:
         every |= {
             Letter(target.state, own.transition) for target in of_state for own in set(of_outcome)
         }
@@ -308,7 +309,7 @@ def check_labels_occur(spec: Spec, model: Model) -> None:
     """Note each label in use that no episode can meet, as it holds at no start and no outcome."""
     labelling = model.labelling
     missing = {label: place for place, label in spec.label_uses() if place != ("terminal",)}
-    blocks = range(0, len(model.dynamics.targets), rows.BLOCK_ENTRIES)
+    blocks = range(0, model.dynamics.n_outcomes, rows.BLOCK_ENTRIES)
     by_block = (model.letters_of(slice(at, at + rows.BLOCK_ENTRIES)) for at in blocks)
     for letters in chain([labelling.of_state[model.starts]], by_block):
         for letter in np.flatnonzero(np.bincount(letters)):
@@ -325,9 +326,9 @@ def check_labels_occur(spec: Spec, model: Model) -> None:
         )
 
 
-def _check_distinguishable(spec: Spec, dynamics: Dynamics, labelling: Labelling) -> None:
+def _check_distinguishable(spec: Spec, dynamics: SuccessorSets, labelling: Labelling) -> None:
     """Note outcomes with different labels that play cannot tell apart by what it observes."""
-    letters, rewards, targets = labelling.of_outcome, dynamics.rewards, dynamics.targets
+    letters, rewards, targets = labelling.of_outcome, dynamics.rewards, dynamics.first_targets
     if letters is None or rewards is None:
         return
     later = 1 + np.flatnonzero((targets[1:] == targets[:-1]) & (letters[1:] != letters[:-1]))

@@ -17,10 +17,10 @@ from shieldc.sources.source import Source, Workers
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec
 from shieldc_runtime import ModelMismatchError
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.core.ties import Dependencies, Ties
 from shieldc_runtime.envs.comparisons import check_table
 from shieldc_runtime.envs.effects import time_limit
@@ -68,11 +68,7 @@ def _pose(source: Source, observer: Observer, probe_steps: int, workers: Workers
             surveyor.leave_out_tables(None)
             surveyor.look_before_play()
     draft = source.draft(observer, workers)
-    tiles = (
-        None
-        if draft.states.identities or spec.continuous
-        else read_tiles(env, draft.dynamics.n_states)
-    )
+    tiles = read_tiles(env, draft.dynamics.n_states) if draft.states.has_users_numbers else None
     with observer.building():
         model = labels.label_model(spec, source.environment, draft, tiles)
     ties.check_wrappers(source, observer)
@@ -133,8 +129,8 @@ def _probe(
     """Play the real environment against the model."""
     spec, env, traced = source.spec, source.environment.env, observer.wrappers.modelled()
     probe = (
-        GridProbe(model, source, observer, steps)
-        if isinstance(model, GridModel)
+        GridProbe(model, model.dynamics.grid, source, observer, steps)
+        if isinstance(model.dynamics, Boxes)
         else Probe(model, source, observer, labels.map_checker(spec, env.unwrapped, tiles), steps)
     )
     try:

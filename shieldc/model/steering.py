@@ -23,7 +23,7 @@ class Roadmap:
     """The states in reach of some starts, nearest first. A large model is cut off."""
 
     def __init__(self, model: Model, starts: Ints, max_depth: int) -> None:
-        dynamics = model.dynamics
+        dynamics = model.table
         width = dynamics.n_actions
         self.position = np.full(dynamics.n_states, -1, np.int32)
         bounds, layers, size, n_outcomes = dynamics.indptr[::width], [np.unique(starts)], 0, 0

@@ -15,9 +15,9 @@ from shieldc.spec.document import parse_spec
 from shieldc.spec.frequency import FrequencyProperty
 from shieldc_runtime import Dynamics, Shield
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.dynamics import COLUMNS, ROUNDING
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.product import successors
+from shieldc_runtime.core.successors import COLUMNS, ROUNDING
 
 _BURST_DOUBLINGS = 7
 _TRIAL_TRANSITIONS = 200_000_000  # in the product; advice must not cost minutes
@@ -69,7 +69,9 @@ def _other_specs(shield: Shield, product: int, action: int | None, at_start: boo
 def _without_rounding(shield: Shield, product: int, action: int | None) -> list[str]:
     """Point at an outcome whose probability looks like rounding, if it wins without all such."""
     model, table = shield.model, shield.model.dynamics
-    if table.probabilities is None or (kept := table.probabilities > ROUNDING).all():
+    if not isinstance(table, Dynamics) or table.probabilities is None:
+        return []
+    if (kept := table.probabilities > ROUNDING).all():
         return []
     columns = {n: c[kept] for n in COLUMNS if (c := getattr(table, n)) is not None}
     indptr = rows.indptr_of(kept.view(np.uint8))[table.indptr].astype(np.int32)
@@ -127,7 +129,7 @@ def _larger_burst(shield: Shield, product: int, action: int | None, at_start: bo
         for rule in rates:
             rule.burst = max(2 * rule.burst, Fraction(1))
         monitor = spec.monitor(shield.model.labelling)
-        too_large = monitor.n_states * len(shield.model.dynamics.targets) > _TRIAL_TRANSITIONS
+        too_large = monitor.n_states * shield.model.dynamics.n_outcomes > _TRIAL_TRANSITIONS
         if too_large or not (at_start or name in monitor.names):
             break
         trial = _solved_for(shield, monitor)

@@ -116,7 +116,7 @@ _States = tuple[Ints | slice, Ints | slice]
 def _shared_states(old: Shield, new: Shield) -> _States | None:
     """Return the numbers, in each shield, of the states that both have."""
     before, after = old.model.states.identities, new.model.states.identities
-    if (before is None) != (after is None) or _layout(old) != _layout(new):
+    if (before is None) != (after is None) or old.model.states.layout != new.model.states.layout:
         return None
     first, second = old.model.actions, new.model.actions
     if not (first.agrees_with(second) and second.agrees_with(first)):
@@ -126,11 +126,6 @@ def _shared_states(old: Shield, new: Shield) -> _States | None:
     numbers = {identity: state for state, identity in enumerate(after)}
     found = np.array([numbers.get(identity, -1) for identity in before])
     return np.flatnonzero(found >= 0), found[found >= 0]
-
-
-def _layout(shield: Shield) -> list[object]:
-    """Return what the numbers of cells stand for, which must agree to be compared."""
-    return [(axis.edges, axis.values) for axis in getattr(shield.model.states, "axes", ())]
 
 
 def _monitor_pairs(old: Shield, new: Shield, states: _States) -> dict[int, list[int]] | None:
@@ -175,7 +170,7 @@ def _letter_pairs(old: Shield, new: Shield, states: _States) -> tuple[Ints, Ints
             outcomes = np.arange(block.start, block.stop)[shared]
             matching = after.match(
                 (renumbered[sources] * old.n_actions + actions)[shared],
-                renumbered[dynamics.targets[outcomes]],
+                renumbered[dynamics.first_targets[outcomes]],
                 None if rewards is None else rewards[outcomes],
                 None if before.ends is None else before.ends[outcomes],
             )

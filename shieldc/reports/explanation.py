@@ -10,15 +10,15 @@ import numpy as np
 
 from shieldc.names import Names
 from shieldc.reports.advice import advise
-from shieldc.reports.grid_advice import advise_on_grid, exit_of
+from shieldc.reports.grid_advice import advise_on_grid
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
 from shieldc.spec.deadlines import NEVER
 from shieldc.text import as_lines, listed
 from shieldc_runtime import ArgumentError, Shield
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.product import Successors, successors
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.shield import Path, as_shield
 
 _ACTIONS_SHOWN = 12
@@ -118,11 +118,10 @@ def explain(
         path = explainer.path(max(unsafe_moves, key=lambda move: move.steps_to_violation))
     headline = explainer.headline(product, violated)
     advice = advise(shield, product, number, monitor is None)
-    if isinstance(shield.model, GridModel) and not (winning or violated):
+    if isinstance(boxes := shield.model.dynamics, Boxes) and not (winning or violated):
         last = path[-1][1].next_state if path else None
-        advice = (
-            advise_on_grid(shield.model, shield.monitor, state if last is None else last) + advice
-        )
+        last = state if last is None else last
+        advice = advise_on_grid(shield.model, boxes, shield.monitor, last) + advice
     return Explanation(state, monitor_state, winning, bound, headline, moves, path, advice)
 
 
@@ -133,8 +132,8 @@ def _steps(count: int) -> str:
 class _Explainer:
     def __init__(self, shield: Shield) -> None:
         self.shield = shield
-        self.names, self.is_grid = Names(shield), isinstance(shield.model, GridModel)
-        reason = "as any action can leave the grid" if self.is_grid else "with no enabled action"
+        self.names, self.can_leave = Names(shield), shield.model.dynamics.can_be_left
+        reason = "as any action can leave the grid" if self.can_leave else "with no enabled action"
         self.dead_end = f"a dead end, {reason}"
 
     @cached_property
@@ -193,12 +192,9 @@ class _Explainer:
     def move(self, product: int, action: int, found: Successors, delays: Ints) -> Move:
         shield, name = self.shield, self.names.action(action)
         first, stop = found.indptr[action : action + 2]
-        if first == stop and isinstance(shield.model, GridModel):
-            left = exit_of(shield.model, product % shield.n_states, action)
-            text = f"can leave the range of `{left}`" if left else "is never taken in this state"
-            return Move(action, "disabled", f"{name} {text}")
         if first == stop:
-            return Move(action, "disabled", f"{name} is disabled")
+            choice = product % shield.n_states * shield.n_actions + action
+            return Move(action, "disabled", f"{name} {shield.model.dynamics.why_empty(choice)}")
         worst = first + delays[first:stop].argmin()
         if delays[worst] == NEVER:
             return Move(action, "safe", f"{name} is safe")
@@ -213,7 +209,7 @@ class _Explainer:
         elif found.violates[worst]:
             text += f" and ends the episode there, which leaves {culprit} to be violated"
         elif not shield.model.dynamics.enabled_in(target):
-            text += f", {self.dead_end}" if self.is_grid else ", a dead end"
+            text += f", {self.dead_end}" if self.can_leave else ", a dead end"
         else:
             text += f", monitor {shield.monitor.names[after]!r}" if after != before else ""
             text += f", which loses in {_steps(delays[worst] - 1)}"
@@ -238,8 +234,8 @@ class _Explainer:
 
     def labels(self, letter: SupportsIndex) -> str:
         labelling = self.shield.model.labelling
-        # A cell's labels are comparisons, which its name shows already.
+        is_shown = self.shield.model.states.name_shows_labels
         labels = sorted(
-            labelling.letters[letter].transition if self.is_grid else labelling.sets[letter]
+            labelling.letters[letter].transition if is_shown else labelling.sets[letter]
         )
         return f" {{{listed(labels)}}}" if labels else ""

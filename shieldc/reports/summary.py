@@ -7,7 +7,6 @@ import numpy as np
 from shieldc.reports.warnings import warnings_about
 from shieldc.text import as_lines
 from shieldc_runtime import Shield
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Bools
@@ -80,9 +79,7 @@ def summarize(shield: Shield) -> Summary:
     model, monitor = shield.model, shield.monitor
     forbidden = forbidden_states(model, monitor)
     winning = shield.winning_region.reshape(monitor.n_states, shield.n_states) & ~forbidden
-    cells = None
-    if isinstance(model, GridModel):  # An action that can leave the grid counts as blocked.
-        cells = {axis.variable.name: axis.size for axis in model.states.axes}
+    if model.dynamics.can_be_left:  # An action that can leave the model counts as blocked.
         offered = int(np.count_nonzero(winning)) * shield.n_actions
     else:
         offered = int(winning.sum(axis=0) @ model.dynamics.enabled().sum(axis=1))
@@ -94,7 +91,7 @@ def summarize(shield: Shield) -> Summary:
     return Summary(
         states=n_states,
         actions=shield.n_actions,
-        outcomes=len(model.dynamics.targets),
+        outcomes=model.dynamics.n_outcomes,
         monitor_states=monitor.n_states,
         live_states=int(np.count_nonzero(~monitor.accepting)) * n_states,
         winning_states=int(np.count_nonzero(winning)),
@@ -110,7 +107,7 @@ def summarize(shield: Shield) -> Summary:
         least_risk=None if shield.risk_bound is None else float(shield.risk_bound[starts].max()),
         digest=shield.digest,
         warnings=list(warnings_about(shield)),
-        cells=cells,
+        cells=model.states.resolution,
     )
 
 

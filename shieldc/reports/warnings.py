@@ -8,7 +8,6 @@ from shieldc.solve.game import Game
 from shieldc.solve.reach import BLOCKED_ACTION, ENDING, out_of_reach
 from shieldc.spec.deadlines import first_arrivals
 from shieldc_runtime import Shield
-from shieldc_runtime.core.boxes import GridModel
 
 
 def warnings_about(shield: Shield) -> Iterator[str]:
@@ -35,7 +34,7 @@ def warnings_about(shield: Shield) -> Iterator[str]:
             "ends every episode before the property can matter."
         )
 
-    if isinstance(model, GridModel):  # A search would have to list the cells in its boxes.
+    if not model.dynamics.has_single_targets:  # A search would have to list every target.
         if shield.safe_actions.sum() == shield.winning_region.sum() * shield.n_actions > 0:
             yield "nothing is blocked anywhere. Check that the property says what you mean."
         return

@@ -11,9 +11,10 @@ import numpy as np
 
 from shieldc.solve.kernels import INDEX, read_only, runner
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Bools, Ints
+from shieldc_runtime.core.successors import Boxes
 
 _TILE_BITS = 5
 _WIDEST = 1 << _TILE_BITS
@@ -63,11 +64,11 @@ class _Losses(NamedTuple):
     corner: Ints  # of the tile at hand
 
 
-def solve(model: GridModel, monitor: Monitor) -> tuple[Bools, Bools, Ints]:
+def solve(model: Model, boxes: Boxes, monitor: Monitor) -> tuple[Bools, Bools, Ints]:
     """Return the winning region, the safe actions, and the steps for which each loss holds out."""
-    boxes, tiles, rules = model.dynamics, _tiles(model.dynamics.shape), _rules(model, monitor)
-    run = runner((20 * len(boxes.targets) + 4 * boxes.n_states) * monitor.n_states)
-    ends = read_only(boxes.targets), read_only(boxes.lasts)
+    tiles, rules = _tiles(boxes.shape), _rules(model, boxes, monitor)
+    run = runner((20 * boxes.n_outcomes + 4 * boxes.n_states) * monitor.n_states)
+    ends = read_only(boxes.firsts), read_only(boxes.lasts)
     offsets, scratch = np.zeros(tiles.total + 2, np.int64), np.zeros(3 * len(boxes.shape), np.int64)
     run(_index, tiles, _Overlaps(*ends, offsets, np.zeros(0, np.int32)), scratch)
     overlaps = _Overlaps(*ends, np.cumsum(offsets), np.empty(offsets.sum(), np.int32))
@@ -106,12 +107,12 @@ def _tiles(shape: tuple[int, ...]) -> _Tiles:
     return _Tiles(prod(counts), *(read_only(np.asarray(array)) for array in arrays))
 
 
-def _rules(model: GridModel, monitor: Monitor) -> _Rules:
-    boxes, labelling, transitions = model.dynamics, model.labelling, monitor.transitions
+def _rules(model: Model, boxes: Boxes, monitor: Monitor) -> _Rules:
+    labelling, transitions = model.labelling, monitor.transitions
     n_letters = len(labelling.letters)
-    kinds, kind_letters = np.zeros(len(boxes.targets), np.int32), np.arange(n_letters)[None]
+    kinds, kind_letters = np.zeros(boxes.n_outcomes, np.int32), np.arange(n_letters)[None]
     if labelling.of_outcome is not None:
-        kind_letters, of_letter = np.unique(model.joined, axis=0, return_inverse=True)
+        kind_letters, of_letter = np.unique(labelling.joined, axis=0, return_inverse=True)
         kinds = of_letter.astype(np.int32).ravel()[labelling.of_outcome]
     kind_ends = np.zeros(len(kind_letters), bool)
     if model.ends is not None and model.ends.any():

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc.solve.kernels import read_only
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.records import Bools, Floats, Ints
@@ -40,7 +39,7 @@ class Game(NamedTuple):
     graph: Graph
     probabilities: Floats  # [E], or empty if the model has none
     monitor: Monitor
-    grid: GridModel | None = None  # if outcomes are boxes, of which `graph` has just one corner
+    model: Model  # if its outcomes have several targets, `graph` has just the first of each
 
     @classmethod
     def of(cls, model: Model, monitor: Monitor) -> "Game":
@@ -50,17 +49,12 @@ class Game(NamedTuple):
             dynamics.n_states,
             dynamics.n_actions,
             read_only(dynamics.indptr.view(np.uint32)),
-            read_only(dynamics.targets.view(np.uint32)),
+            read_only(dynamics.first_targets.view(np.uint32)),
             read_only(model.ends, np.bool_),
             read_only(labelling.of_state),
             read_only(labelling.of_outcome, labelling.of_state.dtype),
         )
-        return cls(
-            graph,
-            read_only(dynamics.probabilities),
-            monitor,
-            model if isinstance(model, GridModel) else None,
-        )
+        return cls(graph, read_only(dynamics.probabilities), monitor, model)
 
     def flat_monitor(self) -> FlatMonitor:
         """Return the monitor's tables in the form that a kernel can take."""

@@ -14,12 +14,13 @@ from shieldc.solve.kernels import runner
 from shieldc.solve.sweeps import sweep_losses
 from shieldc.solve.work_list import Losses, push_losses
 from shieldc_runtime.core.records import Bools, Ints
+from shieldc_runtime.core.successors import Boxes
 
 
 def solve(game: Game) -> tuple[Bools, Bools]:
     """Return the winning region, bool[Q * S], and the safe actions, bool[Q * S, A]."""
-    if game.grid is not None:
-        return boxes.solve(game.grid, game.monitor)[:2]
+    if isinstance(game.model.dynamics, Boxes):
+        return boxes.solve(game.model, game.model.dynamics, game.monitor)[:2]
     bit_sets = BitSets(len(game.monitor.accepting))
     winning, safe = map(bit_sets.unpack_complement, _losses(game, bit_sets, np.zeros(0, np.int32)))
     return winning, safe.reshape(-1, game.graph.n_actions)
@@ -30,8 +31,8 @@ def steps_to_violation(game: Game) -> Ints:
 
     The result is int32[Q * S]. It is 0 where a state wins or has violated already.
     """
-    if game.grid is not None:
-        return boxes.solve(game.grid, game.monitor)[2]
+    if isinstance(game.model.dynamics, Boxes):
+        return boxes.solve(game.model, game.model.dynamics, game.monitor)[2]
     bit_sets = BitSets(len(game.monitor.accepting))
     depths = np.zeros(bit_sets.size * game.graph.n_states, np.int32)
     _losses(game, bit_sets, depths)

@@ -70,11 +70,7 @@ class Environment(NamedTuple):
 def display_hints(environment: Environment, model: Model, ties: Ties) -> dict[str, object]:
     """Return the grid's shape and the actions' names, where the environment shows them."""
     base, found = environment.env.unwrapped, dict[str, object]()
-    n_cells = (
-        model.dynamics.n_states
-        if model.states.identities is None and model.states.kind != "cells"
-        else None
-    )
+    n_cells = model.dynamics.n_states if model.states.has_users_numbers else None
     shapes = [
         None if ties.tiles is None else ties.tiles.shape,
         getattr(base, "shape", None),

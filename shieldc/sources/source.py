@@ -17,6 +17,7 @@ from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.core.successors import SuccessorSets
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import read_table
@@ -32,7 +33,7 @@ class Workers(NamedTuple):
 class Draft(NamedTuple):
     """A model as its source gives it, before the spec's own labels and the probe."""
 
-    dynamics: Dynamics
+    dynamics: SuccessorSets
     states: StateMap
     labels: LabelClasses  # of states, as functions gave them
     notes: dict[str, object]  # for the shield's origin

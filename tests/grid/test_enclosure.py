@@ -46,7 +46,8 @@ def assert_holds_every_step(shield, env, random, count):
         )
         if action in shield.model.dynamics.enabled_in(state):
             target = shield.state_of(dict(zip("xy", env.step(action)[0], strict=True)))
-            assert shield.model.letter_of_step(3 * state + action, target, 0, False) >= 0
+            step = (np.array([value]) for value in (3 * state + action, target, 0.0, False))
+            assert shield.model.match(*step)[0] >= 0
             modelled += 1
     return modelled
 

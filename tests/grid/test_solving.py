@@ -22,8 +22,8 @@ def listed(model):
     """The model as a table, by loops over each box's cells."""
     boxes, shape = model.dynamics, model.dynamics.shape
     targets, letters, ends, counts = [], [], [], []
-    for box in range(len(boxes.targets)):
-        first, last = (np.unravel_index(c[box], shape) for c in (boxes.targets, boxes.lasts))
+    for box in range(boxes.n_outcomes):
+        first, last = (np.unravel_index(c[box], shape) for c in (boxes.firsts, boxes.lasts))
         span = tuple(slice(low, high + 1) for low, high in zip(first, last, strict=True))
         cells = np.arange(boxes.n_states).reshape(shape)[span].ravel()
         targets += cells.tolist()

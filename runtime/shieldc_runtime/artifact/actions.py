@@ -59,5 +59,5 @@ def _decode_parts(reader: Reader, model: Model) -> Model:
         parts = ActionParts(sizes, np.array(stored["least"], str(stored["dtype"])))
     require(parts.least.dtype.kind in "iu" and parts.least.size == len(parts.sizes), _PARTS)
     require(min(sizes) > 0 and parts.count == model.dynamics.n_actions, _PARTS)
-    answers = reader.optional("about/answers", len(model.dynamics.targets), below=n_answers)
+    answers = reader.optional("about/answers", model.dynamics.n_outcomes, below=n_answers)
     return replace(model, actions=parts, answers=answers)

@@ -4,7 +4,7 @@ import numpy as np
 
 from shieldc_runtime.artifact import format1, format2, format3
 from shieldc_runtime.artifact.datasets import (
-    DYNAMICS_ARRAYS,
+    OPTIONAL_COLUMNS,
     Datasets,
     Reader,
     as_json,
@@ -14,13 +14,13 @@ from shieldc_runtime.artifact.datasets import (
 )
 from shieldc_runtime.core.actions import DiscreteActions
 from shieldc_runtime.core.compiled import Compiled
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.guarantee import Guarantee
 from shieldc_runtime.core.labelling import Labelling, Letter
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.core.ties import Ties
 
 _FORMATS = {1: format1, 2: format2, 3: format3}
@@ -102,7 +102,7 @@ def _decode_model(reader: Reader) -> Model:
             "n_actions": n_actions,
             "indptr": indptr,
             "targets": reader.array("model/targets", n_outcomes, below=n_states),
-            **{name: reader.optional(f"model/{name}", n_outcomes) for name in DYNAMICS_ARRAYS[2:]},
+            **{name: reader.optional(f"model/{name}", n_outcomes) for name in OPTIONAL_COLUMNS},
         }
     )
     letters = tuple(

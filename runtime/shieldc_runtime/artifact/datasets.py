@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc_runtime.core.dynamics import COLUMNS, Dynamics
 from shieldc_runtime.core.records import Array, Ints
 from shieldc_runtime.core.states import ByFunction, ByKey, ByKeyFunction, ByStateId, StateMap
+from shieldc_runtime.core.successors import SuccessorSets
 
 Datasets = dict[str, Array]
 
@@ -105,14 +105,15 @@ class Reader:
         return {each.kind: each for each in (ByKey, ByKeyFunction)}[kind](keys, by_value)
 
 
-DYNAMICS_ARRAYS = ("indptr", *COLUMNS)
+OPTIONAL_COLUMNS = ("probabilities", "rewards", "terminated")
 
 
-def encode_dynamics(dynamics: Dynamics) -> Datasets:
-    """Return the datasets that hold a transition table."""
+def encode_dynamics(dynamics: SuccessorSets) -> Datasets:
+    """Return the datasets that every kind of successor set has."""
     shape = np.array([dynamics.n_states, dynamics.n_actions], np.int64)
-    arrays = {f"model/{name}": getattr(dynamics, name) for name in DYNAMICS_ARRAYS}
-    return present({"model/shape": shape, **arrays})
+    required = {"shape": shape, "indptr": dynamics.indptr, "targets": dynamics.first_targets}
+    optional = {name: getattr(dynamics, name) for name in OPTIONAL_COLUMNS}
+    return present({f"model/{name}": array for name, array in (required | optional).items()})
 
 
 def require(holds: object, name: str) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from shieldc_runtime.artifact import actions, grids
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Deadline, Monitor
 from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.core.ties import (
     Dependencies,
     LabelTie,
@@ -56,8 +56,8 @@ def encode_shared(
     due = monitor.deadline
     names = names | {"deadline": due and due.culprit}
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
-    if isinstance(model, GridModel):
-        datasets |= grids.encode(model)
+    if isinstance(model.dynamics, Boxes):
+        datasets |= grids.encode(model.dynamics)
     if model.placeless is not None:
         datasets["model/placeless"] = model.placeless
     datasets |= actions.encode(model)

@@ -1,20 +1,21 @@
 """Encode and decode what a grid adds to a model."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.boxes import UNBOUNDED, Boxes, GridModel
 from shieldc_runtime.core.cells import Axis, ByCells
 from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.successors import UNBOUNDED, Boxes
 from shieldc_runtime.core.variables import Variable
 
 _AXES = "grid/axes"
 
 
-def encode(model: GridModel) -> Datasets:
+def encode(boxes: Boxes) -> Datasets:
     """Return the datasets of a grid."""
     axes = [
         {
@@ -24,13 +25,12 @@ def encode(model: GridModel) -> Datasets:
             "turns": axis.turns,
             "even": axis.even,
         }
-        for axis in model.states.axes
+        for axis in boxes.grid.axes
     ]
-    boxes = model.dynamics
     return {_AXES: as_json(axes), "grid/lasts": boxes.lasts, "grid/exits": boxes.exits}
 
 
-def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> GridModel:
+def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> Model:
     """Turn a model that was read as a table into the grid that it is."""
     axes = tuple(
         Axis(
@@ -43,19 +43,24 @@ def decode(reader: Reader, model: Model, variables: tuple[Variable, ...]) -> Gri
         )
         for v, a in zip(variables, reader.json(_AXES), strict=True)
     )
-    states, table = ByCells(axes), model.dynamics
+    states, table = ByCells(axes), model.table
     require(min(states.shape) > 0 and prod(states.shape) == table.n_states, _AXES)
     require(all((np.diff(axis.edges) > 0).all() for axis in axes), _AXES)
-    added = {
-        "shape": states.shape,
-        "lasts": reader.array("grid/lasts", len(table.targets), below=table.n_states),
-        "exits": reader.array("grid/exits", len(table.indptr) - 1),
-    }
-    boxes = Boxes.restore(vars(table) | added)
+    boxes = Boxes(
+        table.n_states,
+        table.n_actions,
+        table.indptr,
+        table.probabilities,
+        table.rewards,
+        table.terminated,
+        states,
+        firsts=table.targets,
+        lasts=reader.array("grid/lasts", table.n_outcomes, below=table.n_states),
+        exits=reader.array("grid/exits", len(table.indptr) - 1),
+    )
     require((boxes.exits % UNBOUNDED).max() <= len(axes), "grid/exits")
     for at in range(0, len(boxes.lasts), rows.BLOCK_ENTRIES):
         first, last = boxes.corners(slice(at, at + rows.BLOCK_ENTRIES))
         require((first <= last).all(), "grid/lasts")
-    grid = GridModel.restore(vars(model) | {"dynamics": boxes, "states": states})
-    require(model.labelling.of_outcome is None or grid.joined.size, "labels/letters")
-    return grid
+    require(model.labelling.of_outcome is None or model.labelling.joined.size, "labels/letters")
+    return replace(model, dynamics=boxes, states=states)

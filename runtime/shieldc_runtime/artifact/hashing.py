@@ -7,8 +7,8 @@ import numpy as np
 
 from shieldc_runtime.artifact.datasets import DATASETS, encode_dynamics
 from shieldc_runtime.core.cores import map_on_cores
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.records import Array
+from shieldc_runtime.core.successors import Dynamics
 
 # Describes the shield and its making, so it has a checksum and stays out of the digest.
 DESCRIPTIVE_PART = "about"

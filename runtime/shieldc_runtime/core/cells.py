@@ -67,12 +67,24 @@ class ByCells(StateMap):
     """The state is the cell that the variables lie in, numbered with the last axis fastest."""
 
     kind = "cells"
+    has_users_numbers = False
+    name_shows_labels = True  # They are comparisons of the variables.
     axes: tuple[Axis, ...]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The number of cells on each axis."""
         return tuple(axis.size for axis in self.axes)
+
+    @property
+    def resolution(self) -> dict[str, int]:
+        """The number of cells of each variable."""
+        return {axis.variable.name: axis.size for axis in self.axes}
+
+    @property
+    def layout(self) -> object:
+        """The cells of each axis."""
+        return [(axis.edges, axis.values) for axis in self.axes]
 
     @property
     def variables(self) -> tuple[Variable, ...]:

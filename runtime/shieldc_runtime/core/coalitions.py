@@ -6,8 +6,8 @@ import numpy as np
 
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.actions import Team
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.records import Bools, Ints
+from shieldc_runtime.core.successors import Dynamics
 
 
 def for_coalition(

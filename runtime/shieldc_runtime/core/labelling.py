@@ -26,7 +26,9 @@ class Labelling(Record):
 
     letters: tuple[Letter, ...]  # the L letters that occur, sorted
     of_state: Ints  # [S]: the letter of a state's own labels
-    of_outcome: Ints | None  # [E]; None if every outcome has its target's letter
+    of_outcome: (
+        Ints | None
+    )  # [E]; the letter at each outcome's first target; None if it is that state's
 
     @cached_property
     def sets(self) -> tuple[frozenset[str], ...]:
@@ -38,6 +40,16 @@ class Labelling(Record):
         """For each letter, the letter that has its state labels and no transition labels."""
         index = {letter: position for position, letter in enumerate(self.letters)}
         return np.array([index[Letter(letter.state)] for letter in self.letters])
+
+    @cached_property
+    def joined(self) -> Ints:
+        """At `[i, j]`, the letter with the transition labels of `i` and the state labels of `j`.
+
+        Only a model whose outcomes have several targets is sure to have all of those letters.
+        """
+        letters = self.letters
+        index = {letter: position for position, letter in enumerate(letters)}
+        return np.array([[index[Letter(j.state, i.transition)] for j in letters] for i in letters])
 
 
 def label_set(labels: object) -> frozenset[str]:

@@ -2,25 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import SupportsFloat, cast
 
 import numpy as np
 
 from shieldc_runtime.core.actions import ActionSpace
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelMismatchError
 from shieldc_runtime.core.labelling import Labelling
 from shieldc_runtime.core.records import Bools, Floats, Ints, Record
 from shieldc_runtime.core.signals import REWARD_TOLERANCE, Signals
 from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.core.successors import Dynamics, SuccessorSets
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Record):
     """A model says what each action can lead to, what labels hold, and where episodes start."""
 
-    dynamics: Dynamics
+    dynamics: SuccessorSets
     labelling: Labelling
     starts: Ints  # [n], sorted
     terminal: Bools | None  # [S]: where a model that declares no termination ends
@@ -31,6 +31,12 @@ class Model(Record):
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
     answers: Ints | None = None  # [E], for display: a joint action of outsiders that leads there
     placeless: Bools | None = None  # [S]: where an ending that has no target may be seen
+
+    @property
+    def table(self) -> Dynamics:
+        """The dynamics, for code that serves only models with one target for each outcome."""
+        assert isinstance(self.dynamics, Dynamics)
+        return self.dynamics
 
     @cached_property
     def blank(self) -> int | None:
@@ -47,6 +53,11 @@ class Model(Record):
     def compares_signal(self) -> bool:
         """Whether a step is matched by its reward, or by the code that stands for that."""
         return self.reads_reward or self.signals is not None
+
+    @cached_property
+    def compared_signals(self) -> Floats | None:
+        """What each outcome's `signal` must be, or None if steps are not matched by it."""
+        return self.dynamics.rewards if self.compares_signal else None
 
     def signal(self, reward: SupportsFloat, info: Mapping[str, object]) -> float:
         """Return what `match` takes as the reward of a step."""
@@ -65,69 +76,49 @@ class Model(Record):
         return cast(Bools, terminated & declared)
 
     def letters_of(self, outcomes: int | Ints | slice) -> Ints:
-        """Return the letter that the monitor reads on each of these outcomes."""
+        """Return the letter that the monitor reads where outcomes lead to their first targets."""
         if self.labelling.of_outcome is None:
-            return self.labelling.of_state[self.dynamics.targets[outcomes]]
+            return self.labelling.of_state[self.dynamics.first_targets[outcomes]]
         return self.labelling.of_outcome[outcomes]
 
+    @cached_property
+    def joined_letters(self) -> Ints | None:
+        """`Labelling.joined`, if a step's letter depends on both its outcome and its target."""
+        if self.dynamics.has_single_targets or self.labelling.of_outcome is None:
+            return None
+        return self.labelling.joined
+
     def letters_at(self, outcomes: Ints, targets: Ints) -> Ints:
-        """Return the letters of outcomes whose targets are at hand."""
-        of_outcome = self.labelling.of_outcome
-        return (
-            self.labelling.of_state.take(targets)
-            if of_outcome is None
-            else of_outcome.take(outcomes)
-        )
+        """Return the letter that the monitor reads where these outcomes lead to these states."""
+        of_outcome, of_state = self.labelling.of_outcome, self.labelling.of_state
+        if of_outcome is None:
+            return of_state.take(targets)
+        if self.joined_letters is None:
+            return of_outcome.take(outcomes)
+        return self.joined_letters[of_outcome[outcomes], of_state[targets]]
 
     def match(
         self, choices: Ints, targets: Ints, rewards: Floats | None, terminated: Bools | None
     ) -> Ints:
         """Return the outcome that each observed step is, or -1. What is None is not compared."""
-        dynamics = self.dynamics
-        if not len(dynamics.targets):
-            return np.full(len(choices), -1)
-        outcomes = dynamics.indptr.take(choices).astype(np.intp)
-        stops = dynamics.indptr[1:].take(choices).astype(np.intp)
-        # A binary search in every row at once.
-        for bit in reversed(range(self._search_depth)):
-            ahead = outcomes + ((1 << bit) - 1) if bit else outcomes
-            below = (dynamics.targets.take(ahead, mode="clip") < targets) & (ahead < stops)
-            outcomes += below * (1 << bit) if bit else below
-
-        found = (dynamics.targets.take(outcomes, mode="clip") == targets) & (outcomes < stops)
-        fits = found & self._agree(outcomes, rewards, terminated)
-        # Outcomes that share a target lie side by side.
-        pending = (found ^ fits).nonzero()[0]
-        while len(pending):
-            outcomes[pending] += 1
-            pending = pending[outcomes[pending] < stops[pending]]
-            pending = pending[dynamics.targets[outcomes[pending]] == targets[pending]]
-            fits[pending] = self._agree(
-                outcomes[pending],
-                None if rewards is None else rewards[pending],
-                None if terminated is None else terminated[pending],
-            )
-            pending = pending[~fits[pending]]
-        result = np.where(fits, outcomes, -1)
+        result = self.dynamics.find(choices, targets, partial(self._agree, rewards, terminated))
         if self.blank is not None and terminated is not None:
-            again = np.flatnonzero(~fits & terminated & self.is_like_blank(targets))
+            again = np.flatnonzero((result < 0) & terminated & self.is_like_blank(targets))
             if len(again):
                 paid = None if rewards is None else rewards[again]
                 blanks = np.full(len(again), self.blank)
                 result[again] = self.match(choices[again], blanks, paid, terminated[again])
         return result
 
-    @cached_property
-    def _search_depth(self) -> int:
-        return (int(np.diff(self.dynamics.indptr).max()) - 1).bit_length()
-
-    def _agree(self, outcomes: Ints, rewards: Floats | None, terminated: Bools | None) -> Bools:
+    def _agree(
+        self, rewards: Floats | None, terminated: Bools | None, outcomes: Ints, steps: Ints | slice
+    ) -> Bools:
         agree = np.ones(len(outcomes), bool)
         if terminated is not None and self.ends is not None:
-            ends = self.ends.take(outcomes, mode="clip")
-            agree &= ends == terminated if self.terminal is None else ends <= terminated
-        if rewards is not None and self.compares_signal and self.dynamics.rewards is not None:
-            agree &= same_reward(rewards, self.dynamics.rewards.take(outcomes, mode="clip"))
+            ends, seen = self.ends.take(outcomes, mode="clip"), terminated[steps]
+            agree &= ends == seen if self.terminal is None else ends <= seen
+        if rewards is not None and self.compared_signals is not None:
+            agree &= same_reward(rewards[steps], self.compared_signals.take(outcomes, mode="clip"))
         return agree
 
     def mismatch(
@@ -158,9 +149,10 @@ class Model(Record):
         )
 
     def _name_targets(self, outcome: int) -> str:
-        target = self.dynamics.targets[outcome]
-        may_stand_in = target == self.blank and self.ends is not None and self.ends[outcome]
-        return "a state with no label" if may_stand_in else self.states.name(target)
+        is_blank = self.dynamics.first_targets[outcome] == self.blank
+        if is_blank and self.ends is not None and self.ends[outcome]:
+            return "a state with no label"
+        return self.dynamics.name_targets(outcome, self.states.name)
 
     def _name_outcome(self, text: str, reward: SupportsFloat | None, terminated: object) -> str:
         if self.signals is not None and reward is not None:
@@ -172,11 +164,11 @@ class Model(Record):
         return text
 
 
-def outcome_ends(dynamics: Dynamics, terminal: Bools | None) -> Bools | None:
+def outcome_ends(dynamics: SuccessorSets, terminal: Bools | None) -> Bools | None:
     """Tell which outcomes end an episode: those into `terminal`, or else those marked so."""
     if terminal is None:
         return dynamics.terminated
-    ends: Bools = terminal[dynamics.targets]
+    ends: Bools = terminal[dynamics.first_targets]
     ends.flags.writeable = False
     return ends
 

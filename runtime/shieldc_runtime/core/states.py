@@ -19,6 +19,10 @@ class StateMap(Record):
     """A state map finds the model's state. In this base class, the observation is the state."""
 
     kind: ClassVar[str] = "observation"
+    # Whether the user knows the states by their numbers. If not, shieldc has numbered them.
+    has_users_numbers: ClassVar[bool] = True
+    # Whether a state's name shows which of its labels hold.
+    name_shows_labels: ClassVar[bool] = False
 
     @property
     def reads_observation(self) -> bool:
@@ -32,7 +36,17 @@ class StateMap(Record):
 
     @property
     def identities(self) -> tuple[str, ...] | None:
-        """The key of each state, or None if the states' numbers are the environment's own."""
+        """The key of each state, if a search found the states one by one."""
+        return None
+
+    @property
+    def resolution(self) -> dict[str, int] | None:
+        """How many cells each variable is cut into, if a state stands for a region."""
+        return None
+
+    @property
+    def layout(self) -> object:
+        """What the regions are, if states stand for such. Two shields must agree to be compared."""
         return None
 
     def reader(
@@ -94,6 +108,7 @@ class ByKey(StateMap):
     """A search numbered the states, and the observation is the key that finds one."""
 
     kind = "key"
+    has_users_numbers = False
     keys: tuple[str, ...]
     by_value: bool  # whether keys are written as values; see `plain_key`
 

@@ -164,7 +164,7 @@ class Attachment:
             label_fn = partial(self._env.labels_of_state, label_fn)
         if label_fn is not None:
             comparisons.check_labels(shield, label_fn)
-        size = len(shield.model.dynamics.targets)
+        size = shield.model.dynamics.n_outcomes
         readable = size <= _MAX_SUMMED
         period = 1 + size // (_SUMMED_A_RESET if readable else _READ_A_RESET)
         self._tables = [

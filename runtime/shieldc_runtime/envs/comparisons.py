@@ -6,11 +6,11 @@ import numpy as np
 
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn, classify
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.records import Floats
+from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.core.ties import TableTie, Ties
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.readers import read_table, read_tiles
@@ -50,13 +50,13 @@ def check_table(model: Model, tie: TableTie, env: Environment, *, probabilities:
 def check_labels(shield: Shield, label_fn: LabelFn) -> None:
     """Raise unless `label_fn` gives the shield's labels in each state that play can reach."""
     model, labelling = shield.model, shield.model.labelling
-    if model.states.identities is not None or model.states.kind == "cells":
+    if not model.states.has_users_numbers:
         raise ArgumentError(
             "label_fn= cannot be compared, as shieldc numbers this shield's states."
         )
     # No episode can be in any other state, and a search has not labelled those.
     in_play = ~model.dynamics.dead_ends()
-    in_play[model.dynamics.targets] = True
+    in_play[model.table.targets] = True
     states = np.flatnonzero(in_play)
     codes, results = classify(map(label_fn, states.tolist()))
     pairs = codes.astype(np.int64) * len(labelling.letters) + labelling.of_state[states]
@@ -71,7 +71,7 @@ def check_labels(shield: Shield, label_fn: LabelFn) -> None:
 
 
 def _check_inside(model: Model, table: Dynamics) -> None:
-    stored = model.dynamics
+    stored = model.table
     if (table.n_states, table.n_actions) != (stored.n_states, stored.n_actions):
         raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: it has {table}, not {stored}.")
     compared = ["indptr", "targets", "terminated", *(["rewards"] if model.reads_reward else [])]
@@ -103,7 +103,7 @@ def _as_signals(model: Model, rewards: Floats | None) -> Floats | None:
 
 def _check_probabilities(model: Model, table: Dynamics) -> None:
     """Raise unless a table that lies inside the model also has the model's probabilities."""
-    stored = model.dynamics
+    stored = model.table
     if dynamics_hashes(table) == dynamics_hashes(stored):
         return
 

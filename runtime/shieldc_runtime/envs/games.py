@@ -10,10 +10,10 @@ import numpy as np
 
 from shieldc_runtime.core.actions import Team
 from shieldc_runtime.core.coalitions import for_coalition
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import ModelError, ModelMismatchError
 from shieldc_runtime.core.labelling import LabelFn, label_set
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.successors import Dynamics
 
 Game = Any  # a `ParallelEnv`, which is not imported
 ByAgent = dict[Any, Any]

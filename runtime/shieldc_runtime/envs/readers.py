@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.envs.effects import Environment, layers
 from shieldc_runtime.envs.games import JointEnv
 from shieldc_runtime.envs.spaces import finite_actions

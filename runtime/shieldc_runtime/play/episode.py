@@ -7,7 +7,6 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from shieldc_runtime.core.actions import as_action
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
 from shieldc_runtime.core.records import Bools
@@ -23,10 +22,10 @@ def _lookup(shield: Compiled) -> tuple[Any, ...]:
     if "_lookup" not in vars(shield):
         model, labelling = shield.model, shield.model.labelling
         arrays = (
-            None if isinstance(model, GridModel) else model.dynamics.indptr,
-            model.dynamics.targets,
+            model.dynamics.indptr,
+            model.table.targets if model.dynamics.has_single_targets else None,
             model.ends,
-            model.dynamics.rewards if model.compares_signal else None,
+            model.compared_signals,
             labelling.of_outcome,
             labelling.of_state,
             shield.monitor.transitions.reshape(-1),
@@ -158,35 +157,43 @@ class Episode:
         if signals is not None:
             reward = signals.code(reward, info)
         choice = self.state * n_actions + action
-        letter = -1
-        if indptr is None:
-            letter = self.shield.model.letter_of_step(choice, state, reward, ended)  # type: ignore[attr-defined]
-        else:
-            stop = indptr[choice + 1]
-            outcome = bisect_left(targets, state, indptr[choice], stop)
-            while outcome < stop and targets[outcome] == state:
-                if (
+        outcome, stop = indptr[choice], indptr[choice + 1]
+        if targets is not None:
+            outcome = bisect_left(targets, state, outcome, stop)
+        while outcome < stop:
+            if (
+                (
+                    self.shield.model.dynamics.leads_to(outcome, state)
+                    if targets is None
+                    else targets[outcome] == state
+                )
+                and (
                     ends is None
                     or ends[outcome] is ended
                     or (ended and self.shield.model.terminal is not None)
-                ) and (
+                )
+                and (
                     rewards is None
                     or (modelled := rewards[outcome]) == (seen := float(reward))
                     or abs(seen - modelled) <= REWARD_TOLERANCE * abs(modelled)
-                ):
-                    letter = (
-                        state_letters[state]
-                        if outcome_letters is None
-                        else outcome_letters[outcome]
-                    )
-                    break
-                outcome += 1
-        if letter < 0:
+                )
+            ):
+                break
+            outcome += 1
+        else:
             model = self.shield.model
             step = (np.array([value]) for value in (choice, state, reward, ended))
             if model.blank not in (None, state) and model.match(*step)[0] >= 0:
                 return self.follow(action, model.blank, reward, ended, info)
             raise model.mismatch(faults.LEFT_THE_MODEL, choice, state, reward, ended)
+        if outcome_letters is None:
+            letter = state_letters[state]
+        elif targets is not None:
+            letter = outcome_letters[outcome]
+        else:
+            letter = self.shield.model.labelling.joined.item(
+                outcome_letters[outcome], state_letters[state]
+            )
         self.state, self.letter, before = state, letter, self.automaton_state
         self.automaton_state = after = transitions[before * n_letters + letter]
         self.product_state = product = after * n_states + state

@@ -6,7 +6,6 @@ from operator import index
 
 import numpy as np
 
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.errors import (
     ArgumentError,
     LosingStateError,
@@ -59,7 +58,7 @@ def bad_start(shield: Solution, state: int) -> ModelMismatchError | LosingStateE
         return ModelMismatchError(
             f"The episode starts in state {state}, but the model's are 0 to {shield.n_states - 1}."
         )
-    if not (shield.model.dynamics.enabled_in(state) or isinstance(shield.model, GridModel)):
+    if not (shield.model.dynamics.enabled_in(state) or shield.model.dynamics.can_be_left):
         return LosingStateError(
             f"The episode starts in {shield.model.states.name(state)}, where the model has no "
             "action. If that is because it was not explored, raise `explore.resets`."

@@ -4,19 +4,16 @@ It has the rules of `step`, without a branch or a loop that depends on the data.
 """
 
 from collections.abc import Mapping
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.records import Array, Floats
 from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.core.signals import REWARD_TOLERANCE
-
-Tensor = Any  # an array of the caller's library
+from shieldc_runtime.core.successors import Tensor
 
 
 class Carry(NamedTuple):
@@ -43,23 +40,14 @@ class Functional:
             raise ArgumentError(f"Pass the module numpy, jax.numpy or torch, not {xp!r}.")
         self._shield, self._xp = shield, xp
         model, monitor, dynamics = shield.model, shield.monitor, shield.model.dynamics
-        self._longest = int(np.diff(dynamics.indptr).max())
-        self._tied = 1  # the most outcomes of a choice that a search by target must try
-        if isinstance(model, GridModel):
-            self._tied = self._longest
-        else:
-            alike = np.diff(dynamics.targets) == 0
-            firsts = dynamics.indptr[(dynamics.indptr > 0) & (dynamics.indptr <= len(alike))]
-            alike[firsts - 1] = False
-            while alike.any():
-                alike, self._tied = alike[1:] & alike[:-1], self._tied + 1
+        self._search = dynamics.search()
         products = np.arange(len(shield.winning_region))
         tables = {
             "indptr": dynamics.indptr,
-            "targets": dynamics.targets,
-            "lasts": getattr(dynamics, "lasts", None),
+            **dynamics.arrays,
             "ends": model.ends,
-            "rewards": dynamics.rewards if model.compares_signal else None,
+            "rewards": model.compared_signals,
+            "joined": model.joined_letters,
             "of_state": model.labelling.of_state,
             "of_outcome": model.labelling.of_outcome,
             "terminal": model.terminal,
@@ -69,8 +57,6 @@ class Functional:
             "safe_endings": monitor.safe_endings,
             "can_start": shield.can_start(products),
         }
-        if isinstance(model, GridModel) and model.labelling.of_outcome is not None:
-            tables["joined"] = model.joined
         self._float = np.dtype(f"f{xp.asarray(np.zeros(1)).dtype.itemsize}")
         if isinstance(bounded := shield.guarantee, RiskBounded):
             tables["prices"] = _rounded(bounded.all_prices(shield), self._float, np.inf)
@@ -221,15 +207,17 @@ class Functional:
         """Return whether the model has each step, and its letter."""
         xp, tables = self._xp, self._tables
         outcome, stop = tables["indptr"][choice], tables["indptr"][choice + 1]
-        last = len(tables["targets"]) - 1
-        for bit in reversed(range(0 if "lasts" in tables else (self._longest - 1).bit_length())):
+        last = len(tables["first_targets"]) - 1
+        for bit in reversed(range(self._search.halvings)):
             ahead = outcome + ((1 << bit) - 1)  # a binary search
-            is_below = (tables["targets"][xp.clip(ahead, 0, last)] < state) & (ahead < stop)
+            is_below = (tables["first_targets"][xp.clip(ahead, 0, last)] < state) & (ahead < stop)
             outcome = xp.where(is_below, ahead + 1, outcome)
         is_found, found = stop < 0, outcome * 0
-        for offset in reversed(range(self._tied)):
+        for offset in reversed(range(self._search.tries)):
             at = xp.clip(outcome + offset, 0, last)
-            fits = (outcome + offset < stop) & self._leads_to(at, state)
+            fits = (outcome + offset < stop) & self._shield.model.dynamics.contain(
+                tables, at, state
+            )
             if "ends" in tables:
                 ends = tables["ends"][at]
                 fits = fits & ((ended | ~ends) if "terminal" in tables else (ends == ended))
@@ -243,18 +231,6 @@ class Functional:
         if "joined" in tables:
             letter = tables["joined"][letter, tables["of_state"][state]]
         return is_found, letter
-
-    def _leads_to(self, outcome: Tensor, state: Tensor) -> Tensor:
-        first, model = self._tables["targets"][outcome], self._shield.model
-        if not isinstance(model, GridModel):
-            return first == state
-        last, shape, is_inside = self._tables["lasts"][outcome], model.dynamics.shape, True
-        for axis, size in enumerate(shape):
-            low, cell, high = (
-                each // prod(shape[axis + 1 :]) % size for each in (first, state, last)
-            )
-            is_inside = (low <= cell) & (cell <= high) & is_inside
-        return is_inside
 
 
 def _rounded(values: Floats, kind: Any, towards: float) -> Array:

@@ -46,7 +46,7 @@ def advance(
     if not ok.all():
         states, outcomes = np.where(ok, states, 0), np.maximum(outcomes, 0)
     if model.blank is not None:
-        states = model.dynamics.targets[outcomes].astype(np.int64)
+        states = model.table.targets[outcomes].astype(np.int64)
     letters = model.letters_at(outcomes, states)
     before = carry.automaton_state
     after = transitions.take(before * transitions.shape[1] + letters).astype(np.int64)

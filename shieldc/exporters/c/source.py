@@ -136,7 +136,7 @@ def _cases(model: Model) -> tuple[Switches, str]:
     seen = (actions * len(values) + codes) * 2 + ends
     cases, firsts = np.unique(seen * len(sets) + labels, return_index=True)
     by_state = len(np.unique(cases // len(sets))) < len(cases)
-    if model.states.kind != "cells":
+    if dynamics.has_single_targets:
         by_state |= len(values) > _FEW_CASES or bool(
             (np.diff(values) < 3 * REWARD_TOLERANCE * np.abs(values[1:])).any()
         )
@@ -150,7 +150,7 @@ def _cases(model: Model) -> tuple[Switches, str]:
     counts = np.bincount(actions[firsts], minlength=dynamics.n_actions)
     tables = {
         "case_offsets": dynamics.indptr if by_state else rows.indptr_of(counts),
-        "case_targets": dynamics.targets[kept],
+        "case_targets": dynamics.first_targets[kept],
         "case_ends": ends[kept],
         "case_signals": signals[kept if model.compares_signal else slice(1)].astype(float),
         "case_labels": labels[kept],

@@ -84,7 +84,7 @@ def plot(shield: Shield | Path, path: Path, shape: tuple[int, int] | None = None
 
 
 def _check_shape(shield: Shield, shape: tuple[int, int]) -> None:
-    if shield.model.states.kind == "cells":
+    if shield.model.states.resolution is not None:
         raise ArgumentError("This shield's variables give its shape. Leave out the shape.")
     if shield.model.states.identities is not None:
         raise ArgumentError("The states of this explored model are keys, not cells of a grid.")

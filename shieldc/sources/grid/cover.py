@@ -13,10 +13,10 @@ from shieldc.sources.grid.branches import Branch, Key, every_branch
 from shieldc.tracing.enclosures import Enclosure
 from shieldc.tracing.intervals import Interval, magnitude
 from shieldc.tracing.linear import Forms
-from shieldc_runtime.core.boxes import UNBOUNDED, Boxes
 from shieldc_runtime.core.cells import ByCells
 from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.records import Array, Ints
+from shieldc_runtime.core.successors import UNBOUNDED, Boxes
 
 _BLOCK = 1 << 16  # cells
 
@@ -75,11 +75,11 @@ class Cover:
                 "n_states": prod(shape),
                 "n_actions": n_actions,
                 "indptr": np.cumsum(self._lengths, dtype=np.int32),
-                "targets": firsts,
+                "firsts": firsts,
                 "probabilities": None,
                 "rewards": np.array(codes, np.float32)[kinds] if signals else None,
                 "terminated": np.array(terminated)[kinds] if ends else None,
-                "shape": shape,
+                "grid": self._states,
                 "lasts": lasts,
                 "exits": self._exits,
             }

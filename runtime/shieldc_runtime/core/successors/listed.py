@@ -1,9 +1,9 @@
-"""A model's outcomes, checked and put in canonical form."""
+"""Successor sets that list one state for each outcome, checked and put in canonical form."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.errors import ModelError
-from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
+from shieldc_runtime.core.records import Array, Bools, Floats, Ints
+from shieldc_runtime.core.successors.sets import Agree, Block, Search, SuccessorSets, Tensor
 
 MASS_TOLERANCE = 1e-6
 ROUNDING = 2e-7  # how far from zero `1 - p - q` can land, in float32 too
@@ -27,15 +28,8 @@ _COLUMN_TYPES = {
 _Columns = dict[str, Array]
 
 
-class Block(NamedTuple):
-    """A run of a model's outcomes that is short enough to stay in the processor's cache."""
-
-    outcomes: slice
-    choices: Ints  # of each outcome
-
-
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Dynamics(Record):
+class Dynamics(SuccessorSets):
     """A transition table, which lists the outcomes of each choice of an action in a state.
 
     Choice `s * n_actions + a` has the outcomes `indptr[choice]:indptr[choice + 1]`, and is
@@ -60,13 +54,9 @@ class Dynamics(Record):
             probabilities sum to neither 1 nor 0.
     """
 
-    n_states: int
-    n_actions: int
-    indptr: Ints  # [S * A + 1]
+    has_single_targets = True
+    can_be_left = False
     targets: Ints  # [E]
-    probabilities: Floats | None  # [E]
-    rewards: Floats | None  # [E]
-    terminated: Bools | None  # [E]
 
     def __init__(
         self,
@@ -92,23 +82,10 @@ class Dynamics(Record):
         sizes = f"{self.n_states} states, {self.n_actions} actions, {len(self.targets)} outcomes"
         return f"<Dynamics: {sizes}>"
 
-    def enabled(self) -> Bools:
-        """Tell, by state and action, which choices have an outcome."""
-        return (self.indptr[1:] > self.indptr[:-1]).reshape(self.n_states, self.n_actions)
-
-    def dead_ends(self) -> Bools:
-        """Tell which states have no enabled action."""
-        stuck: Bools = np.diff(self.indptr[:: self.n_actions]) == 0
-        return stuck
-
-    def enabled_in(self, state: int) -> list[int]:
-        """List the actions that have an outcome in one state.
-
-        Args:
-            state: The number of the state.
-        """
-        offsets = self.indptr[state * self.n_actions : (state + 1) * self.n_actions + 1].tolist()
-        return [action for action in range(self.n_actions) if offsets[action] < offsets[action + 1]]
+    @property
+    def first_targets(self) -> Ints:
+        """The state that each outcome leads to."""
+        return self.targets
 
     def listed(self, outcomes: Ints) -> tuple[Ints | None, Ints]:
         """Return how many targets each outcome has (None if one, as in a table), and all those.
@@ -122,19 +99,55 @@ class Dynamics(Record):
         """Return how many targets the actions of each state have, in all."""
         return np.diff(self.indptr[:: self.n_actions])
 
-    def block(self, first: int, stop: int) -> Block:
-        """Return the outcomes of a run of choices.
+    def leads_to(self, outcome: int, state: int) -> bool:
+        """Tell whether a state is the target of an outcome."""
+        return bool(self.targets[outcome] == state)
 
-        Args:
-            first: The first choice.
-            stop: The choice after the last.
-        """
-        indptr = self.indptr[first : stop + 1]
-        return Block(slice(indptr[0], indptr[-1]), first + rows.row_of_each_entry(indptr))
+    def find(self, choices: Ints, targets: Ints, agree: Agree) -> Ints:
+        """Return the first outcome of each choice that has its target and agrees, or -1."""
+        if not len(self.targets):
+            return np.full(len(choices), -1)
+        outcomes = self.indptr.take(choices).astype(np.intp)
+        stops = self.indptr[1:].take(choices).astype(np.intp)
+        # A binary search in every row at once.
+        for bit in reversed(range(self._halvings)):
+            ahead = outcomes + ((1 << bit) - 1) if bit else outcomes
+            below = (self.targets.take(ahead, mode="clip") < targets) & (ahead < stops)
+            outcomes += below * (1 << bit) if bit else below
 
-    def blocks(self) -> Iterator[Block]:
-        """Walk over all outcomes, a block at a time."""
-        return (self.block(first, stop) for first, stop in rows.blocks(self.indptr))
+        found = (self.targets.take(outcomes, mode="clip") == targets) & (outcomes < stops)
+        fits = found & agree(outcomes, slice(None))
+        # Outcomes that share a target lie side by side.
+        pending = (found ^ fits).nonzero()[0]
+        while len(pending):
+            outcomes[pending] += 1
+            pending = pending[outcomes[pending] < stops[pending]]
+            pending = pending[self.targets[outcomes[pending]] == targets[pending]]
+            fits[pending] = agree(outcomes[pending], pending)
+            pending = pending[~fits[pending]]
+        return np.where(fits, outcomes, -1)
+
+    def search(self) -> Search:
+        """Search by halving, and then try as many outcomes as ever share a target."""
+        alike = np.diff(self.targets) == 0
+        firsts = self.indptr[(self.indptr > 0) & (self.indptr <= len(alike))]
+        alike[firsts - 1] = False
+        tries = 1
+        while alike.any():
+            alike, tries = alike[1:] & alike[:-1], tries + 1
+        return Search(self._halvings, tries)
+
+    @cached_property
+    def _halvings(self) -> int:
+        return (int(np.diff(self.indptr).max()) - 1).bit_length()
+
+    def contain(self, arrays: Mapping[str, Tensor], outcomes: Tensor, states: Tensor) -> Tensor:
+        """Tell whether states are the targets of outcomes."""
+        return arrays["first_targets"][outcomes] == states
+
+    def why_empty(self, choice: int) -> str:
+        """Say that the choice is disabled."""
+        return "is disabled"
 
     def steps_in(self, block: Block) -> tuple[Ints, Ints, Floats | None, Bools | None]:
         """Return the choices, targets, rewards and terminations of a block's outcomes.
@@ -145,14 +158,6 @@ class Dynamics(Record):
         rewards = None if self.rewards is None else self.rewards[block.outcomes]
         ends = None if self.terminated is None else self.terminated[block.outcomes]
         return block.choices, self.targets[block.outcomes], rewards, ends
-
-    def name_choice(self, choice: int) -> str:
-        """Describe a choice to a person, as in "state 3, action 1".
-
-        Args:
-            choice: Its number, `state * n_actions + action`.
-        """
-        return "state {}, action {}".format(*divmod(choice, self.n_actions))
 
     def _checked_indptr(self, indptr: Array, columns: _Columns) -> Ints:
         n_choices, n_entries = self.n_states * self.n_actions, len(columns["targets"])
