@@ -24,7 +24,7 @@ def test_masks_are_an_episodes(kind):
 def test_in_float32_prices_are_rounded_up_and_allowances_down():
     shield = shield_of("horizon")
     tables = shield.functional(jnp)._tables
-    prices, exact = np.asarray(tables["prices"]), shield.guarantee.all_prices(shield)
+    prices, exact = np.asarray(tables["prices"]), shield.guarantee.price_tables(shield).prices
     assert prices.dtype == np.float32
     assert (prices >= exact).all()
     assert (prices != exact).any()

@@ -1,12 +1,14 @@
 """The record of all that a compiled shield holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from shieldc_runtime.core.actions import ActionParts
 from shieldc_runtime.core.guarantee import Guarantee
 from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.solution import Solution
+from shieldc_runtime.core.step_tables import StepTables
 from shieldc_runtime.core.ties import Ties
 
 FORMAT_VERSION = 3
@@ -42,6 +44,11 @@ class Compiled(Solution):
         """How joint actions are numbered, if actions have several parts."""
         actions = self.model.actions
         return actions if isinstance(actions, ActionParts) else None
+
+    @cached_property
+    def step_tables(self) -> StepTables:
+        """The tables that every implementation of the step reads."""
+        return StepTables.of(self, self.guarantee)
 
     def can_start(self, product: int | Ints) -> Bools:
         """Tell whether the guarantee can be kept from these product states.

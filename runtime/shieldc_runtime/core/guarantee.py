@@ -1,13 +1,20 @@
 """Guarantees: where an episode may start, what is allowed now, and what is remembered."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
 from shieldc_runtime.core.solution import Solution
 
 # What a guarantee keeps from step to step: numbers, or arrays with a row for each episode.
 Memory = tuple[Any, ...]
+
+
+class PriceTables(NamedTuple):
+    """A guarantee as tables, for a step that cannot call it. A mask is `prices <= allowance`."""
+
+    prices: Floats  # [steps left less one (or just 0), Q * S, A]
+    allowances: Floats  # [Q * S]: what an episode starts with; negative where none may start
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +65,10 @@ class Guarantee(Record):
 
     def prices(self, memory: Memory) -> Floats | None:
         """Return what each action would cost now, if actions have prices."""
+        return None
+
+    def price_tables(self, solution: Solution) -> PriceTables | None:
+        """Work out every price, if actions have prices. If not, the masks are `safe_actions`."""
         return None
 
     def widest_masks(self, solution: Solution) -> Bools:

@@ -12,7 +12,7 @@ import numpy as np
 from shieldc_runtime.core import product as products
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.errors import ArgumentError
-from shieldc_runtime.core.guarantee import Guarantee, Memory
+from shieldc_runtime.core.guarantee import Guarantee, Memory, PriceTables
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints
 from shieldc_runtime.core.solution import Solution
 
@@ -97,8 +97,8 @@ class RiskBounded(Guarantee):
             masks[batch] = self._work_out_prices(solution, batch, self.horizon or -1) <= allowance
         return masks
 
-    def all_prices(self, solution: Solution) -> Floats:
-        """Return every price, by steps left less one (or just 0), product state and action."""
+    def price_tables(self, solution: Solution) -> PriceTables:
+        """Work out every price, or raise `ArgumentError` if there are too many."""
         shape = self.horizon or 1, *solution.safe_actions.shape
         if prod(shape) > MAX_PRICES:
             raise ArgumentError(
@@ -109,7 +109,7 @@ class RiskBounded(Guarantee):
         for batch in products.batches(solution.model, np.arange(shape[1])):
             for layer in range(shape[0]):
                 prices[layer, batch] = self._work_out_prices(solution, batch, layer + 1)
-        return prices
+        return PriceTables(prices, self.risk - self.start_risks)
 
     def _look_ahead(
         self,

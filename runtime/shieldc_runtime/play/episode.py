@@ -20,20 +20,19 @@ def _lookup(shield: Compiled) -> tuple[Any, ...]:
     Memory views give plain ints, several times faster than arrays give NumPy scalars.
     """
     if "_lookup" not in vars(shield):
-        model, labelling = shield.model, shield.model.labelling
+        tables, successors = shield.step_tables, shield.step_tables.successors
         arrays = (
-            model.dynamics.indptr,
-            model.table.targets if model.dynamics.has_single_targets else None,
-            model.ends,
-            model.compared_signals,
-            labelling.of_outcome,
-            labelling.of_state,
-            shield.monitor.transitions.reshape(-1),
+            successors.indptr,
+            successors.first_targets if successors.has_single_targets else None,
+            tables.ends,
+            tables.signals,
+            tables.outcome_letters,
+            tables.state_letters,
+            tables.transitions.reshape(-1),
         )
         views = (None if array is None else array.data for array in arrays)
-        masks = None if shield.guarantee.ends_episodes else shield.safe_actions
-        sizes = shield.n_states, shield.n_actions, len(labelling.letters)
-        vars(shield)["_lookup"] = (*views, *sizes, masks, model.signals)
+        sizes = successors.n_states, successors.n_actions, tables.n_letters
+        vars(shield)["_lookup"] = (*views, *sizes, tables.masks, shield.model.signals, tables)
     found: tuple[Any, ...] = vars(shield)["_lookup"]
     return found
 
@@ -65,7 +64,7 @@ class Episode:
         self.state = faults.as_state(state)
         if not 0 <= self.state < shield.n_states:
             raise faults.bad_start(shield, self.state)
-        self.letter: int = shield.model.labelling.of_state.item(self.state)
+        self.letter: int = shield.step_tables.state_letters.item(self.state)
         self.product_state = int(shield.product_at_start(self.state))
         self.automaton_state = self.product_state // shield.n_states
         if enforced and not shield.can_start(self.product_state):
@@ -150,7 +149,7 @@ class Episode:
         """
         (
             indptr, targets, ends, rewards, outcome_letters, state_letters, transitions,
-            n_states, n_actions, n_letters, masks, signals,
+            n_states, n_actions, n_letters, masks, signals, tables,
         ) = self._lookup  # fmt: skip
         state = observed if type(observed) is int else faults.as_state(observed)
         ended = True if terminated else False  # noqa: SIM210 (half the time of bool())
@@ -163,14 +162,14 @@ class Episode:
         while outcome < stop:
             if (
                 (
-                    self.shield.model.dynamics.leads_to(outcome, state)
+                    tables.successors.leads_to(outcome, state)
                     if targets is None
                     else targets[outcome] == state
                 )
                 and (
                     ends is None
                     or ends[outcome] is ended
-                    or (ended and self.shield.model.terminal is not None)
+                    or (ended and tables.terminal is not None)
                 )
                 and (
                     rewards is None
@@ -188,12 +187,10 @@ class Episode:
             raise model.mismatch(faults.LEFT_THE_MODEL, choice, state, reward, ended)
         if outcome_letters is None:
             letter = state_letters[state]
-        elif targets is not None:
+        elif tables.joined_letters is None:
             letter = outcome_letters[outcome]
         else:
-            letter = self.shield.model.labelling.joined.item(
-                outcome_letters[outcome], state_letters[state]
-            )
+            letter = tables.joined_letters.item(outcome_letters[outcome], state_letters[state])
         self.state, self.letter, before = state, letter, self.automaton_state
         self.automaton_state = after = transitions[before * n_letters + letter]
         self.product_state = product = after * n_states + state
@@ -203,7 +200,7 @@ class Episode:
         else:
             guarantee = self.shield.guarantee
             self.allowed, self.memory = guarantee.proceed(self.shield, self.memory, action, product)
-            self.violated = self.shield.monitor.accepting.item(after)
+            self.violated = tables.accepting.item(after)
             if self._enforced and not ended:
                 stuck = 1 not in self.allowed.tobytes()
                 self.over = self.cut_short = stuck or bool(guarantee.has_expired(self.memory))
@@ -223,7 +220,7 @@ class Episode:
         """
         shield = self.shield
         self.allowed, self.over = np.zeros(len(self.allowed), bool), True
-        if not shield.monitor.safe_endings.item(before, self.letter):
+        if not shield.step_tables.safe_endings.item(before, self.letter):
             self.violated = bool(shield.violates(before, self.letter, self.state, True))
             if self._enforced and not declared and shield.leaves_debt(before, self.letter):
                 raise faults.undeclared_ending(shield, self.product_state)

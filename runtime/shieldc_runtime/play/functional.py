@@ -4,6 +4,7 @@ It has the rules of `step`, without a branch or a loop that depends on the data.
 """
 
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.records import Array, Floats
-from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.successors import Tensor
 
@@ -35,40 +35,21 @@ class Functional:
     Get one from `Shield.functional`.
     """
 
-    def __init__(self, shield: Compiled, xp: Any) -> None:
+    def __init__(self, shield: Compiled, xp: ModuleType) -> None:
         if not hasattr(xp, "asarray"):
             raise ArgumentError(f"Pass the module numpy, jax.numpy or torch, not {xp!r}.")
         self._shield, self._xp = shield, xp
-        model, monitor, dynamics = shield.model, shield.monitor, shield.model.dynamics
-        self._search = dynamics.search()
-        products = np.arange(len(shield.winning_region))
-        tables = {
-            "indptr": dynamics.indptr,
-            **dynamics.arrays,
-            "ends": model.ends,
-            "rewards": model.compared_signals,
-            "joined": model.joined_letters,
-            "of_state": model.labelling.of_state,
-            "of_outcome": model.labelling.of_outcome,
-            "terminal": model.terminal,
-            "placeless": model.placeless,
-            "transitions": monitor.transitions,
-            "accepting": monitor.accepting,
-            "safe_endings": monitor.safe_endings,
-            "can_start": shield.can_start(products),
-        }
+        self._successors = shield.step_tables.successors
+        self._search = self._successors.search()
         self._float = np.dtype(f"f{xp.asarray(np.zeros(1)).dtype.itemsize}")
-        if isinstance(bounded := shield.guarantee, RiskBounded):
-            tables["prices"] = _rounded(bounded.all_prices(shield), self._float, np.inf)
-            tables["allowances"] = _rounded(
-                np.maximum(bounded.risk - bounded.start_risks, 0), self._float, 0
-            )
-        else:
-            tables["masks"] = shield.safe_actions
+        tables = shield.step_tables.arrays()
+        tables["can_start"] = shield.can_start(np.arange(len(shield.winning_region)))
+        if (priced := shield.guarantee.price_tables(shield)) is not None:
+            tables["prices"] = _rounded(priced.prices, self._float, np.inf)
+            tables["allowances"] = _rounded(np.maximum(priced.allowances, 0), self._float, 0)
         self._tables = {
             name: xp.asarray(np.array(table, np.int32 if table.dtype.kind in "iu" else None))
             for name, table in tables.items()
-            if table is not None
         }
 
     def start(self, state: Tensor) -> Carry:
@@ -79,7 +60,7 @@ class Functional:
         """
         tables, shield = self._tables, self._shield
         state, is_known = self._within(state, shield.n_states)
-        after = tables["transitions"][shield.monitor.initial][tables["of_state"][state]]
+        after = tables["transitions"][shield.monitor.initial][tables["state_letters"][state]]
         product, no = after * shield.n_states + state, is_known & False
         allowance = tables["allowances"][product] if "prices" in tables else state * 0.0
         ok, steps_left = is_known & tables["can_start"][product], state * 0 + (shield.horizon or -1)
@@ -215,25 +196,23 @@ class Functional:
         is_found, found = stop < 0, outcome * 0
         for offset in reversed(range(self._search.tries)):
             at = xp.clip(outcome + offset, 0, last)
-            fits = (outcome + offset < stop) & self._shield.model.dynamics.contain(
-                tables, at, state
-            )
+            fits = (outcome + offset < stop) & self._successors.contain(tables, at, state)
             if "ends" in tables:
                 ends = tables["ends"][at]
                 fits = fits & ((ended | ~ends) if "terminal" in tables else (ends == ended))
             if signal is not None:
-                modelled = tables["rewards"][at]
+                modelled = tables["signals"][at]
                 fits = fits & (abs(signal - modelled) <= REWARD_TOLERANCE * abs(modelled))
             is_found, found = is_found | fits, xp.where(fits, at, found)
-        if "of_outcome" not in tables:
-            return is_found, tables["of_state"][state]
-        letter = tables["of_outcome"][found]
-        if "joined" in tables:
-            letter = tables["joined"][letter, tables["of_state"][state]]
+        if "outcome_letters" not in tables:
+            return is_found, tables["state_letters"][state]
+        letter = tables["outcome_letters"][found]
+        if "joined_letters" in tables:
+            letter = tables["joined_letters"][letter, tables["state_letters"][state]]
         return is_found, letter
 
 
-def _rounded(values: Floats, kind: Any, towards: float) -> Array:
+def _rounded(values: Floats, kind: np.dtype[np.floating[Any]], towards: float) -> Array:
     """Convert to a narrower type, only ever rounding one way, and to nothing subnormal."""
     narrow = values.astype(kind)
     is_off = narrow < values if towards else narrow > values

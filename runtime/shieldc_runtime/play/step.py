@@ -28,7 +28,7 @@ def start(shield: Compiled, states: Ints) -> Carry:
     known = np.clip(states, 0, shield.n_states - 1).astype(np.int64)
     product = shield.product_at_start(known)
     allowed, memory = shield.guarantee.begin(shield, product)
-    letters, no = shield.model.labelling.of_state[known], np.zeros(len(states), bool)
+    letters, no = shield.step_tables.state_letters[known], np.zeros(len(states), bool)
     ok = (known == states) & shield.can_start(product)
     return Carry(known, product // shield.n_states, product, letters, allowed, no, no, ok, memory)
 
@@ -40,20 +40,20 @@ def advance(
 
     An episode stops being `ok` if the model lacks its step, or an ending that leaves a debt.
     """
-    model, guarantee, transitions = shield.model, shield.guarantee, shield.monitor.transitions
+    model, guarantee, tables = shield.model, shield.guarantee, shield.step_tables
     outcomes = model.match(carry.state * shield.n_actions + actions, states, rewards, terminated)
     ok = carry.ok & (outcomes >= 0)
     if not ok.all():
         states, outcomes = np.where(ok, states, 0), np.maximum(outcomes, 0)
-    if model.blank is not None:
-        states = model.table.targets[outcomes].astype(np.int64)
+    if tables.placeless is not None:
+        states = tables.successors.first_targets[outcomes].astype(np.int64)
     letters = model.letters_at(outcomes, states)
     before = carry.automaton_state
-    after = transitions.take(before * transitions.shape[1] + letters).astype(np.int64)
+    after = tables.transitions.take(before * tables.n_letters + letters).astype(np.int64)
     product = after * shield.n_states + states
     allowed, memory = guarantee.proceed(shield, carry.memory, actions, product)
     violated, cut_short = carry.violated, carry.cut_short
-    if guarantee.ends_episodes:
+    if tables.masks is None:
         violated = shield.violates(before, letters, states, terminated)
         cut_short = ~terminated & (guarantee.has_expired(memory) | ~allowed.any(axis=1))
     if terminated.any():

@@ -15,9 +15,8 @@ from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.labelling import Letter
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.core.signals import REWARD_TOLERANCE, Signals
+from shieldc_runtime.core.step_tables import StepTables
 from shieldc_runtime.shield import Path
 
 BANNER = "/* A shield, written by shieldc."
@@ -47,12 +46,12 @@ def write(shield: Shield, path: Path) -> None:
             raise ArgumentError(f"{file}: shieldc did not write this file, so it is left alone.")
     model, finder = shield.model, state_finder(shield.model.states)
     keys = model.signals.info if model.signals else ()
-    (switches, cases), tables = _cases(model), _tables(shield)
+    (switches, cases), tables = _cases(shield.step_tables, model.labelling.letters), _tables(shield)
     switches |= {
         "HAS_RISK": shield.risk is not None,
         "HORIZON": shield.horizon or -1,
         "N_MONITOR_STATES": shield.monitor.n_states,
-        "N_LETTERS": len(model.labelling.letters),
+        "N_LETTERS": shield.step_tables.n_letters,
         "INITIAL": shield.monitor.initial,
     }
     shared = {"info_parameter": ", uint32_t info" * bool(keys)}
@@ -95,16 +94,18 @@ def _constants(shield: Shield, name: str, keys: tuple[str, ...]) -> str:
 
 
 def _tables(shield: Shield) -> str:
-    model, monitor, bounded = shield.model, shield.monitor, shield.guarantee
+    model, tables = shield.model, shield.step_tables
     text = "".join(
-        array(name, getattr(monitor, name)) for name in ("transitions", "accepting", "safe_endings")
+        array(name, getattr(tables, name)) for name in ("transitions", "accepting", "safe_endings")
     )
-    text += lookup("letter_of", model.labelling.of_state)
-    if not isinstance(bounded, RiskBounded):
-        masks, numbers = distinct_rows(shield.safe_actions)
+    text += lookup("letter_of", tables.state_letters)
+    if tables.masks is not None:
+        masks, numbers = distinct_rows(tables.masks)
         return text + array("masks", masks) + lookup("row_of", numbers)
-    prices, numbers = distinct_rows(bounded.all_prices(shield).reshape(-1, shield.n_actions))
-    spare = bounded.risk - bounded.start_risks[shield.product_at_start(np.arange(shield.n_states))]
+    priced = shield.guarantee.price_tables(shield)
+    assert priced is not None
+    prices, numbers = distinct_rows(priced.prices.reshape(-1, shield.n_actions))
+    spare = priced.allowances[shield.product_at_start(np.arange(shield.n_states))]
     allowances, of_state = np.unique(np.where(spare < 0, -1.0, spare), return_inverse=True)
     # Format 1 lets an ending pass that the model does not declare.
     can_end = model.absorbs(np.arange(shield.n_states), np.ones(shield.n_states, bool)) | (
@@ -118,19 +119,17 @@ def _tables(shield: Shield) -> str:
     return text + array("allowances", allowances) + lookup("allowance_of", of_state)
 
 
-def _cases(model: Model) -> tuple[Switches, str]:
+def _cases(step: StepTables, letters: tuple[Letter, ...]) -> tuple[Switches, str]:
     """Tabulate what decides a step's transition labels: if possible, not its states."""
-    dynamics, labelling = model.dynamics, model.labelling
-    if labelling.of_outcome is None:
+    dynamics = step.successors
+    if step.outcome_letters is None:
         return {"HAS_CASES": False}, ""
-    index = {letter: at for at, letter in enumerate(labelling.letters)}
+    index = {letter: at for at, letter in enumerate(letters)}
     sets = sorted({letter.transition for letter in index})
-    labels = np.array([sets.index(letter.transition) for letter in index])[labelling.of_outcome]
+    labels = np.array([sets.index(letter.transition) for letter in index])[step.outcome_letters]
     nothing = np.zeros(len(labels), np.uint8)
-    ends = nothing if model.ends is None else model.ends
-    signals = (
-        dynamics.rewards if model.compares_signal and dynamics.rewards is not None else nothing
-    )
+    ends = nothing if step.ends is None else step.ends
+    signals = nothing if step.signals is None else step.signals
     actions = rows.row_of_each_entry(dynamics.indptr) % dynamics.n_actions
     values, codes = np.unique(signals, return_inverse=True)
     seen = (actions * len(values) + codes) * 2 + ends
@@ -140,7 +139,7 @@ def _cases(model: Model) -> tuple[Switches, str]:
         by_state |= len(values) > _FEW_CASES or bool(
             (np.diff(values) < 3 * REWARD_TOLERANCE * np.abs(values[1:])).any()
         )
-        by_state |= model.terminal is not None
+        by_state |= step.terminal is not None
     if by_state and len(labels) > limits.EXPORTED_OUTCOMES:
         raise ArgumentError(
             f"The labels need all {len(labels):,} outcomes, over the limit of "
@@ -152,16 +151,16 @@ def _cases(model: Model) -> tuple[Switches, str]:
         "case_offsets": dynamics.indptr if by_state else rows.indptr_of(counts),
         "case_targets": dynamics.first_targets[kept],
         "case_ends": ends[kept],
-        "case_signals": signals[kept if model.compares_signal else slice(1)].astype(float),
+        "case_signals": signals[slice(1) if step.signals is None else kept].astype(float),
         "case_labels": labels[kept],
         "joined": np.array([[index.get(Letter(t.state, own), -1) for t in index] for own in sets]),
     }
     switches = {
         "HAS_CASES": True,
         "CASES_BY_STATE": by_state,
-        "COMPARES_ENDS": model.ends is not None,
-        "MAY_END_SOONER": model.terminal is not None,
-        "COMPARES_SIGNAL": model.compares_signal,
+        "COMPARES_ENDS": step.ends is not None,
+        "MAY_END_SOONER": step.terminal is not None,
+        "COMPARES_SIGNAL": step.signals is not None,
     }
     return dict(switches), "".join(array(name, table) for name, table in tables.items())
 
