@@ -59,12 +59,14 @@ class Names:
         name = given[action] if given else DIRECTIONS.get(self.moves.get(action, (0, 0)))
         return f"action {action} ({name})" if name else f"action {action}"
 
-    def answer(self, outcome: int) -> str:
+    def outsiders(self, outcome: int) -> str:
         """Say what the outsiders of a game can do to cause an outcome, if there are any."""
-        team, answers = self.shield.model.actions.team, self.shield.model.answers
-        if answers is None or team is None:
+        team, outsider_actions = self.shield.model.actions.team, self.shield.model.outsider_actions
+        if outsider_actions is None or team is None:
             return ""
-        values = np.unravel_index(answers[outcome], [team.sizes[at] for at in team.outsiders])
+        values = np.unravel_index(
+            outsider_actions[outcome], [team.sizes[at] for at in team.outsiders]
+        )
         return f", against {team.describe(team.outsiders, values)},"
 
     def monitor_state(self, given: str | int) -> int:

@@ -40,10 +40,10 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
         for name, label in spec.labels.items()
         if is_state_label(label)
     )
-    states, placeless = united(chain([draft.labels], of_states)), None
+    states, unlabelled_states = united(chain([draft.labels], of_states)), None
     if draft.ending_in is not None:
-        placeless = _placeless(spec, states)
-        draft = draft._replace(dynamics=draft.ending_in(int(placeless.argmax())))
+        unlabelled_states = _unlabelled_states(spec, states)
+        draft = draft._replace(dynamics=draft.ending_in(int(unlabelled_states.argmax())))
     dynamics = draft.dynamics
     terminal = _terminal_states(spec, dynamics, states)
     ends = outcome_ends(dynamics, terminal)
@@ -61,11 +61,11 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
     starts = np.zeros(0, np.int32)
     return Model(
         dynamics, labelling, starts, terminal, reads_reward, draft.states, actions,
-        signals=draft.signals, answers=draft.answers, placeless=placeless,
+        signals=draft.signals, outsider_actions=draft.outsider_actions, unlabelled_states=unlabelled_states,
     )  # fmt: skip
 
 
-def _placeless(spec: Spec, states: LabelClasses) -> Bools:
+def _unlabelled_states(spec: Spec, states: LabelClasses) -> Bools:
     """Tell in which states an ending with no target may be seen: those with no label in use."""
     spec.resolve(frozenset[str]().union(*states.values))
     used = {label for _, label in spec.label_uses()}

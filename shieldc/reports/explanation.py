@@ -201,7 +201,7 @@ class _Explainer:
         after, target = divmod(int(found.targets[worst]), shield.n_states)
         before, letter = product // shield.n_states, found.letters[worst]
         culprit = shield.monitor.culprits[shield.monitor.blame[before, letter]]
-        text = f"{name}{self.names.answer(found.outcomes[worst])} "
+        text = f"{name}{self.names.outsiders(found.outcomes[worst])} "
         text += "leads to " if stop - first == 1 else "can lead to "
         text += self.names.state(target) + self.labels(letter)
         if shield.monitor.accepting[after]:

@@ -38,7 +38,7 @@ class Draft(NamedTuple):
     labels: LabelClasses  # of states, as functions gave them
     notes: dict[str, object]  # for the shield's origin
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
-    answers: Ints | None = None  # as in `Model`
+    outsider_actions: Ints | None = None  # as in `Model`
     # If some endings have no target: a function that reads the table with this one for them.
     ending_in: Callable[[int], Dynamics] | None = None
     assumptions: Assumptions | None = None  # if it was traced

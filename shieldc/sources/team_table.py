@@ -26,7 +26,7 @@ class TeamTable(WrittenTable):
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
         """Read the table, and keep what the outsiders did to cause each outcome."""
-        return super().draft(observer, workers)._replace(answers=self._answers)
+        return super().draft(observer, workers)._replace(outsider_actions=self._outsider_actions)
 
     def read_state(self, observation: Any) -> int:
         """Ask the game for its state, and check that what the agents observe has its labels."""
@@ -86,5 +86,5 @@ class TeamTable(WrittenTable):
             table = self._written(observer, joint.env, n_states, n_actions)(None)
         if table is None:
             raise ModelError("the game's table is empty.")
-        table, self._answers = joint.coalition_table(table)
+        table, self._outsider_actions = joint.coalition_table(table)
         return lambda _: table

@@ -66,11 +66,11 @@ def test_written_and_explored_models_give_what_the_definition_does(seed, members
         if f"({state},)" in explored.model.states.identities:
             mask = explored.safe_actions[explored.state_of({"at": state})]
             assert np.array_equal(mask, written.safe_actions[state])
-    for outcome, answer in enumerate(() if len(members) == 3 else written.model.answers):
+    for outcome, joint in enumerate(() if len(members) == 3 else written.model.outsider_actions):
         choice = np.searchsorted(written.model.dynamics.indptr, outcome, "right") - 1
         state, action = divmod(int(choice), parts.count)
         others = [at for at in range(3) if at not in members]
-        values = np.unravel_index(answer, [game.spaces[at].n for at in others])
+        values = np.unravel_index(joint, [game.spaces[at].n for at in others])
         move = dict(zip((*members, *others), (*parts.action(action), *values), strict=True))
         successors = game.targets[state, *(move[at] for at in range(3))]
         assert written.model.dynamics.targets[outcome] in successors

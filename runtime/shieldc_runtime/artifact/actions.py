@@ -17,7 +17,7 @@ def encode(model: Model) -> Datasets:
     """Return the datasets of a model's actions."""
     match model.actions:
         case ActionParts() as parts:
-            return _encode_parts(parts, model.answers)
+            return _encode_parts(parts, model.outsider_actions)
         case ActionCells(low=low, high=high, cells=cells):
             return {_BOUNDS: np.array([low, high]), _CELLS: np.array(cells, np.int64)}
     return {}
@@ -35,7 +35,7 @@ def decode(reader: Reader, model: Model) -> Model:
     return model
 
 
-def _encode_parts(parts: ActionParts, answers: Ints | None) -> Datasets:
+def _encode_parts(parts: ActionParts, outsider_actions: Ints | None) -> Datasets:
     stored: dict[str, object]
     if (team := parts.team) is not None:
         stored = {"agents": team.agents, "sizes": team.sizes, "members": team.members}
@@ -45,19 +45,24 @@ def _encode_parts(parts: ActionParts, answers: Ints | None) -> Datasets:
             "least": parts.least.tolist(),
             "dtype": parts.least.dtype.name,
         }
-    return present({_PARTS: as_json(stored), "about/answers": answers})
+    return present({_PARTS: as_json(stored), "about/answers": outsider_actions})
 
 
 def _decode_parts(reader: Reader, model: Model) -> Model:
-    stored, n_answers = reader.json(_PARTS), 0
+    stored, n_outsider_actions = reader.json(_PARTS), 0
     sizes = tuple(map(int, stored["sizes"]))
     if "agents" in stored:
         team = Team(tuple(map(str, stored["agents"])), sizes, tuple(map(int, stored["members"])))
         require(sorted(team.members + team.outsiders) == list(range(len(sizes))), _PARTS)
-        parts, n_answers = ActionParts.of_team(team), prod(sizes[at] for at in team.outsiders)
+        parts, n_outsider_actions = (
+            ActionParts.of_team(team),
+            prod(sizes[at] for at in team.outsiders),
+        )
     else:
         parts = ActionParts(sizes, np.array(stored["least"], str(stored["dtype"])))
     require(parts.least.dtype.kind in "iu" and parts.least.size == len(parts.sizes), _PARTS)
     require(min(sizes) > 0 and parts.count == model.dynamics.n_actions, _PARTS)
-    answers = reader.optional("about/answers", model.dynamics.n_outcomes, below=n_answers)
-    return replace(model, actions=parts, answers=answers)
+    outsider_actions = reader.optional(
+        "about/answers", model.dynamics.n_outcomes, below=n_outsider_actions
+    )
+    return replace(model, actions=parts, outsider_actions=outsider_actions)

@@ -58,8 +58,8 @@ def encode_shared(
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
     if isinstance(model.dynamics, Boxes):
         datasets |= grids.encode(model.dynamics)
-    if model.placeless is not None:
-        datasets["model/placeless"] = model.placeless
+    if model.unlabelled_states is not None:
+        datasets["model/placeless"] = model.unlabelled_states
     datasets |= actions.encode(model)
     if model.signals is not None:
         datasets["labels/signals"] = as_json(
@@ -92,7 +92,7 @@ def decode_shared(
                 tuple(map(float, signals["rewards"])), tuple(map(str, signals["info"]))
             ),
         )
-    model = replace(model, placeless=reader.optional("model/placeless", n_states))
+    model = replace(model, unlabelled_states=reader.optional("model/placeless", n_states))
     model = actions.decode(reader, model)
     if "variables" not in stored:
         return (

@@ -38,22 +38,24 @@ def for_coalition(
         for own in legal:
             joint = (joint[:, :, None] & own[:, None, :]).reshape(game.n_states, -1)
         is_legal = by_side(joint) > 0
-    may_answer = is_legal.any(axis=1, keepdims=True)
-    is_known = (is_legal & (lengths > 0) | ~may_answer).all(axis=2, keepdims=True)
-    lengths *= is_known & may_answer
+    is_legal_for_outsiders = is_legal.any(axis=1, keepdims=True)
+    is_known = (is_legal & (lengths > 0) | ~is_legal_for_outsiders).all(axis=2, keepdims=True)
+    lengths *= is_known & is_legal_for_outsiders
 
     outcomes = rows.spans(game.indptr[choices.ravel()], lengths.ravel())
-    owners, answers = np.divmod(
+    owners, outsider_actions = np.divmod(
         np.repeat(np.arange(lengths.size), lengths.ravel()), lengths.shape[2]
     )
     if team.outsiders:
-        # Keep one of each outcome, in canonical order, so that `answers` stay aligned.
+        # Keep one of each outcome, in canonical order, so that `outsider_actions` stay aligned.
         keys = [c[outcomes] for c in (game.rewards, game.terminated) if c is not None]
         keys.append(owners * game.n_states + game.targets[outcomes])
         kept = np.lexsort(keys)
         is_first = np.ones(len(kept), bool)
         is_first[1:] = np.any([key[kept[1:]] != key[kept[:-1]] for key in keys], axis=0)
-        outcomes, owners, answers = (each[kept[is_first]] for each in (outcomes, owners, answers))
+        outcomes, owners, outsider_actions = (
+            each[kept[is_first]] for each in (outcomes, owners, outsider_actions)
+        )
     columns = None if team.outsiders else game.probabilities, game.rewards, game.terminated
     table = Dynamics(
         game.n_states,
@@ -62,4 +64,4 @@ def for_coalition(
         game.targets[outcomes],
         *(None if column is None else column[outcomes] for column in columns),
     )
-    return table, answers.astype(np.int32) if team.outsiders else None
+    return table, outsider_actions.astype(np.int32) if team.outsiders else None

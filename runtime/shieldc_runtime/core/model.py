@@ -29,8 +29,9 @@ class Model(Record):
     actions: ActionSpace
     claims_all_endings: bool = True  # so that any other must owe nothing; format 1 does not
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
-    answers: Ints | None = None  # [E], for display: a joint action of outsiders that leads there
-    placeless: Bools | None = None  # [S]: where an ending that has no target may be seen
+    outsider_actions: Ints | None = None  # [E], for display: a joint one that gives each outcome
+    # [S], only if some endings have no target: those may be seen in any state with no label in use.
+    unlabelled_states: Bools | None = None
 
     @property
     def table(self) -> Dynamics:
@@ -41,12 +42,14 @@ class Model(Record):
     @cached_property
     def blank(self) -> int | None:
         """The state that the dynamics have as the target of an ending that has none."""
-        return None if self.placeless is None else int(self.placeless.argmax())
+        return None if self.unlabelled_states is None else int(self.unlabelled_states.argmax())
 
     def is_like_blank(self, states: int | Ints) -> Bools:
         """Tell whether an ending that is seen in these states may be one that has no target."""
-        assert self.placeless is not None
-        is_plain = (states < len(self.placeless)) & self.placeless.take(states, mode="clip")
+        assert self.unlabelled_states is not None
+        is_plain = (states < len(self.unlabelled_states)) & self.unlabelled_states.take(
+            states, mode="clip"
+        )
         return cast(Bools, ((states == -1) | ((states >= 0) & is_plain)) & (states != self.blank))
 
     @property

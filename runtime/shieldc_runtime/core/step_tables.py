@@ -29,7 +29,7 @@ class StepTables(Record):
     ends: Bools | None  # [E]
     signals: Floats | None  # [E]
     terminal: Bools | None  # [S]. With it, an episode may also end where `ends` is false.
-    placeless: Bools | None  # [S]: as in `Model`
+    unlabelled_states: Bools | None  # [S]: as in `Model`
     state_letters: Ints  # [S]
     outcome_letters: Ints | None  # [E]
     joined_letters: Ints | None  # [L, L]
@@ -47,7 +47,7 @@ class StepTables(Record):
             ends=model.ends,
             signals=model.compared_signals,
             terminal=model.terminal,
-            placeless=model.placeless,
+            unlabelled_states=model.unlabelled_states,
             state_letters=model.labelling.of_state,
             outcome_letters=model.labelling.of_outcome,
             joined_letters=model.joined_letters,

@@ -78,7 +78,7 @@ class ActionGate:
         return result
 
 
-class Passage:
+class StepInterceptor:
     """Takes resets and steps from a shield, through other wrappers, to the modelled environment.
 
     The episode follows each step as soon as the modelled environment returns it. So the wrappers

@@ -84,11 +84,11 @@ class MonitorSafety(AttachedEnv):
         else:
             action, sent = self._actions.resolve(action)
         self._episode = None
-        if self._passage is None:
+        if self._interceptor is None:
             observation, reward, terminated, truncated, info = self.env.step(sent)
             episode.follow(action, self._state(observation), reward, terminated, info)
         else:
-            result = self._passage.step(self.env.step, episode, action, sent)
+            result = self._interceptor.step(self.env.step, episode, action, sent)
             observation, reward, terminated, truncated, info = result
         accepts = self.shield.monitor.accepting.item(episode.automaton_state)
         self._unsafe_steps += episode.violated or accepts

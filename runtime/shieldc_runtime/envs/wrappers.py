@@ -17,7 +17,7 @@ from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.games import JointEnv, is_game
-from shieldc_runtime.envs.gate import Passage, Step
+from shieldc_runtime.envs.gate import Step, StepInterceptor
 from shieldc_runtime.envs.observations import ObservationMode, Shielded
 from shieldc_runtime.envs.outer_limits import check_outer_limits
 from shieldc_runtime.play.backstop import CutCount, ViolationCount
@@ -76,8 +76,8 @@ class AttachedEnv(RecordedWrapper, Shielded):
             env.action_space, env.observation_space, observation, self._read_state is None, team
         )
         self._attachment = Attachment(self.shield, env, label_fn) if check_model else None
-        passage = Passage(self.shield, env, self._state, self._attachment)
-        self._passage = passage if passage.is_needed else None
+        interceptor = StepInterceptor(self.shield, env, self._state, self._attachment)
+        self._interceptor = interceptor if interceptor.is_needed else None
         self._n_actions, self._is_numbered = self.shield.n_actions, self._actions.is_numbered
         self._episode: Episode | None = None
 
@@ -111,8 +111,8 @@ class AttachedEnv(RecordedWrapper, Shielded):
         """Reset the environment, check it, and begin an episode."""
         self._episode = None
         reset = partial(self.env.reset, seed=seed, options=options)
-        if self._passage is not None:
-            reset = partial(self._passage.reset, reset)
+        if self._interceptor is not None:
+            reset = partial(self._interceptor.reset, reset)
         attachment = self._attachment
         observation, info = reset() if attachment is None else attachment.run_reset(reset, seed)
         state = self._state(observation)
@@ -238,7 +238,7 @@ class _EnforcedEnv(AttachedEnv):
             )
             sent = np.array(ran)  # The simulator may write to it.
         self._episode = None  # If anything below raises, the state is no longer known.
-        if self._passage is None:
+        if self._interceptor is None:
             observation, reward, terminated, truncated, info = self.env.step(sent)
             read = self._read_state
             episode.follow(
@@ -249,7 +249,7 @@ class _EnforcedEnv(AttachedEnv):
                 info,
             )
         else:
-            result = self._passage.step(self.env.step, episode, executed, sent)
+            result = self._interceptor.step(self.env.step, episode, executed, sent)
             observation, reward, terminated, truncated, info = result
         self._steps += 1
         if episode.over:

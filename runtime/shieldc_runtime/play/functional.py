@@ -117,12 +117,12 @@ class Functional:
             allowance = xp.where(price > 0, left, allowance)  # rounded down
         choice = carry.state * shield.n_actions + action
         signal = self._signal(reward, info)
-        if "placeless" in tables:
+        if "unlabelled_states" in tables:
             is_listed = is_state & self._match(choice, state, signal, ended)[0]
             is_blank = (
                 ended
                 & ~is_listed
-                & ((xp.asarray(next_state) == -1) | (is_state & tables["placeless"][state]))
+                & ((xp.asarray(next_state) == -1) | (is_state & tables["unlabelled_states"][state]))
             )
             state, is_state = xp.where(is_blank, shield.model.blank, state), is_state | is_blank
         is_found, letter = self._match(choice, state, signal, ended)

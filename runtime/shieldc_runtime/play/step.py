@@ -45,7 +45,7 @@ def advance(
     ok = carry.ok & (outcomes >= 0)
     if not ok.all():
         states, outcomes = np.where(ok, states, 0), np.maximum(outcomes, 0)
-    if tables.placeless is not None:
+    if tables.unlabelled_states is not None:
         states = tables.successors.first_targets[outcomes].astype(np.int64)
     letters = model.letters_at(outcomes, states)
     before = carry.automaton_state

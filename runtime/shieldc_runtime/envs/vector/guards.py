@@ -14,7 +14,7 @@ from shieldc_runtime.core.errors import LosingStateError, ShieldError
 from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.states import StateFn
 from shieldc_runtime.envs.attachment import Attachment
-from shieldc_runtime.envs.gate import Passage, Step
+from shieldc_runtime.envs.gate import Step, StepInterceptor
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.play.faults import as_state, in_lane
 from shieldc_runtime.shield import Shield
@@ -59,8 +59,8 @@ class LaneGuard:
             self._attachment = Attachment(setup.shield, env, None, setup.labels_are_compared)
         reader = setup.shield.model.states.reader(env.unwrapped, setup.state_fn, setup.key_fn)
         self._read_state = reader or int
-        self._passage = Passage(setup.shield, env, self._read_state, self._attachment)
-        self._follows = self._passage.is_needed or setup.must_truncate
+        self._interceptor = StepInterceptor(setup.shield, env, self._read_state, self._attachment)
+        self._follows = self._interceptor.is_needed or setup.must_truncate
         self._reports = is_read_in_lanes(setup.shield)
         self._episode: Episode | None = None
         self._is_stepping = self._has_begun = False
@@ -106,8 +106,8 @@ class LaneGuard:
 
     def _reset_once(self, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         reset = partial(type(self._env).reset, self._env, **arguments)
-        if self._passage.is_needed:
-            reset = partial(self._passage.reset, reset)
+        if self._interceptor.is_needed:
+            reset = partial(self._interceptor.reset, reset)
         if self._attachment is None:
             return reset()
         result = self._attachment.run_reset(reset, arguments.get("seed"))
@@ -123,7 +123,7 @@ class LaneGuard:
     def step(self, action: ArrayLike) -> Step:
         """Step the lane under watch."""
         step = partial(type(self._env).step, self._env)
-        if self._is_stepping:  # This call comes from the passage itself.
+        if self._is_stepping:  # This call comes from the interceptor itself.
             return step(action)
         episode, self._is_stepping = self._episode, True
         try:
@@ -132,7 +132,7 @@ class LaneGuard:
             else:
                 number = self._actions.locate(action, episode.allowed)
                 sent = number if self._actions.is_numbered else action
-                result = self._passage.step(step, episode, number, sent)
+                result = self._interceptor.step(step, episode, number, sent)
             if not self._reports:
                 return result
             observation, reward, terminated, truncated, info = result
