@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.timing import duration, race, require, row, table, times
 from shieldc import synthesize
 from shieldc_runtime import minigrid
-from shieldc_runtime.core.keys import key_text
+from shieldc_runtime.core.states import key_text
 
 ENVIRONMENT = "minigrid:MiniGrid-DoorKey-8x8-v0"
 SPEC = {

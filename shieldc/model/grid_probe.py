@@ -11,9 +11,9 @@ from shieldc.sources.grid.symbols import put
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
 from shieldc_runtime import ModelMismatchError
-from shieldc_runtime.core.cells import ByCells
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.records import Floats
+from shieldc_runtime.core.states import ByCells
 
 _EPISODE_LIMITS = (20, 20, 100, 20, 20, 1000)
 _JUMP_SHARE = 0.5  # of the steps of short episodes

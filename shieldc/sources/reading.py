@@ -16,10 +16,9 @@ from shieldc.text import shortened
 from shieldc.tracing.signals import active
 from shieldc.tracing.unknown import settled
 from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.core.keys import plain_key
 from shieldc_runtime.core.labelling import label_set
 from shieldc_runtime.core.signals import Signals
-from shieldc_runtime.core.variables import Variable, name_values
+from shieldc_runtime.core.states import Variable, name_values, plain_key
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.diverting import diverted
 from shieldc_runtime.envs.games import joined_labels

@@ -28,7 +28,7 @@ from shieldc.text import unknown
 from shieldc_runtime.core.labelling import Labelling
 from shieldc_runtime.core.monitor import Monitor
 from shieldc_runtime.core.signals import Signals
-from shieldc_runtime.core.variables import Variable
+from shieldc_runtime.core.states import Variable
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from shieldc.errors import Place, Problems
 from shieldc.spec import schema
 from shieldc.spec.formula import Formula
 from shieldc.text import unknown
-from shieldc_runtime.core.variables import Variable
+from shieldc_runtime.core.states import Variable
 
 _NOT_ON_A_GRID = {
     "risk": "a grid has no probabilities",

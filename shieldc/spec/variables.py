@@ -4,7 +4,7 @@ import ast
 
 from shieldc.errors import Problems
 from shieldc.text import shortened
-from shieldc_runtime.core.variables import Variable
+from shieldc_runtime.core.states import Variable
 
 _ROOTS = ("env", "observation")
 

@@ -8,7 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from benchmarks.specs import lake_spec, never, solved
 from shieldc import SpecError, diff, limits, summarize, synthesize, verify
 from shieldc_runtime import LosingStateError, ModelMismatchError, PreemptiveLTLShield
-from shieldc_runtime.core.keys import key_text
+from shieldc_runtime.core.states import key_text
 from tests.helpers import assert_same_model, cli, python
 from tests.model import torus
 from tests.runtime.trajectories import assert_same_trajectories

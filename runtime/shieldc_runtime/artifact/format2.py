@@ -10,6 +10,7 @@ from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.monitor import Deadline, Monitor
 from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.states import ByVariables, Variable
 from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.core.ties import (
     Dependencies,
@@ -20,7 +21,6 @@ from shieldc_runtime.core.ties import (
     Ties,
     WrapperTie,
 )
-from shieldc_runtime.core.variables import ByVariables, Variable
 
 
 def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:

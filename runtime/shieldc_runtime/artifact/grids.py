@@ -7,10 +7,9 @@ import numpy as np
 
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.cells import Axis, ByCells
 from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.states import Axis, ByCells, Variable
 from shieldc_runtime.core.successors import UNBOUNDED, Boxes
-from shieldc_runtime.core.variables import Variable
 
 _AXES = "grid/axes"
 

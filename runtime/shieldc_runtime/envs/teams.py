@@ -10,10 +10,9 @@ from pettingzoo import ParallelEnv
 
 from shieldc_runtime.core.actions import Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatchError
-from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.states import StateFn
+from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.games import MOVES, ByAgent, Game, JointEnv, is_game
 from shieldc_runtime.envs.wrappers import PreemptiveLTLShield
 from shieldc_runtime.play.episode import Episode

@@ -11,10 +11,9 @@ from numpy.typing import DTypeLike
 
 from shieldc_runtime.core.actions import Action, Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError, LosingStateError, ResetNeededError
-from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.states import StateFn
+from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.games import JointEnv, is_game
 from shieldc_runtime.envs.gate import Step, StepInterceptor

@@ -6,9 +6,7 @@ from math import prod
 import numpy as np
 
 from shieldc.exporters.c.tables import array, number
-from shieldc_runtime.core.cells import Axis, ByCells
-from shieldc_runtime.core.states import StateMap
-from shieldc_runtime.core.variables import ByVariables
+from shieldc_runtime.core.states import Axis, ByCells, ByVariables, StateMap
 
 _BY_KEY = """{keys}{states}
 int32_t NAME_state_of(const double *values) {{

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc_runtime import Shield
-from shieldc_runtime.core.cells import ByCells
 from shieldc_runtime.core.records import Array, Ints
-from shieldc_runtime.core.variables import ByVariables
+from shieldc_runtime.core.states import ByCells, ByVariables
 
 _MAX_CELLS = 4_000_000
 _WHOLE = re.compile(r"\(-?\d{1,9},( -?\d{1,9})?\)")

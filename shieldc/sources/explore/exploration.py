@@ -32,9 +32,8 @@ from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.coalitions import for_coalition
 from shieldc_runtime.core.labelling import classify
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.core.states import ByKey, ByKeyFunction, StateMap
+from shieldc_runtime.core.states import ByKey, ByKeyFunction, ByVariables, StateMap
 from shieldc_runtime.core.ties import TableTie
-from shieldc_runtime.core.variables import ByVariables
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import table_attributes
 from shieldc_runtime.envs.spaces import discrete_size

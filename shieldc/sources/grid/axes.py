@@ -13,8 +13,7 @@ from shieldc.sources.reading import holds
 from shieldc.spec.document import Spec
 from shieldc.spec.formula import Comparison
 from shieldc_runtime import ModelError
-from shieldc_runtime.core.cells import Axis
-from shieldc_runtime.core.variables import Variable
+from shieldc_runtime.core.states import Axis, Variable
 
 _SLIVER = 1e-6  # of a cell. An edge this near to a constant gives way to it.
 

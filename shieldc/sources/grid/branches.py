@@ -23,10 +23,8 @@ from shieldc.tracing.tracer import Method, Tracer
 from shieldc.tracing.unknown import Unknown, settled
 from shieldc_runtime import ModelError
 from shieldc_runtime.core.actions import ActionCells
-from shieldc_runtime.core.cells import Axis
-from shieldc_runtime.core.keys import plain_key
 from shieldc_runtime.core.signals import Signals
-from shieldc_runtime.core.variables import Variable
+from shieldc_runtime.core.states import Axis, Variable, plain_key
 
 Conditions = tuple[tuple[Node, bool], ...]
 Key = tuple[Any, ...]  # the values of the finite variables

@@ -13,9 +13,9 @@ from shieldc.sources.grid.branches import Branch, Key, every_branch
 from shieldc.tracing.enclosures import Enclosure
 from shieldc.tracing.intervals import Interval, magnitude
 from shieldc.tracing.linear import Forms
-from shieldc_runtime.core.cells import ByCells
 from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.records import Array, Ints
+from shieldc_runtime.core.states import ByCells
 from shieldc_runtime.core.successors import UNBOUNDED, Boxes
 
 _BLOCK = 1 << 16  # cells

@@ -30,10 +30,9 @@ from shieldc.tracing.linear import Forms
 from shieldc.tracing.signals import Untraceable
 from shieldc.tracing.tracer import CannotFollow
 from shieldc_runtime import ModelError
-from shieldc_runtime.core.cells import Axis, ByCells
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.states import Axis, ByCells, Variable
 from shieldc_runtime.core.ties import TableTie
-from shieldc_runtime.core.variables import Variable
 from shieldc_runtime.envs.gate import Step
 
 _SAMPLED_RESETS = 20

@@ -8,8 +8,8 @@ from math import prod
 import numpy as np
 
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.cells import ByCells
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.states import ByCells
 from shieldc_runtime.core.successors.sets import Agree, Search, SuccessorSets, Tensor
 
 UNBOUNDED = 128  # added to an exit where the variable has no useful bound

@@ -11,8 +11,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from numpy.typing import ArrayLike
 
 from shieldc_runtime.core.errors import LosingStateError, ShieldError
-from shieldc_runtime.core.keys import KeyFn
-from shieldc_runtime.core.states import StateFn
+from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.attachment import Attachment
 from shieldc_runtime.envs.gate import Step, StepInterceptor
 from shieldc_runtime.play.episode import Episode

@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from shieldc_runtime.core.actions import Replacement
 from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError, ResetNeededError
-from shieldc_runtime.core.keys import KeyFn
 from shieldc_runtime.core.labelling import LabelFn
 from shieldc_runtime.core.records import Bools, Floats, Ints
-from shieldc_runtime.core.states import StateFn
+from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.attachment import Attachment, check_wrappers
 from shieldc_runtime.envs.comparisons import check_labels
 from shieldc_runtime.envs.effects import effect_of, is_unknown, layers

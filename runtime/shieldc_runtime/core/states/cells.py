@@ -8,9 +8,9 @@ from math import floor, nextafter
 from typing import Any, NamedTuple
 
 from shieldc_runtime.core.errors import ModelMismatchError
-from shieldc_runtime.core.keys import KeyFn, plain_key
-from shieldc_runtime.core.states import StateFn, StateMap
-from shieldc_runtime.core.variables import Variable, values_by_name
+from shieldc_runtime.core.states.keys import KeyFn, plain_key
+from shieldc_runtime.core.states.maps import StateFn, StateMap
+from shieldc_runtime.core.states.variables import Variable, values_by_name
 
 
 class Axis(NamedTuple):

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError
-from shieldc_runtime.core.keys import KeyFn, key_text
 from shieldc_runtime.core.records import Record
+from shieldc_runtime.core.states.keys import KeyFn, key_text
 
 StateFn = Callable[[Any], int]
 

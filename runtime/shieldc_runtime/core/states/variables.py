@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError
-from shieldc_runtime.core.keys import KeyFn, key_text
-from shieldc_runtime.core.states import ByKey, StateFn
+from shieldc_runtime.core.states.keys import KeyFn, key_text
+from shieldc_runtime.core.states.maps import ByKey, StateFn
 
 
 class Variable(NamedTuple):
