@@ -12,7 +12,7 @@ from benchmarks.starting import process
 from benchmarks.timing import duration, race, row, table
 from shieldc.spec.document import read_spec
 from shieldc_runtime import PostposedLTLShield, VectorShield
-from shieldc_runtime.core.labelling import Labelling, Letter
+from shieldc_runtime.core.model import Labelling, Letter
 from shieldc_runtime.envs.readers import read_table
 
 SPEC = """

@@ -5,7 +5,7 @@ from typing import SupportsFloat
 from shieldc.model.labels import for_labels
 from shieldc.sources.source import Source
 from shieldc_runtime import Episode, Shield
-from shieldc_runtime.core.labelling import label_set
+from shieldc_runtime.core.model import label_set
 
 
 class Referee:

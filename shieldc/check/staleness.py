@@ -16,8 +16,7 @@ from shieldc_runtime import Shield
 from shieldc_runtime.artifact.codec import encode_problem
 from shieldc_runtime.artifact.hashing import PART_NAMES, part_hashes
 from shieldc_runtime.core.compiled import FORMAT_VERSION
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 
 
 def changed_parts(

@@ -20,7 +20,7 @@ from shieldc import progress
 from shieldc.exporters.room import announce
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
-from shieldc_runtime.core import product
+from shieldc_runtime.core.model import product
 from shieldc_runtime.core.records import Array, Bools, Ints
 from shieldc_runtime.core.successors import MAX_ENTRIES
 from shieldc_runtime.shield import Path

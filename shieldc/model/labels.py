@@ -20,10 +20,16 @@ from shieldc.text import listed, unknown
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.actions import ActionSpace
-from shieldc_runtime.core.labelling import Labelling, Letter, classify
-from shieldc_runtime.core.model import Model, outcome_ends, same_reward
+from shieldc_runtime.core.model import (
+    REWARD_TOLERANCE,
+    Labelling,
+    Letter,
+    Model,
+    classify,
+    outcome_ends,
+    same_reward,
+)
 from shieldc_runtime.core.records import Bools, Ints
-from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.core.successors import SuccessorSets
 from shieldc_runtime.envs.readers import read_tiles

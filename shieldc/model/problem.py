@@ -17,8 +17,7 @@ from shieldc.sources.source import Source, Workers
 from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec
 from shieldc_runtime import ModelMismatchError
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.core.ties import Dependencies, Ties

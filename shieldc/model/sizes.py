@@ -2,8 +2,7 @@
 
 from shieldc import limits
 from shieldc.spec.document import Spec
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 
 
 def check_solvable(spec: Spec, model: Model, monitor: Monitor) -> None:

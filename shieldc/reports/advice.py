@@ -15,8 +15,8 @@ from shieldc.spec.document import parse_spec
 from shieldc.spec.frequency import FrequencyProperty
 from shieldc_runtime import Dynamics, Shield
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.monitor import Monitor
-from shieldc_runtime.core.product import successors
+from shieldc_runtime.core.model import Monitor
+from shieldc_runtime.core.model.product import successors
 from shieldc_runtime.core.successors import COLUMNS, ROUNDING
 
 _BURST_DOUBLINGS = 7

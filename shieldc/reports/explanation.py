@@ -16,7 +16,7 @@ from shieldc.solve.safety import steps_to_violation
 from shieldc.spec.deadlines import NEVER
 from shieldc.text import as_lines, listed
 from shieldc_runtime import ArgumentError, Shield
-from shieldc_runtime.core.product import Successors, successors
+from shieldc_runtime.core.model.product import Successors, successors
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.shield import Path, as_shield

@@ -3,8 +3,7 @@
 import numpy as np
 
 from shieldc.reports.summary import forbidden_states
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.successors import UNBOUNDED, Boxes
 
 _SAMPLE = 20_000  # boxes

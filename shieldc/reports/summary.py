@@ -7,8 +7,7 @@ import numpy as np
 from shieldc.reports.warnings import warnings_about
 from shieldc.text import as_lines
 from shieldc_runtime import Shield
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.records import Bools
 
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from shieldc.solve.kernels import INDEX, read_only, runner
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.successors import Boxes
 

@@ -16,8 +16,7 @@ from shieldc.text import shortened
 from shieldc.tracing.signals import active
 from shieldc.tracing.unknown import settled
 from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import label_set
-from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.model import Signals, label_set
 from shieldc_runtime.core.states import Variable, name_values, plain_key
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.diverting import diverted

@@ -14,8 +14,8 @@ from shieldc.spec.document import Spec
 from shieldc.tracing.assumptions import Assumptions
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
+from shieldc_runtime.core.model import Signals
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.core.successors import SuccessorSets
 from shieldc_runtime.core.ties import TableTie

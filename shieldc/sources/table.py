@@ -13,7 +13,7 @@ from shieldc.sources.reading import root_of
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.sources.user_code import blamed_on
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn, classify, label_set
+from shieldc_runtime.core.model import LabelFn, classify, label_set
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByFunction, StateMap
 from shieldc_runtime.core.ties import TableTie

@@ -10,7 +10,7 @@ from shieldc.sources.source import Draft, Workers
 from shieldc.sources.table import FIXED_LABELS, Reader, WrittenTable
 from shieldc.spec.document import Spec
 from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.states import ByFunction, ByStateId, StateMap
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.games import JointEnv, joined_labels

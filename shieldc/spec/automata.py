@@ -11,8 +11,7 @@ from shieldc import limits
 from shieldc.errors import Place, Problems
 from shieldc.spec.formula import Formula, FormulaError, Letters
 from shieldc.spec.syntax import parse_ltl, resolved
-from shieldc_runtime.core.labelling import Labelling, Letter
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Labelling, Letter, Monitor
 from shieldc_runtime.core.records import Bools, Ints
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import numpy as np
 from shieldc.spec.automata import search
 from shieldc.spec.minimise import minimised
 from shieldc.text import shortened
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Monitor
 from shieldc_runtime.core.records import Ints
 
 _VIOLATED = (-1,)

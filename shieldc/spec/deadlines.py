@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Monitor
 from shieldc_runtime.core.records import Ints
 
 NEVER = 2**31 - 1

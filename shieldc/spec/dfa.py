@@ -10,7 +10,7 @@ from shieldc.spec.automata import Alphabet, Automaton, Property, too_many_states
 from shieldc.spec.deadlines import due_in_automaton
 from shieldc.spec.syntax import parse_guard
 from shieldc.text import unknown
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Monitor
 
 
 class DfaProperty(Property):

@@ -25,9 +25,7 @@ from shieldc.spec.validation import validate
 from shieldc.spec.variables import read_variables
 from shieldc.spec.yaml_reader import read_yaml
 from shieldc.text import unknown
-from shieldc_runtime.core.labelling import Labelling
-from shieldc_runtime.core.monitor import Monitor
-from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.model import Labelling, Monitor, Signals
 from shieldc_runtime.core.states import Variable
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]

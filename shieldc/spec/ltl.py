@@ -12,7 +12,7 @@ from shieldc.spec.eventualities import breaks_unseen, not_safety, satisfiable_cl
 from shieldc.spec.formula import Formula, FormulaError, Letters
 from shieldc.spec.obligations import FALSE, Obligations, State
 from shieldc.spec.syntax import parse_ltl
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Monitor
 
 _REMEDY = "Use smaller bounds. A delay of n steps, as in X[n] or F[n:m], can take 2^n states."
 _LABELS_TRIED_EARLY = 10

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from shieldc.spec.automata import search
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Monitor
 from shieldc_runtime.core.records import Ints
 
 

@@ -10,8 +10,7 @@ from shieldc.spec.dfa import DfaProperty
 from shieldc.spec.frequency import FrequencyProperty
 from shieldc.spec.ltl import LtlProperty
 from shieldc.spec.minimise import minimised
-from shieldc_runtime.core.labelling import Labelling
-from shieldc_runtime.core.monitor import Deadline, Monitor
+from shieldc_runtime.core.model import Deadline, Labelling, Monitor
 
 _KINDS = {"dfa": DfaProperty, "ltl": LtlProperty, "frequency": FrequencyProperty}
 

@@ -12,8 +12,7 @@ from shieldc.solve import kernels, safety
 from shieldc.solve.game import Game
 from shieldc_runtime import Dynamics
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.labelling import Labelling
-from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.model import Labelling, Model
 from shieldc_runtime.core.states import StateMap
 from tests.grid.plants import Plant, cart, square
 

@@ -11,7 +11,7 @@ import pytest
 
 from shieldc import SpecError
 from shieldc.spec.document import read_spec
-from shieldc_runtime.core.labelling import Labelling, Letter
+from shieldc_runtime.core.model import Labelling, Letter
 from tests.spec.test_ltl import SPELLINGS
 
 pytestmark = pytest.mark.peers

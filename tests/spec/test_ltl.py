@@ -12,7 +12,7 @@ from shieldc.spec.formula import FormulaError
 from shieldc.spec.minimise import minimised
 from shieldc.spec.syntax import parse_guard, parse_ltl
 from shieldc_runtime import LosingStateError
-from shieldc_runtime.core.labelling import Labelling, Letter
+from shieldc_runtime.core.model import Labelling, Letter
 from tests.oracles import games
 
 LETTERS = [(), ("a",), ("a", "b"), ("b",)]

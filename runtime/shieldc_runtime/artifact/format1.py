@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.ties import LabelTie, Parameters, TableTie, Ties, WrapperTie
 
 

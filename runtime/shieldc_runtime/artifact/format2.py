@@ -7,9 +7,7 @@ import numpy as np
 
 from shieldc_runtime.artifact import actions, grids
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Deadline, Monitor
-from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.model import Deadline, Model, Monitor, Signals
 from shieldc_runtime.core.states import ByVariables, Variable
 from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.core.ties import (

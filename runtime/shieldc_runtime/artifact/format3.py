@@ -5,8 +5,7 @@ from typing import Any
 
 from shieldc_runtime.artifact import format2
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.ties import (
     Binding,
     Bound,

@@ -6,8 +6,8 @@ from typing import Any
 
 from shieldc_runtime.core.actions import ActionParts
 from shieldc_runtime.core.guarantee import Guarantee
+from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.records import Bools, Floats, Ints
-from shieldc_runtime.core.solution import Solution
 from shieldc_runtime.core.step_tables import StepTables
 from shieldc_runtime.core.ties import Ties
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
-from shieldc_runtime.core.solution import Solution
 
 # What a guarantee keeps from step to step: numbers, or arrays with a row for each episode.
 Memory = tuple[Any, ...]

@@ -9,12 +9,12 @@ from math import prod
 
 import numpy as np
 
-from shieldc_runtime.core import product as products
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.errors import ArgumentError
 from shieldc_runtime.core.guarantee import Guarantee, Memory, PriceTables
+from shieldc_runtime.core.model import Solution
+from shieldc_runtime.core.model import product as products
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints
-from shieldc_runtime.core.solution import Solution
 
 # Positive probabilities and bounds are raised to this, so that no product of two rounds to zero.
 SMALLEST = 1e-150

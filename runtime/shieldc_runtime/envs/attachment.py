@@ -8,7 +8,7 @@ from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
 from shieldc_runtime.core.errors import ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.ties import Dependencies
 from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment

@@ -7,8 +7,7 @@ import numpy as np
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn, classify
-from shieldc_runtime.core.model import Model
+from shieldc_runtime.core.model import LabelFn, Model, classify
 from shieldc_runtime.core.records import Floats
 from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.core.ties import TableTie, Ties

@@ -9,9 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from shieldc_runtime.core.actions import Team
-from shieldc_runtime.core.coalitions import for_coalition
 from shieldc_runtime.core.errors import ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn, label_set
+from shieldc_runtime.core.model import LabelFn, for_coalition, label_set
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.successors import Dynamics
 

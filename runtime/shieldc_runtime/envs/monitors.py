@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from shieldc_runtime.core.actions import as_action
 from shieldc_runtime.core.errors import ArgumentError, MissingLabelsError
-from shieldc_runtime.core.labelling import LabelFn, label_set
+from shieldc_runtime.core.model import LabelFn, label_set
 from shieldc_runtime.envs.effects import layers
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.wrappers import AttachedEnv, Info, RecordedWrapper

@@ -7,7 +7,7 @@ from traceback import walk_stack
 from gymnasium.wrappers import TimeLimit
 
 from shieldc_runtime.core.errors import ModelMismatchError
-from shieldc_runtime.core.monitor import Deadline
+from shieldc_runtime.core.model import Deadline
 
 _MAX_CALLS = 40
 

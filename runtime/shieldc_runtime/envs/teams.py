@@ -10,7 +10,7 @@ from pettingzoo import ParallelEnv
 
 from shieldc_runtime.core.actions import Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.games import MOVES, ByAgent, Game, JointEnv, is_game

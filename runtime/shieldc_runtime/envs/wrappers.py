@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from shieldc_runtime.core.actions import Action, Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError, LosingStateError, ResetNeededError
-from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.attachment import Attachment

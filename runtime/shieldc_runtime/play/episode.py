@@ -9,8 +9,8 @@ import numpy as np
 from shieldc_runtime.core.actions import as_action
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
+from shieldc_runtime.core.model import REWARD_TOLERANCE
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.play import faults
 
 

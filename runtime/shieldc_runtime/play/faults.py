@@ -12,8 +12,8 @@ from shieldc_runtime.core.errors import (
     ModelMismatchError,
     UnsafeActionError,
 )
+from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.solution import Solution
 
 LEFT_THE_MODEL = "The environment left the shield's model"
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError
+from shieldc_runtime.core.model import REWARD_TOLERANCE
 from shieldc_runtime.core.records import Array, Floats
-from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.successors import Tensor
 
 

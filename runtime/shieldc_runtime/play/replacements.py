@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from shieldc_runtime.core.actions import Replacement, as_action
 from shieldc_runtime.core.errors import ArgumentError
+from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.solution import Solution
 from shieldc_runtime.play.faults import unsafe_action
 
 

@@ -14,8 +14,7 @@ from shieldc.exporters.room import announce
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.artifact.files import replacing
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.labelling import Letter
-from shieldc_runtime.core.signals import REWARD_TOLERANCE, Signals
+from shieldc_runtime.core.model import REWARD_TOLERANCE, Letter, Signals
 from shieldc_runtime.core.step_tables import StepTables
 from shieldc_runtime.shield import Path
 

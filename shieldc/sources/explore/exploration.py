@@ -29,8 +29,7 @@ from shieldc.tracing.constants import Constants
 from shieldc.tracing.hiding import Settings, retrying
 from shieldc.tracing.tracer import CannotFollow, Tracer
 from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.core.coalitions import for_coalition
-from shieldc_runtime.core.labelling import classify
+from shieldc_runtime.core.model import classify, for_coalition
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByKey, ByKeyFunction, ByVariables, StateMap
 from shieldc_runtime.core.ties import TableTie

@@ -23,7 +23,7 @@ from shieldc.tracing.tracer import Method, Tracer
 from shieldc.tracing.unknown import Unknown, settled
 from shieldc_runtime import ModelError
 from shieldc_runtime.core.actions import ActionCells
-from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.model import Signals
 from shieldc_runtime.core.states import Axis, Variable, plain_key
 
 Conditions = tuple[tuple[Node, bool], ...]

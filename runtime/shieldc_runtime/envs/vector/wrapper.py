@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from shieldc_runtime.core.actions import Replacement
 from shieldc_runtime.core.errors import ArgumentError, ModelMismatchError, ResetNeededError
-from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.attachment import Attachment, check_wrappers

@@ -9,9 +9,9 @@ import numpy as np
 
 from shieldc_runtime.core.actions import ActionSpace
 from shieldc_runtime.core.errors import ModelMismatchError
-from shieldc_runtime.core.labelling import Labelling
+from shieldc_runtime.core.model.labelling import Labelling
+from shieldc_runtime.core.model.signals import REWARD_TOLERANCE, Signals
 from shieldc_runtime.core.records import Bools, Floats, Ints, Record
-from shieldc_runtime.core.signals import REWARD_TOLERANCE, Signals
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.core.successors import Dynamics, SuccessorSets
 

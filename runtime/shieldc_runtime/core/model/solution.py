@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model.model import Model
+from shieldc_runtime.core.model.monitor import Monitor
 from shieldc_runtime.core.records import Bools, Ints, Record
 
 # One value, or one for each of many episodes.

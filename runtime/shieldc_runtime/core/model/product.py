@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Monitor
+from shieldc_runtime.core.model.model import Model
+from shieldc_runtime.core.model.monitor import Monitor
 from shieldc_runtime.core.records import Bools, Floats, Ints
 
 
