@@ -19,9 +19,8 @@ from shieldc.sources.environment import EnvSource, display_hints, open_environme
 from shieldc.sources.source import Workers
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import LosingStateError, Shield, __version__
-from shieldc_runtime.core.guarantee import Guarantee
+from shieldc_runtime.core.guarantees import Guarantee, RiskBounded
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.risk import RiskBounded
 
 
 def synthesize(

@@ -11,8 +11,8 @@ from shieldc.names import Names
 from shieldc.text import as_lines
 from shieldc_runtime import ArgumentError, Shield
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.guarantees import RiskBounded
 from shieldc_runtime.core.records import Bools, Floats, Ints
-from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.shield import Path, as_shield
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from shieldc.solve.game import FlatMonitor, Game, Graph
 from shieldc.solve.kernels import INDEX, Runner, read_only
+from shieldc_runtime.core.guarantees import SMALLEST
 from shieldc_runtime.core.records import Bools, Floats, Ints
-from shieldc_runtime.core.risk import SMALLEST
 
 _SAFE, _FAILED = -1, -2
 _EPSILON = 2.0**-52

@@ -5,8 +5,8 @@ import numpy as np
 from shieldc.solve.chains import SMALL, Chain, solve_chain
 from shieldc.solve.open_game import OpenGame
 from shieldc_runtime.core import rows
+from shieldc_runtime.core.guarantees import SMALLEST
 from shieldc_runtime.core.records import Floats
-from shieldc_runtime.core.risk import SMALLEST
 
 _ROUNDS = 50
 

@@ -17,8 +17,8 @@ from shieldc.solve.game import Game
 from shieldc.solve.kernels import INDEX, runner
 from shieldc.solve.open_game import OpenGame, open_states
 from shieldc.solve.policies import improve_by_policies
+from shieldc_runtime.core.guarantees import SMALLEST
 from shieldc_runtime.core.records import Bools, Floats, Ints
-from shieldc_runtime.core.risk import SMALLEST
 
 _FIRST_SWEEPS, _USUAL_SWEEPS = 3000, 100
 _NEGLIGIBLE = 1e-6  # below this, changes count as absolute and not as relative

@@ -14,9 +14,8 @@ from shieldc_runtime.artifact.datasets import (
 )
 from shieldc_runtime.core.actions import DiscreteActions
 from shieldc_runtime.core.compiled import Compiled
-from shieldc_runtime.core.guarantee import Guarantee
+from shieldc_runtime.core.guarantees import Guarantee, RiskBounded
 from shieldc_runtime.core.model import Labelling, Letter, Model, Monitor
-from shieldc_runtime.core.risk import RiskBounded
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.core.ties import Ties

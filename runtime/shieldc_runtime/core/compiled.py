@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from shieldc_runtime.core.actions import ActionParts
-from shieldc_runtime.core.guarantee import Guarantee
+from shieldc_runtime.core.guarantees import Guarantee
 from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.records import Bools, Floats, Ints
 from shieldc_runtime.core.step_tables import StepTables

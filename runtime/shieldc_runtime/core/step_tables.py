@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from shieldc_runtime.core.guarantee import Guarantee
+from shieldc_runtime.core.guarantees import Guarantee
 from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints, Record
 from shieldc_runtime.core.successors import SuccessorSets

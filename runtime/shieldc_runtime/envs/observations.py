@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from shieldc_runtime.core.actions import Team
 from shieldc_runtime.core.errors import ArgumentError
-from shieldc_runtime.core.guarantee import Memory
+from shieldc_runtime.core.guarantees import Memory
 from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.envs.spaces import check_spaces
 from shieldc_runtime.shield import Shield

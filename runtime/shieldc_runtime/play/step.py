@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc_runtime.core.compiled import Compiled
-from shieldc_runtime.core.guarantee import Memory
+from shieldc_runtime.core.guarantees import Memory
 from shieldc_runtime.core.records import Bools, Floats, Ints
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.errors import ArgumentError
-from shieldc_runtime.core.guarantee import Guarantee, Memory, PriceTables
+from shieldc_runtime.core.guarantees.guarantee import Guarantee, Memory, PriceTables
 from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.model import product as products
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints
