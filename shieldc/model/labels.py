@@ -66,9 +66,17 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
     reads_reward = spec.reads_reward and dynamics.rewards is not None
     starts = np.zeros(0, np.int32)
     return Model(
-        dynamics, labelling, starts, terminal, reads_reward, draft.states, actions,
-        signals=draft.signals, outsider_actions=draft.outsider_actions, unlabelled_states=unlabelled_states,
-    )  # fmt: skip
+        dynamics,
+        labelling,
+        starts,
+        terminal,
+        reads_reward,
+        draft.states,
+        actions,
+        signals=draft.signals,
+        outsider_actions=draft.outsider_actions,
+        unlabelled_states=unlabelled_states,
+    )
 
 
 def _unlabelled_states(spec: Spec, states: LabelClasses) -> Bools:

@@ -4,8 +4,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from shieldc_runtime.core import rectangles
-from shieldc_runtime.core.actions import ActionParts
+from shieldc_runtime.core.actions import ActionParts, rectangles
 
 
 def parts(*sizes):
