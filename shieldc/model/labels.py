@@ -32,7 +32,7 @@ from shieldc_runtime.core.model import (
 from shieldc_runtime.core.records import Bools, Ints
 from shieldc_runtime.core.states import StateMap
 from shieldc_runtime.core.successors import SuccessorSets
-from shieldc_runtime.envs.readers import read_tiles
+from shieldc_runtime.tables import read_tiles
 from shieldc_runtime.ties.walk.memo import Memo
 
 

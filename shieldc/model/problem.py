@@ -23,7 +23,7 @@ from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.core.ties import Dependencies, Ties
 from shieldc_runtime.envs.comparisons import check_table
 from shieldc_runtime.envs.effects import time_limit
-from shieldc_runtime.envs.readers import read_tiles
+from shieldc_runtime.tables import read_tiles
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ def _pose(source: Source, observer: Observer, probe_steps: int, workers: Workers
             surveyor.leave_out_tables(None)
             surveyor.look_before_play()
     draft = source.draft(observer, workers)
-    tiles = read_tiles(env, draft.dynamics.n_states) if draft.states.has_users_numbers else None
+    tiles = None
+    if draft.states.has_users_numbers:
+        tiles = read_tiles(env.unwrapped, draft.dynamics.n_states)
     with observer.building():
         model = labels.label_model(spec, source.environment, draft, tiles)
     ties.check_wrappers(source, observer)

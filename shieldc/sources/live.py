@@ -13,7 +13,7 @@ from shieldc.tracing.copies import Copy
 from shieldc.tracing.hiding import Retry, Settings
 from shieldc.tracing.signals import Stop
 from shieldc.tracing.tracer import Tracer
-from shieldc_runtime.envs.readers import table_attributes
+from shieldc_runtime.tables import table_attributes
 
 _MAX_FAILURES, _MAX_RETRIES = 3, 20
 

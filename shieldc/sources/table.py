@@ -21,8 +21,8 @@ from shieldc_runtime.envs.effects import layers
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import read_table, table_holder
 from shieldc_runtime.envs.spaces import discrete_size
-from shieldc_runtime.envs.tables import NoTarget, read_p
 from shieldc_runtime.play.faults import as_state
+from shieldc_runtime.tables import NoTarget, read_p
 
 # Reads a table, given the state that stands in where an ending has no target.
 Reader = Callable[[int | None], Dynamics]

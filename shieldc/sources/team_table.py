@@ -14,7 +14,7 @@ from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.states import ByFunction, ByStateId, StateMap
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.games import JointEnv, joined_labels
-from shieldc_runtime.envs.readers import read_own_table
+from shieldc_runtime.tables import read_own_table
 
 
 class TeamTable(WrittenTable):

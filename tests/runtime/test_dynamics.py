@@ -9,9 +9,9 @@ from benchmarks.specs import solved
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core import rows
-from shieldc_runtime.envs import tables
-from shieldc_runtime.envs.marshalled import unmarshalled
-from shieldc_runtime.envs.tables import read_matrix, read_p, read_successors
+from shieldc_runtime.tables import forms
+from shieldc_runtime.tables.forms import read_matrix, read_p, read_successors
+from shieldc_runtime.tables.marshalled import unmarshalled
 from tests.oracles import games
 
 
@@ -182,7 +182,7 @@ def test_the_quick_reader_agrees_with_the_general_one_or_declines(seed):
     ]
     if seed >= 8:
         changes[seed % 8](states[[0, 4, 8, 8][seed // 8 - 1]])
-    quick, (lengths, columns) = unmarshalled(states, 3), tables._unpacked(states, 0, 3)
+    quick, (lengths, columns) = unmarshalled(states, 3), forms._unpacked(states, 0, 3)
     assert (quick is None) == (seed >= 8 or seed % 4 == 3)
     if quick is not None:
         assert all(map(np.array_equal, [quick[0], *quick[1]], [lengths, *columns]))

@@ -13,9 +13,10 @@ from shieldc_runtime.core.ties import Dependencies
 from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.games import JointEnv, first_moves
-from shieldc_runtime.envs.readers import table_attributes, table_holder
+from shieldc_runtime.envs.readers import table_holder
 from shieldc_runtime.envs.sharing import SharingWatch
 from shieldc_runtime.shield import Shield
+from shieldc_runtime.tables import table_attributes
 from shieldc_runtime.ties.checks import Check, DependencyCheck
 from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.parameters import ParameterCheck

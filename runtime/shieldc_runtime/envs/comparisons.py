@@ -12,8 +12,9 @@ from shieldc_runtime.core.records import Floats
 from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.core.ties import TableTie, Ties
 from shieldc_runtime.envs.effects import Environment
-from shieldc_runtime.envs.readers import read_table, read_tiles
+from shieldc_runtime.envs.readers import read_table
 from shieldc_runtime.shield import Shield
+from shieldc_runtime.tables import read_tiles
 from shieldc_runtime.ties.checks import OTHER_ENVIRONMENT
 
 
@@ -141,7 +142,7 @@ def check_tiles(ties: Ties, env: Environment, labels_are_compared: bool) -> None
         return
     if getattr(env.unwrapped, "desc", None) is None:
         return
-    tiles = read_tiles(env, stored.size)
+    tiles = read_tiles(env.unwrapped, stored.size)
     if tiles is None:
         raise ModelMismatchError(f"{OTHER_ENVIRONMENT}: its map has another size.")
     for state in (tiles.ravel() != stored.ravel()).nonzero()[0].tolist():

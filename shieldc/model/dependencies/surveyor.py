@@ -11,7 +11,8 @@ from shieldc.tracing.reaching import reach_of
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.envs.effects import is_unknown, name_of
-from shieldc_runtime.envs.readers import table_attributes, table_holder
+from shieldc_runtime.envs.readers import table_holder
+from shieldc_runtime.tables import table_attributes
 from shieldc_runtime.ties.code.reach import Reach
 
 

@@ -34,8 +34,8 @@ from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByKey, ByKeyFunction, ByVariables, StateMap
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.gate import Step
-from shieldc_runtime.envs.readers import table_attributes
 from shieldc_runtime.envs.spaces import discrete_size
+from shieldc_runtime.tables import table_attributes
 
 _FURTHER_RESETS = 100
 _MAX_OBSERVATIONS = 1_000_000  # for states to be numbered by their observation

@@ -14,7 +14,7 @@ from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.errors import ModelError
 from shieldc_runtime.core.records import Array, Ints
 from shieldc_runtime.core.successors import COLUMNS, Dynamics, check_size
-from shieldc_runtime.envs.marshalled import unmarshalled
+from shieldc_runtime.tables.marshalled import unmarshalled
 
 _P_FORM = "P[state][action] must be a list of (probability, next state, reward, terminated)"
 _NOT_A_TABLE = "If `P` is no transition table, add `explore: {}`."
