@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         ProbabilisticSafety,
         ProbabilisticSafetyEnv,
     )
-    from shieldc_runtime.envs.teams import CoalitionLTLShield as CoalitionLTLShield
+    from shieldc_runtime.envs.teams.wrapper import CoalitionLTLShield as CoalitionLTLShield
     from shieldc_runtime.envs.vector.wrapper import VectorShield
 
 __version__ = "0.3.0"
@@ -62,7 +62,7 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for what it runs. Teams need PettingZoo.
 _MODULE_OF = {
-    "CoalitionLTLShield": "teams",
+    "CoalitionLTLShield": "teams.wrapper",
     "LabelledEnv": "monitors",
     "MonitorSafety": "monitors",
     "ProbabilisticSafety": "monitors",

@@ -157,11 +157,13 @@ class JointEnv(gym.Env[Any, Any]):
         observe = getattr(self.unwrapped, "observations_from_state", None)
         return joined_labels(label_fn, {None: state} if observe is None else observe(state))
 
-    def _reset_game(self, seed: int | None, options: Any) -> Any:
-        return self.env.reset(seed=seed, options=options)
+    def _reset_game(self, seed: int | None, options: object) -> tuple[ByAgent, ...]:
+        returned: tuple[ByAgent, ...] = self.env.reset(seed=seed, options=options)
+        return returned
 
-    def _step_game(self, moves: ByAgent) -> Any:
-        return self.env.step(moves)
+    def _step_game(self, moves: ByAgent) -> tuple[ByAgent, ...]:
+        returned: tuple[ByAgent, ...] = self.env.step(moves)
+        return returned
 
     def _outsider(self, at: int) -> int:
         legal = self._legal[at] or (0,)

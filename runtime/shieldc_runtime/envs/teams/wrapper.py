@@ -13,7 +13,8 @@ from shieldc_runtime.core.errors import ArgumentError, ModelError, ModelMismatch
 from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.records import Bools
 from shieldc_runtime.core.states import KeyFn, StateFn
-from shieldc_runtime.envs.games import MOVES, ByAgent, Game, JointEnv, is_game
+from shieldc_runtime.envs.games import MOVES, ByAgent, Game, is_game
+from shieldc_runtime.envs.teams.played import PlayedGame
 from shieldc_runtime.envs.wrappers import PreemptiveLTLShield
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.play.faults import check_mode, check_options, unsafe_action
@@ -22,40 +23,6 @@ from shieldc_runtime.shield import Path, Shield, as_shield
 
 _EXECUTIONS = {"centralised": True, "decentralised": False}
 _EXECUTIONS |= {name.replace("s", "z"): flag for name, flag in _EXECUTIONS.items()}
-
-
-class _Played(JointEnv):
-    """Takes the outsiders' actions as they are given, and keeps what the game returned."""
-
-    proposed: list[int]  # by agent
-    returned: tuple[ByAgent, ...]
-
-    def proposals(self, actions: ByAgent) -> list[int]:
-        """Return the action of each agent, or 0 if it does not act. Raise if one is none."""
-        if not isinstance(actions, Mapping):
-            raise ArgumentError(f"Give a dictionary of actions by agent, not {actions!r}.")
-        values = []
-        for at, (agent, legal) in enumerate(zip(self._ids, self._legal, strict=True)):
-            if legal is not None and agent not in actions:
-                raise ArgumentError(f"There is no action for {agent}.")
-            values.append(0 if legal is None else as_action(actions[agent], self.team.sizes[at]))
-            if legal is not None and values[at] not in legal and at not in self.team.members:
-                raise ArgumentError(
-                    f"{agent}={values[at]} is not legal now, and the shield covers legal play "
-                    f"alone. Legal actions: {list(legal)}."
-                )
-        return values
-
-    def _outsider(self, at: int) -> int:
-        return self.proposed[at]
-
-    def _reset_game(self, seed: int | None, options: Any) -> Any:
-        self.returned = super()._reset_game(seed, options)
-        return self.returned
-
-    def _step_game(self, moves: ByAgent) -> Any:
-        self.returned = super()._step_game(moves)
-        return self.returned
 
 
 class CoalitionLTLShield(ParallelEnv):  # type: ignore[misc]
@@ -116,7 +83,7 @@ class CoalitionLTLShield(ParallelEnv):  # type: ignore[misc]
         if parts is None or parts.team is None or not is_game(env):
             raise ModelMismatchError("This wrapper takes a PettingZoo game, and a shield for one.")
         try:
-            self._joint = _Played(env, parts.names)
+            self._joint = PlayedGame(env, parts.names)
         except ModelError as error:
             raise ModelMismatchError(f"This is not the shield's game: {error}") from None
         self._inner = PreemptiveLTLShield(
