@@ -8,7 +8,7 @@ from benchmarks.specs import SPECS
 from shieldc import synthesize
 from shieldc.solve import kernels
 
-pytest.register_assert_rewrite("tests.runtime.trajectories")
+pytest.register_assert_rewrite("tests.runtime.envs.trajectories")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )

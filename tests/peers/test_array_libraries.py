@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.runtime.walks import KINDS, follow, shield_of
+from tests.runtime.play.walks import KINDS, follow, shield_of
 
 pytestmark = pytest.mark.peers
 STEPS = 30_000

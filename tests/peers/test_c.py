@@ -12,7 +12,7 @@ from shieldc import export
 from shieldc_runtime import ArgumentError, ModelMismatchError
 from tests.grid.plants import Plant, cart, square
 from tests.helpers import cli
-from tests.runtime.walks import KINDS, shield_of, walk
+from tests.runtime.play.walks import KINDS, shield_of, walk
 
 pytestmark = pytest.mark.peers
 STRICT = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]

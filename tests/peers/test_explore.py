@@ -14,7 +14,7 @@ from benchmarks.specs import SPECS, solved
 from shieldc import SpecError, progress, summarize, synthesize, verify
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, load, minigrid, random_safe
 from tests.helpers import ROOT, assert_same_model
-from tests.model import torus
+from tests.sources import torus
 
 pytestmark = pytest.mark.peers
 CROSSING = "MiniGrid-LavaCrossingS9N1-v0"

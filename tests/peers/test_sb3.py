@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from benchmarks.specs import solved
 from shieldc_runtime import MonitorSafety, PostposedLTLShield, PreemptiveLTLShield
-from tests.runtime.test_training import Keyed
+from tests.runtime.envs.test_training import Keyed
 
 pytestmark = pytest.mark.peers
 torch.set_num_threads(1)

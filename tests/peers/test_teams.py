@@ -14,8 +14,8 @@ from benchmarks.peers import masa_games
 from benchmarks.specs import SPECS, never, solved
 from shieldc import explain, simulate, synthesize, verify
 from shieldc_runtime import CoalitionLTLShield, ModelMismatchError, PreemptiveLTLShield
-from tests.teams.games import WAYS, play
-from tests.teams.test_vectors import Pumps, shield_for
+from tests.runtime.envs.teams.games import WAYS, play
+from tests.runtime.envs.test_joint_actions import Pumps, shield_for
 
 pytestmark = pytest.mark.peers
 

@@ -25,7 +25,7 @@ from shieldc_runtime import (
 )
 from tests.helpers import SimulatorEnv, TableEnv, cli, moves, prices
 from tests.oracles import games, solved_within
-from tests.runtime.trajectories import assert_same_trajectories
+from tests.runtime.envs.trajectories import assert_same_trajectories
 
 HORIZONS = st.none() | st.integers(1, 6)
 

@@ -10,8 +10,8 @@ from shieldc import SpecError, diff, limits, summarize, synthesize, verify
 from shieldc_runtime import LosingStateError, ModelMismatchError, PreemptiveLTLShield
 from shieldc_runtime.core.states import key_text
 from tests.helpers import assert_same_model, cli, python
-from tests.model import torus
-from tests.runtime.trajectories import assert_same_trajectories
+from tests.runtime.envs.trajectories import assert_same_trajectories
+from tests.sources import torus
 
 
 class Corridor(gym.Env):

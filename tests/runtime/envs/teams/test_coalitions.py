@@ -25,7 +25,7 @@ from shieldc_runtime import (
 )
 from specs.teams.robots import Robots
 from tests.helpers import cli, python
-from tests.teams.games import WAYS, Miners, play, random_game, safe_by_definition
+from tests.runtime.envs.teams.games import WAYS, Miners, play, random_game, safe_by_definition
 
 CRASH = {"labels": {"crash": {"info": "crash"}}, "ltl": "G !crash"}
 MINE = {"labels": {"collapse": {"info": "collapse"}}, "ltl": "G !collapse"}

@@ -19,7 +19,7 @@ from shieldc_runtime import (
 )
 from tests.helpers import SimulatorEnv, TableEnv, moves, python
 from tests.oracles import games
-from tests.runtime.trajectories import assert_same_trajectories
+from tests.runtime.envs.trajectories import assert_same_trajectories
 
 AUTORESET = pytest.mark.parametrize("autoreset", AutoresetMode)
 

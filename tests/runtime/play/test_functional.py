@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shieldc_runtime import ArgumentError
-from tests.runtime.walks import KINDS, follow, shield_of
+from tests.runtime.play.walks import KINDS, follow, shield_of
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -13,7 +13,7 @@ from shieldc import SpecError, explain, simulate, summarize, synthesize, verify
 from shieldc.spec.syntax import parse_ltl
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield, load
 from tests.helpers import cli
-from tests.runtime.trajectories import assert_same_trajectories
+from tests.runtime.envs.trajectories import assert_same_trajectories
 
 Warehouse = runpy.run_path(SPECS / "warehouse.py")["Warehouse"]
 Courier = runpy.run_path(SPECS / "courier.py")["Courier"]

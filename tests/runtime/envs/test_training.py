@@ -18,8 +18,8 @@ from shieldc_runtime import (
     VectorShield,
 )
 from tests.helpers import TableEnv, moves
-from tests.runtime.trajectories import assert_same_trajectories
-from tests.runtime.walks import shield_of
+from tests.runtime.envs.trajectories import assert_same_trajectories
+from tests.runtime.play.walks import shield_of
 
 LAKE = partial(gym.make, "FrozenLake8x8-v1")
 
