@@ -92,7 +92,7 @@ class GridProbe:
             if axis.edges:
                 low, high = axis.span(self._random.randrange(axis.size))
                 kind = type(axis.variable.read(simulator, None))
-                value: Any = min(low + self._share() * (high - low), high)
+                value: float | np.floating[Any] = min(low + self._share() * (high - low), high)
                 value = (kind if issubclass(kind, np.floating) else float)(value)
                 if axis.edges[0] <= float(value) < axis.edges[-1]:
                     put(simulator, axis.variable.path, value)

@@ -96,7 +96,7 @@ def _unlabelled_states(spec: Spec, states: LabelClasses) -> Bools:
     return blank
 
 
-def map_checker(spec: Spec, simulator: Any, tiles: Ints | None) -> Callable[[], None]:
+def map_checker(spec: Spec, simulator: object, tiles: Ints | None) -> Callable[[], None]:
     """Return a function that raises once the tiles that labels read have moved."""
     read = [ord(tile) for label in spec.labels.values() for tile in label.tiles or ()]
     memo = Memo(getattr(simulator, "desc", None) if read else None)

@@ -108,7 +108,7 @@ class JointEnv(gym.Env[Any, Any]):
         """List the wrappers that may change play, and so belong to the model."""
         return [w for w in self.layers() if not is_idle(w) and type(w).__name__ != _TURN_BASED]
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, Any]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[ByAgent, Any]:
         """Start an episode of the game."""
         super().reset(seed=seed)
         observations, infos = self._reset_game(seed, options)

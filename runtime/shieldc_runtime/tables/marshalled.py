@@ -8,6 +8,7 @@ import marshal
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shieldc_runtime.core.records import Array, Ints
 
@@ -32,7 +33,7 @@ def unmarshalled(states: list[Any], n_actions: int) -> tuple[Ints, list[Array]] 
     except ValueError:
         return None
 
-    def at(offsets: Ints, dtype: Any) -> Array:
+    def at(offsets: Ints, dtype: DTypeLike) -> Array:
         size = np.dtype(dtype).itemsize
         everywhere = np.ndarray(len(data) - size + 1, f"V{size}", data, strides=1)
         found: Array = everywhere[offsets].view(dtype)

@@ -1,7 +1,7 @@
 """What labels read of a step's reward and `info`, as one number."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Signals(NamedTuple):
     rewards: tuple[float, ...]
     info: tuple[str, ...]
 
-    def code(self, reward: Any, info: Mapping[str, Any]) -> float:
+    def code(self, reward: SupportsFloat, info: Mapping[str, object]) -> float:
         """Return the code of one step."""
         try:
             code = sum([1 << bit for bit, key in enumerate(self.info) if info.get(key)])

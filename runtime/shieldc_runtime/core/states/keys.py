@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shieldc_runtime.core.errors import ModelError
+from shieldc_runtime.core.records import Array
 
 KeyFn = Callable[[Any], Any]
 
@@ -51,7 +52,7 @@ def plain_key(key: Any, by_value: bool = True) -> Any:
     )
 
 
-def _values(array: Any) -> tuple[Any, ...]:
+def _values(array: Array) -> tuple[Any, ...]:
     if array.dtype.kind not in "iu":
         with np.errstate(invalid="ignore"):
             whole = array.astype(np.int64)

@@ -1,6 +1,6 @@
 """Enforce a shield on a coalition of agents in a PettingZoo game."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -112,7 +112,7 @@ class CoalitionLTLShield(ParallelEnv):  # type: ignore[misc]
         safe = self.episode.allowed
         return safe.copy() if self._is_central else self._parts.rectangle(safe)
 
-    def local_action_mask(self, agent: Any) -> Bools:
+    def local_action_mask(self, agent: Hashable) -> Bools:
         """Return a fresh bool array of what one member may do now, whatever the others choose.
 
         Args:
@@ -127,7 +127,9 @@ class CoalitionLTLShield(ParallelEnv):  # type: ignore[misc]
         sides = self._parts.split(self._parts.sides(self.episode.allowed))
         return sides[self.coalition.index(agent)]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
         """Start an episode.
 
         Args:
@@ -180,27 +182,27 @@ class CoalitionLTLShield(ParallelEnv):  # type: ignore[misc]
         observations, infos = self._report(observations, infos, shared, proposed, executed)
         return observations, rewards, terminations, truncations, infos
 
-    def observation_space(self, agent: Any) -> Space[Any]:
+    def observation_space(self, agent: Hashable) -> Space[Any]:
         """Return the game's own observation space.
 
         Args:
-            agent: Any agent.
+            agent: Hashable agent.
         """
         return self.env.observation_space(agent)  # type: ignore[no-any-return]
 
-    def action_space(self, agent: Any) -> Space[Any]:
+    def action_space(self, agent: Hashable) -> Space[Any]:
         """Return the game's own action space.
 
         Args:
-            agent: Any agent.
+            agent: Hashable agent.
         """
         return self.env.action_space(agent)  # type: ignore[no-any-return]
 
-    def state(self) -> Any:
+    def state(self) -> object:
         """Return the game's global view."""
         return self.env.state()
 
-    def render(self) -> Any:
+    def render(self) -> object:
         """Draw the game."""
         return self.env.render()
 
