@@ -24,7 +24,7 @@ class Names:
         """Map each action that mostly moves one way on the grid to its (row, column) step."""
         if self.shape is None:
             return {}
-        dynamics = self.shield.model.dynamics
+        dynamics = self.shield.model.table
         indptr = dynamics.indptr[: _SAMPLED_STATES * dynamics.n_actions + 1]
         states, actions = np.divmod(rows.row_of_each_entry(indptr), dynamics.n_actions)
         targets = dynamics.targets[: len(states)]
@@ -53,18 +53,20 @@ class Names:
 
     def action(self, action: int) -> str:
         """Name an action by its number, and by its own name or direction if it has one."""
-        if (model := self.shield.model).action_cells or model.action_parts:
-            return model.name_action(action)
+        if not (actions := self.shield.model.actions).is_numbered:
+            return actions.name(action)
         given = self.shield.origin.get("action_names")
         name = given[action] if given else DIRECTIONS.get(self.moves.get(action, (0, 0)))
         return f"action {action} ({name})" if name else f"action {action}"
 
-    def answer(self, outcome: int) -> str:
+    def outsiders(self, outcome: int) -> str:
         """Say what the outsiders of a game can do to cause an outcome, if there are any."""
-        parts, answers = self.shield.action_parts, self.shield.model.answers
-        if answers is None or parts is None or (team := parts.team) is None:
+        team, outsider_actions = self.shield.model.actions.team, self.shield.model.outsider_actions
+        if outsider_actions is None or team is None:
             return ""
-        values = np.unravel_index(answers[outcome], [team.sizes[at] for at in team.outsiders])
+        values = np.unravel_index(
+            outsider_actions[outcome], [team.sizes[at] for at in team.outsiders]
+        )
         return f", against {team.describe(team.outsiders, values)},"
 
     def monitor_state(self, given: str | int) -> int:

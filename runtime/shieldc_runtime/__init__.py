@@ -4,7 +4,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shieldc_runtime.core.dynamics import Dynamics
 from shieldc_runtime.core.errors import (
     ArgumentError,
     ArtifactError,
@@ -16,6 +15,7 @@ from shieldc_runtime.core.errors import (
     ShieldError,
     UnsafeActionError,
 )
+from shieldc_runtime.core.successors import Dynamics
 from shieldc_runtime.envs.wrappers import PostposedLTLShield, PreemptiveLTLShield
 from shieldc_runtime.installation import warn_if_installed_twice
 from shieldc_runtime.play.episode import Episode
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         ProbabilisticSafety,
         ProbabilisticSafetyEnv,
     )
-    from shieldc_runtime.envs.teams import CoalitionLTLShield as CoalitionLTLShield
+    from shieldc_runtime.envs.teams.wrapper import CoalitionLTLShield as CoalitionLTLShield
     from shieldc_runtime.envs.vector.wrapper import VectorShield
 
 __version__ = "0.3.0"
@@ -62,7 +62,7 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for what it runs. Teams need PettingZoo.
 _MODULE_OF = {
-    "CoalitionLTLShield": "teams",
+    "CoalitionLTLShield": "teams.wrapper",
     "LabelledEnv": "monitors",
     "MonitorSafety": "monitors",
     "ProbabilisticSafety": "monitors",

@@ -63,7 +63,7 @@ class ExactCheck:
         self.choices.update(choices)
 
     def _compare_chances(self, choices: list[int], real: Iterable[tuple[int, float]]) -> None:
-        model, dynamics = self._model, self._model.dynamics
+        model, dynamics = self._model, self._model.table
         assert dynamics.probabilities is not None
         block = dynamics.block(choices[0], choices[-1] + 1)
         _, targets, rewards, _ = dynamics.steps_in(block)
@@ -78,7 +78,7 @@ class ExactCheck:
             state, action = divmod(int(block.choices[at]), dynamics.n_actions)
             raise ModelMismatchError(
                 "the simulator does not follow the model's probabilities: in "
-                f"{model.states.name(state)}, {model.name_action(action)} leads to "
+                f"{model.states.name(state)}, {model.actions.name(action)} leads to "
                 f"{model.states.name(int(targets[at]))} with probability {exact[at]:.9g}, not "
                 f"{modelled[at]:.9g}. A risk bound for this model would not be sound."
             )

@@ -17,22 +17,28 @@ from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
 from shieldc.spec.formula import Letters
 from shieldc.text import listed, unknown
-from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
+from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core import rows
-from shieldc_runtime.core.boxes import Boxes, GridModel
-from shieldc_runtime.core.labelling import Labelling, Letter, classify
-from shieldc_runtime.core.model import Model, outcome_ends, same_reward
-from shieldc_runtime.core.parts import ActionParts
+from shieldc_runtime.core.actions import ActionSpace
+from shieldc_runtime.core.model import (
+    REWARD_TOLERANCE,
+    Labelling,
+    Letter,
+    Model,
+    classify,
+    outcome_ends,
+    same_reward,
+)
 from shieldc_runtime.core.records import Bools, Ints
-from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.core.states import StateMap
-from shieldc_runtime.envs.readers import read_tiles
+from shieldc_runtime.core.successors import SuccessorSets
+from shieldc_runtime.tables import read_tiles
 from shieldc_runtime.ties.walk.memo import Memo
 
 
 def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints | None) -> Model:
     """Add the spec's labels to a draft. The model has no starts yet."""
-    functions, parts = environment.functions, environment.action_parts
+    functions, actions = environment.functions, environment.actions
     if draft.states.identities is not None:
         _refuse_numbered_states(spec)
     of_states = (
@@ -40,17 +46,17 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
         for name, label in spec.labels.items()
         if is_state_label(label)
     )
-    states, placeless = united(chain([draft.labels], of_states)), None
+    states, unlabelled_states = united(chain([draft.labels], of_states)), None
     if draft.ending_in is not None:
-        placeless = _placeless(spec, states)
-        draft = draft._replace(dynamics=draft.ending_in(int(placeless.argmax())))
+        unlabelled_states = _unlabelled_states(spec, states)
+        draft = draft._replace(dynamics=draft.ending_in(int(unlabelled_states.argmax())))
     dynamics = draft.dynamics
     terminal = _terminal_states(spec, dynamics, states)
     ends = outcome_ends(dynamics, terminal)
     outcomes = _call_transition_label_fn(spec, functions, draft, ends)
     if declared := {n: label for n, label in spec.labels.items() if not is_state_label(label)}:
         of_outcomes = (
-            where(name, _outcomes_where(spec, ("labels", name), label, draft, ends, parts))
+            where(name, _outcomes_where(spec, ("labels", name), label, draft, ends, actions))
             for name, label in declared.items()
         )
         outcomes = united(chain([outcomes] if outcomes else [], of_outcomes))
@@ -59,15 +65,21 @@ def label_model(spec: Spec, environment: Environment, draft: Draft, tiles: Ints 
     _check_distinguishable(spec, dynamics, labelling)
     reads_reward = spec.reads_reward and dynamics.rewards is not None
     starts = np.zeros(0, np.int32)
-    kind: type[Model] = GridModel if isinstance(dynamics, Boxes) else Model
-    return kind(
-        dynamics, labelling, starts, terminal, reads_reward, draft.states, signals=draft.signals,
-        action_cells=environment.action_cells, action_parts=parts, answers=draft.answers,
-        placeless=placeless,
-    )  # fmt: skip
+    return Model(
+        dynamics,
+        labelling,
+        starts,
+        terminal,
+        reads_reward,
+        draft.states,
+        actions,
+        signals=draft.signals,
+        outsider_actions=draft.outsider_actions,
+        unlabelled_states=unlabelled_states,
+    )
 
 
-def _placeless(spec: Spec, states: LabelClasses) -> Bools:
+def _unlabelled_states(spec: Spec, states: LabelClasses) -> Bools:
     """Tell in which states an ending with no target may be seen: those with no label in use."""
     spec.resolve(frozenset[str]().union(*states.values))
     used = {label for _, label in spec.label_uses()}
@@ -84,7 +96,7 @@ def _placeless(spec: Spec, states: LabelClasses) -> Bools:
     return blank
 
 
-def map_checker(spec: Spec, simulator: Any, tiles: Ints | None) -> Callable[[], None]:
+def map_checker(spec: Spec, simulator: object, tiles: Ints | None) -> Callable[[], None]:
     """Return a function that raises once the tiles that labels read have moved."""
     read = [ord(tile) for label in spec.labels.values() for tile in label.tiles or ()]
     memo = Memo(getattr(simulator, "desc", None) if read else None)
@@ -148,20 +160,20 @@ def _outcomes_where(
     label: schema.Label,
     draft: Draft,
     ends: Bools | None,
-    parts: ActionParts | None,
+    actions: ActionSpace,
 ) -> Bools:
     dynamics, signals = draft.dynamics, draft.signals
     n_states, n_actions = dynamics.n_states, dynamics.n_actions
     choices = np.ones((n_states, n_actions), bool)
     if label.actions is not None:
-        choices &= _actions_where(spec, (*place, "actions"), label.actions, n_actions, parts)
+        choices &= _actions_where(spec, (*place, "actions"), label.actions, actions)
     if label.from_states is not None:
         sources = _mask_of(spec, (*place, "from_states"), label.from_states, n_states, "state")
         choices &= sources[:, None]
     holds = np.repeat(choices.ravel(), np.diff(dynamics.indptr))
     if label.to_states is not None:
         targets = _mask_of(spec, (*place, "to_states"), label.to_states, n_states, "state")
-        holds &= targets[dynamics.targets]
+        holds &= targets[dynamics.first_targets]
     if label.terminated is not None and ends is None:
         message = "the model declares no termination. Use a state label."
         spec.problems.add((*place, "terminated"), message)
@@ -183,32 +195,30 @@ def _outcomes_where(
     return holds
 
 
-def _actions_where(
-    spec: Spec, place: Place, given: Any, n_actions: int, parts: ActionParts | None
-) -> Bools:
-    chosen = np.ones(n_actions, bool)
+def _actions_where(spec: Spec, place: Place, given: Any, actions: ActionSpace) -> Bools:
+    chosen, parts = np.ones(actions.count, bool), actions.parts
     if not isinstance(given, dict):
-        if parts is None or len(parts.sizes) == 1:
-            return _mask_of(spec, place, given, n_actions, "action")
-        example = f"{{{parts.names[0]}: {parts.least.flat[0]}}}"
+        if len(parts) <= 1:
+            return _mask_of(spec, place, given, actions.count, "action")
+        first = next(iter(parts))
+        example = f"{{{first}: {parts[first][0]}}}"
         spec.problems.add(place, f"these actions have parts. Say which is meant, as in {example}.")
-    elif parts is None:
+    elif not parts:
         spec.problems.add(place, "these actions have no parts. Give their numbers.")
     else:
         for name, values in given.items():
-            if name not in parts.names:
-                spec.problems.add(
-                    place, unknown("member" if parts.team else "part", name, parts.names)
-                )
+            if name not in parts:
+                kind = "member" if actions.team else "part"
+                spec.problems.add(place, unknown(kind, name, list(parts)))
                 continue
-            own = parts.values[:, parts.names.index(name)]
+            own = parts[name]
             if stray := sorted(set(values) - set(own.tolist())):
                 spec.problems.add(place, f"{name} has no action {listed(stray)}.")
             chosen &= np.isin(own, values) | bool(stray)
     return chosen
 
 
-def _terminal_states(spec: Spec, dynamics: Dynamics, states: LabelClasses) -> Bools | None:
+def _terminal_states(spec: Spec, dynamics: SuccessorSets, states: LabelClasses) -> Bools | None:
     if spec.terminal is None:
         return None
     if dynamics.terminated is not None:
@@ -250,7 +260,7 @@ def _call_transition_label_fn(
                 label_fn,
                 for_labels(draft.states, states.tolist()),
                 actions.tolist(),
-                for_labels(draft.states, dynamics.targets[block].tolist()),
+                for_labels(draft.states, dynamics.first_targets[block].tolist()),
                 repeat(None) if dynamics.rewards is None else dynamics.rewards[block].tolist(),
                 repeat(False) if ends is None else ends[block].tolist(),
             )
@@ -258,20 +268,22 @@ def _call_transition_label_fn(
 
     with (
         blamed_on(spec, "transition_label_fn"),
-        progress.stage("Labelling outcomes", len(dynamics.targets)) as advance,
+        progress.stage("Labelling outcomes", dynamics.n_outcomes) as advance,
     ):
         return Classes(*classify(chain.from_iterable(results(advance))))
 
 
-def _letters(dynamics: Dynamics, states: LabelClasses, outcomes: LabelClasses | None) -> Labelling:
+def _letters(
+    dynamics: SuccessorSets, states: LabelClasses, outcomes: LabelClasses | None
+) -> Labelling:
     of_state = [Letter(tuple(sorted(labels))) for labels in states.values]
     of_outcome: list[Letter] = []
     if outcomes is not None and any(outcomes.values):
-        pairs = Classes(states.codes[dynamics.targets], of_state).paired(outcomes)
+        pairs = Classes(states.codes[dynamics.first_targets], of_state).paired(outcomes)
         of_outcome = [Letter(target.state, tuple(sorted(own))) for target, own in pairs.values]
     every = {*of_state, *of_outcome}
-    # A box can lead to cells that have other labels than its first.
-    if isinstance(dynamics, Boxes):
+    # An outcome can lead to states that have other labels than its first.
+    if not dynamics.has_single_targets:
         every |= {
             Letter(target.state, own.transition) for target in of_state for own in set(of_outcome)
         }
@@ -311,7 +323,7 @@ def check_labels_occur(spec: Spec, model: Model) -> None:
     """Note each label in use that no episode can meet, as it holds at no start and no outcome."""
     labelling = model.labelling
     missing = {label: place for place, label in spec.label_uses() if place != ("terminal",)}
-    blocks = range(0, len(model.dynamics.targets), rows.BLOCK_ENTRIES)
+    blocks = range(0, model.dynamics.n_outcomes, rows.BLOCK_ENTRIES)
     by_block = (model.letters_of(slice(at, at + rows.BLOCK_ENTRIES)) for at in blocks)
     for letters in chain([labelling.of_state[model.starts]], by_block):
         for letter in np.flatnonzero(np.bincount(letters)):
@@ -328,9 +340,9 @@ def check_labels_occur(spec: Spec, model: Model) -> None:
         )
 
 
-def _check_distinguishable(spec: Spec, dynamics: Dynamics, labelling: Labelling) -> None:
+def _check_distinguishable(spec: Spec, dynamics: SuccessorSets, labelling: Labelling) -> None:
     """Note outcomes with different labels that play cannot tell apart by what it observes."""
-    letters, rewards, targets = labelling.of_outcome, dynamics.rewards, dynamics.targets
+    letters, rewards, targets = labelling.of_outcome, dynamics.rewards, dynamics.first_targets
     if letters is None or rewards is None:
         return
     later = 1 + np.flatnonzero((targets[1:] == targets[:-1]) & (letters[1:] != letters[:-1]))

@@ -4,22 +4,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 
 from shieldc.names import Names
 from shieldc.reports.advice import advise
-from shieldc.reports.grid_advice import advise_on_grid, exit_of
+from shieldc.reports.grid_advice import advise_on_grid
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
 from shieldc.spec.deadlines import NEVER
 from shieldc.text import as_lines, listed
 from shieldc_runtime import ArgumentError, Shield
-from shieldc_runtime.core.boxes import GridModel
-from shieldc_runtime.core.product import Successors, successors
+from shieldc_runtime.core.model.product import Successors, successors
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.play.faults import as_action
+from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.shield import Path, as_shield
 
 _ACTIONS_SHOWN = 12
@@ -73,7 +72,7 @@ def explain(
     shield: Shield | Path,
     state: int | Mapping[str, object] | None = None,
     monitor: str | int | None = None,
-    action: Any = None,
+    action: object = None,
 ) -> Explanation:
     """Explain why a state, or one action in it, wins or loses.
 
@@ -102,31 +101,27 @@ def explain(
     else:
         product = explainer.names.monitor_state(monitor) * shield.n_states + state
     monitor_state, winning = product // shield.n_states, bool(shield.can_start(product))
-    if shield.action_parts is not None and np.iterable(action):
-        action = shield.action_parts.number(action)
-    elif action is not None:
-        action = as_action(action, shield.n_actions)
+    number = None if action is None else shield.model.actions.parse(action)
 
     violated = bool(shield.monitor.accepting[monitor_state])
     moves = [] if violated else explainer.moves(product)
     bound = None if shield.risk_bound is None else float(shield.risk_bound[product])
     if bound is not None and winning:
         moves = explainer.priced(product, moves)
-    if action is not None:
-        moves = moves[action : action + 1]
-    elif shield.action_parts is not None:  # Most joint actions are often illegal.
+    if number is not None:
+        moves = moves[number : number + 1]
+    elif shield.model.actions.parts:  # Most joint actions are often illegal.
         moves = [move for move in moves if move.verdict != "disabled"]
     unsafe_moves = [move for move in moves if move.verdict == "unsafe"]
     path = []
-    if unsafe_moves and (action is not None or not winning):
+    if unsafe_moves and (number is not None or not winning):
         path = explainer.path(max(unsafe_moves, key=lambda move: move.steps_to_violation))
     headline = explainer.headline(product, violated)
-    advice = advise(shield, product, action, monitor is None)
-    if isinstance(shield.model, GridModel) and not (winning or violated):
+    advice = advise(shield, product, number, monitor is None)
+    if isinstance(boxes := shield.model.dynamics, Boxes) and not (winning or violated):
         last = path[-1][1].next_state if path else None
-        advice = (
-            advise_on_grid(shield.model, shield.monitor, state if last is None else last) + advice
-        )
+        last = state if last is None else last
+        advice = advise_on_grid(shield.model, boxes, shield.monitor, last) + advice
     return Explanation(state, monitor_state, winning, bound, headline, moves, path, advice)
 
 
@@ -137,8 +132,8 @@ def _steps(count: int) -> str:
 class _Explainer:
     def __init__(self, shield: Shield) -> None:
         self.shield = shield
-        self.names, self.is_grid = Names(shield), isinstance(shield.model, GridModel)
-        reason = "as any action can leave the grid" if self.is_grid else "with no enabled action"
+        self.names, self.can_leave = Names(shield), shield.model.dynamics.can_be_left
+        reason = "as any action can leave the grid" if self.can_leave else "with no enabled action"
         self.dead_end = f"a dead end, {reason}"
 
     @cached_property
@@ -197,19 +192,16 @@ class _Explainer:
     def move(self, product: int, action: int, found: Successors, delays: Ints) -> Move:
         shield, name = self.shield, self.names.action(action)
         first, stop = found.indptr[action : action + 2]
-        if first == stop and isinstance(shield.model, GridModel):
-            left = exit_of(shield.model, product % shield.n_states, action)
-            text = f"can leave the range of `{left}`" if left else "is never taken in this state"
-            return Move(action, "disabled", f"{name} {text}")
         if first == stop:
-            return Move(action, "disabled", f"{name} is disabled")
+            choice = product % shield.n_states * shield.n_actions + action
+            return Move(action, "disabled", f"{name} {shield.model.dynamics.why_empty(choice)}")
         worst = first + delays[first:stop].argmin()
         if delays[worst] == NEVER:
             return Move(action, "safe", f"{name} is safe")
         after, target = divmod(int(found.targets[worst]), shield.n_states)
         before, letter = product // shield.n_states, found.letters[worst]
         culprit = shield.monitor.culprits[shield.monitor.blame[before, letter]]
-        text = f"{name}{self.names.answer(found.outcomes[worst])} "
+        text = f"{name}{self.names.outsiders(found.outcomes[worst])} "
         text += "leads to " if stop - first == 1 else "can lead to "
         text += self.names.state(target) + self.labels(letter)
         if shield.monitor.accepting[after]:
@@ -217,7 +209,7 @@ class _Explainer:
         elif found.violates[worst]:
             text += f" and ends the episode there, which leaves {culprit} to be violated"
         elif not shield.model.dynamics.enabled_in(target):
-            text += f", {self.dead_end}" if self.is_grid else ", a dead end"
+            text += f", {self.dead_end}" if self.can_leave else ", a dead end"
         else:
             text += f", monitor {shield.monitor.names[after]!r}" if after != before else ""
             text += f", which loses in {_steps(delays[worst] - 1)}"
@@ -242,8 +234,8 @@ class _Explainer:
 
     def labels(self, letter: SupportsIndex) -> str:
         labelling = self.shield.model.labelling
-        # A cell's labels are comparisons, which its name shows already.
+        is_shown = self.shield.model.states.name_shows_labels
         labels = sorted(
-            labelling.letters[letter].transition if self.is_grid else labelling.sets[letter]
+            labelling.letters[letter].transition if is_shown else labelling.sets[letter]
         )
         return f" {{{listed(labels)}}}" if labels else ""

@@ -14,9 +14,10 @@ from shieldc.spec.document import Spec
 from shieldc.tracing.assumptions import Assumptions
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
+from shieldc_runtime.core.model import Signals
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.core.signals import Signals
 from shieldc_runtime.core.states import StateMap
+from shieldc_runtime.core.successors import SuccessorSets
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import read_table
@@ -32,12 +33,12 @@ class Workers(NamedTuple):
 class Draft(NamedTuple):
     """A model as its source gives it, before the spec's own labels and the probe."""
 
-    dynamics: Dynamics
+    dynamics: SuccessorSets
     states: StateMap
     labels: LabelClasses  # of states, as functions gave them
     notes: dict[str, object]  # for the shield's origin
     signals: Signals | None = None  # if the dynamics have their codes in place of rewards
-    answers: Ints | None = None  # as in `Model`
+    outsider_actions: Ints | None = None  # as in `Model`
     # If some endings have no target: a function that reads the table with this one for them.
     ending_in: Callable[[int], Dynamics] | None = None
     assumptions: Assumptions | None = None  # if it was traced

@@ -13,7 +13,7 @@ from shieldc.sources.reading import root_of
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.sources.user_code import blamed_on
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn, classify, label_set
+from shieldc_runtime.core.model import LabelFn, classify, label_set
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByFunction, StateMap
 from shieldc_runtime.core.ties import TableTie
@@ -21,8 +21,8 @@ from shieldc_runtime.envs.effects import layers
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.readers import read_table, table_holder
 from shieldc_runtime.envs.spaces import discrete_size
-from shieldc_runtime.envs.tables import NoTarget, read_p
 from shieldc_runtime.play.faults import as_state
+from shieldc_runtime.tables import NoTarget, read_p
 
 # Reads a table, given the state that stands in where an ending has no target.
 Reader = Callable[[int | None], Dynamics]

@@ -10,11 +10,11 @@ from shieldc.sources.source import Draft, Workers
 from shieldc.sources.table import FIXED_LABELS, Reader, WrittenTable
 from shieldc.spec.document import Spec
 from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.states import ByFunction, ByStateId, StateMap
 from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.games import JointEnv, joined_labels
-from shieldc_runtime.envs.readers import read_own_table
+from shieldc_runtime.tables import read_own_table
 
 
 class TeamTable(WrittenTable):
@@ -26,7 +26,7 @@ class TeamTable(WrittenTable):
 
     def draft(self, observer: Observer, workers: Workers) -> Draft:
         """Read the table, and keep what the outsiders did to cause each outcome."""
-        return super().draft(observer, workers)._replace(answers=self._answers)
+        return super().draft(observer, workers)._replace(outsider_actions=self._outsider_actions)
 
     def read_state(self, observation: Any) -> int:
         """Ask the game for its state, and check that what the agents observe has its labels."""
@@ -86,5 +86,5 @@ class TeamTable(WrittenTable):
             table = self._written(observer, joint.env, n_states, n_actions)(None)
         if table is None:
             raise ModelError("the game's table is empty.")
-        table, self._answers = joint.coalition_table(table)
+        table, self._outsider_actions = joint.coalition_table(table)
         return lambda _: table

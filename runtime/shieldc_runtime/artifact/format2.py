@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from shieldc_runtime.artifact import grids, parts
+from shieldc_runtime.artifact import actions, grids
 from shieldc_runtime.artifact.datasets import Datasets, Reader, as_json, require
-from shieldc_runtime.core.boxes import GridModel
-from shieldc_runtime.core.model import Model
-from shieldc_runtime.core.monitor import Deadline, Monitor
-from shieldc_runtime.core.signals import Signals
+from shieldc_runtime.core.model import Deadline, Model, Monitor, Signals
+from shieldc_runtime.core.states import ByVariables, Variable
+from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.core.ties import (
     Dependencies,
     LabelTie,
@@ -20,7 +19,6 @@ from shieldc_runtime.core.ties import (
     Ties,
     WrapperTie,
 )
-from shieldc_runtime.core.variables import ByVariables, Variable
 
 
 def encode(model: Model, monitor: Monitor, ties: Ties, names: dict[str, object]) -> Datasets:
@@ -56,12 +54,11 @@ def encode_shared(
     due = monitor.deadline
     names = names | {"deadline": due and due.culprit}
     datasets = {"environment/ties": as_json(stored), "about/names": as_json(names)}
-    if isinstance(model, GridModel):
-        datasets |= grids.encode(model)
-    if model.placeless is not None:
-        datasets["model/placeless"] = model.placeless
-    if model.action_parts is not None:
-        datasets |= parts.encode(model.action_parts, model.answers)
+    if isinstance(model.dynamics, Boxes):
+        datasets |= grids.encode(model.dynamics)
+    if model.unlabelled_states is not None:
+        datasets["model/placeless"] = model.unlabelled_states
+    datasets |= actions.encode(model)
     if model.signals is not None:
         datasets["labels/signals"] = as_json(
             {"rewards": model.signals.rewards, "info": model.signals.info}
@@ -93,9 +90,8 @@ def decode_shared(
                 tuple(map(float, signals["rewards"])), tuple(map(str, signals["info"]))
             ),
         )
-    model = replace(model, placeless=reader.optional("model/placeless", n_states))
-    if "model/parts" in reader.datasets:
-        model = parts.decode(reader, model)
+    model = replace(model, unlabelled_states=reader.optional("model/placeless", n_states))
+    model = actions.decode(reader, model)
     if "variables" not in stored:
         return (
             replace(model, states=reader.state_map(stored["states"], n_states, by_value=True)),

@@ -8,13 +8,14 @@ from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
 from shieldc_runtime.core.errors import ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn
+from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.ties import Dependencies
 from shieldc_runtime.envs import comparisons, effects
 from shieldc_runtime.envs.effects import Environment
 from shieldc_runtime.envs.games import JointEnv, first_moves
-from shieldc_runtime.envs.readers import table_attributes, table_holder
+from shieldc_runtime.envs.readers import table_holder
 from shieldc_runtime.shield import Shield
+from shieldc_runtime.tables import table_attributes
 from shieldc_runtime.ties.checks import Check, DependencyCheck
 from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.parameters import ParameterCheck
@@ -161,7 +162,7 @@ class Attachment:
             label_fn = partial(self._env.labels_of_state, label_fn)
         if label_fn is not None:
             comparisons.check_labels(shield, label_fn)
-        size = len(shield.model.dynamics.targets)
+        size = shield.model.dynamics.n_outcomes
         readable = size <= _MAX_SUMMED
         period = 1 + size // (_SUMMED_A_RESET if readable else _READ_A_RESET)
         self._tables = [

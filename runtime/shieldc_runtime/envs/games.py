@@ -8,12 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from shieldc_runtime.core.coalitions import for_coalition
-from shieldc_runtime.core.dynamics import Dynamics
+from shieldc_runtime.core.actions import Team
 from shieldc_runtime.core.errors import ModelError, ModelMismatchError
-from shieldc_runtime.core.labelling import LabelFn, label_set
-from shieldc_runtime.core.parts import Team
+from shieldc_runtime.core.model import LabelFn, for_coalition, label_set
 from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.successors import Dynamics
 
 Game = Any  # a `ParallelEnv`, which is not imported
 ByAgent = dict[Any, Any]
@@ -109,7 +108,7 @@ class JointEnv(gym.Env[Any, Any]):
         """List the wrappers that may change play, and so belong to the model."""
         return [w for w in self.layers() if not is_idle(w) and type(w).__name__ != _TURN_BASED]
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, Any]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[ByAgent, Any]:
         """Start an episode of the game."""
         super().reset(seed=seed)
         observations, infos = self._reset_game(seed, options)
@@ -158,11 +157,13 @@ class JointEnv(gym.Env[Any, Any]):
         observe = getattr(self.unwrapped, "observations_from_state", None)
         return joined_labels(label_fn, {None: state} if observe is None else observe(state))
 
-    def _reset_game(self, seed: int | None, options: Any) -> Any:
-        return self.env.reset(seed=seed, options=options)
+    def _reset_game(self, seed: int | None, options: object) -> tuple[ByAgent, ...]:
+        returned: tuple[ByAgent, ...] = self.env.reset(seed=seed, options=options)
+        return returned
 
-    def _step_game(self, moves: ByAgent) -> Any:
-        return self.env.step(moves)
+    def _step_game(self, moves: ByAgent) -> tuple[ByAgent, ...]:
+        returned: tuple[ByAgent, ...] = self.env.step(moves)
+        return returned
 
     def _outsider(self, at: int) -> int:
         legal = self._legal[at] or (0,)

@@ -6,11 +6,11 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from shieldc_runtime.core.boxes import GridModel
+from shieldc_runtime.core.actions import as_action
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError, ResetNeededError
+from shieldc_runtime.core.model import REWARD_TOLERANCE
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.signals import REWARD_TOLERANCE
 from shieldc_runtime.play import faults
 
 
@@ -20,20 +20,19 @@ def _lookup(shield: Compiled) -> tuple[Any, ...]:
     Memory views give plain ints, several times faster than arrays give NumPy scalars.
     """
     if "_lookup" not in vars(shield):
-        model, labelling = shield.model, shield.model.labelling
+        tables, successors = shield.step_tables, shield.step_tables.successors
         arrays = (
-            None if isinstance(model, GridModel) else model.dynamics.indptr,
-            model.dynamics.targets,
-            model.ends,
-            model.dynamics.rewards if model.compares_signal else None,
-            labelling.of_outcome,
-            labelling.of_state,
-            shield.monitor.transitions.reshape(-1),
+            successors.indptr,
+            successors.first_targets if successors.has_single_targets else None,
+            tables.ends,
+            tables.signals,
+            tables.outcome_letters,
+            tables.state_letters,
+            tables.transitions.reshape(-1),
         )
         views = (None if array is None else array.data for array in arrays)
-        masks = None if shield.guarantee.ends_episodes else shield.safe_actions
-        sizes = shield.n_states, shield.n_actions, len(labelling.letters)
-        vars(shield)["_lookup"] = (*views, *sizes, masks, model.signals)
+        sizes = successors.n_states, successors.n_actions, tables.n_letters
+        vars(shield)["_lookup"] = (*views, *sizes, tables.masks, shield.model.signals, tables)
     found: tuple[Any, ...] = vars(shield)["_lookup"]
     return found
 
@@ -65,7 +64,7 @@ class Episode:
         self.state = faults.as_state(state)
         if not 0 <= self.state < shield.n_states:
             raise faults.bad_start(shield, self.state)
-        self.letter: int = shield.model.labelling.of_state.item(self.state)
+        self.letter: int = shield.step_tables.state_letters.item(self.state)
         self.product_state = int(shield.product_at_start(self.state))
         self.automaton_state = self.product_state // shield.n_states
         if enforced and not shield.can_start(self.product_state):
@@ -117,7 +116,7 @@ class Episode:
         """
         if self.over:
             raise ResetNeededError
-        action = faults.as_action(action, len(self.allowed))
+        action = as_action(action, len(self.allowed))
         if not self.allowed[action]:
             raise faults.unsafe_action(self.shield, self.product_state, action, self.allowed)
         if reward is None and self.shield.model.reads_reward:
@@ -150,42 +149,48 @@ class Episode:
         """
         (
             indptr, targets, ends, rewards, outcome_letters, state_letters, transitions,
-            n_states, n_actions, n_letters, masks, signals,
+            n_states, n_actions, n_letters, masks, signals, tables,
         ) = self._lookup  # fmt: skip
         state = observed if type(observed) is int else faults.as_state(observed)
         ended = True if terminated else False  # noqa: SIM210 (half the time of bool())
         if signals is not None:
             reward = signals.code(reward, info)
         choice = self.state * n_actions + action
-        letter = -1
-        if indptr is None:
-            letter = self.shield.model.letter_of_step(choice, state, reward, ended)  # type: ignore[attr-defined]
-        else:
-            stop = indptr[choice + 1]
-            outcome = bisect_left(targets, state, indptr[choice], stop)
-            while outcome < stop and targets[outcome] == state:
-                if (
+        outcome, stop = indptr[choice], indptr[choice + 1]
+        if targets is not None:
+            outcome = bisect_left(targets, state, outcome, stop)
+        while outcome < stop:
+            if (
+                (
+                    tables.successors.leads_to(outcome, state)
+                    if targets is None
+                    else targets[outcome] == state
+                )
+                and (
                     ends is None
                     or ends[outcome] is ended
-                    or (ended and self.shield.model.terminal is not None)
-                ) and (
+                    or (ended and tables.terminal is not None)
+                )
+                and (
                     rewards is None
                     or (modelled := rewards[outcome]) == (seen := float(reward))
                     or abs(seen - modelled) <= REWARD_TOLERANCE * abs(modelled)
-                ):
-                    letter = (
-                        state_letters[state]
-                        if outcome_letters is None
-                        else outcome_letters[outcome]
-                    )
-                    break
-                outcome += 1
-        if letter < 0:
+                )
+            ):
+                break
+            outcome += 1
+        else:
             model = self.shield.model
             step = (np.array([value]) for value in (choice, state, reward, ended))
             if model.blank not in (None, state) and model.match(*step)[0] >= 0:
                 return self.follow(action, model.blank, reward, ended, info)
             raise model.mismatch(faults.LEFT_THE_MODEL, choice, state, reward, ended)
+        if outcome_letters is None:
+            letter = state_letters[state]
+        elif tables.joined_letters is None:
+            letter = outcome_letters[outcome]
+        else:
+            letter = tables.joined_letters.item(outcome_letters[outcome], state_letters[state])
         self.state, self.letter, before = state, letter, self.automaton_state
         self.automaton_state = after = transitions[before * n_letters + letter]
         self.product_state = product = after * n_states + state
@@ -195,7 +200,7 @@ class Episode:
         else:
             guarantee = self.shield.guarantee
             self.allowed, self.memory = guarantee.proceed(self.shield, self.memory, action, product)
-            self.violated = self.shield.monitor.accepting.item(after)
+            self.violated = tables.accepting.item(after)
             if self._enforced and not ended:
                 stuck = 1 not in self.allowed.tobytes()
                 self.over = self.cut_short = stuck or bool(guarantee.has_expired(self.memory))
@@ -215,7 +220,7 @@ class Episode:
         """
         shield = self.shield
         self.allowed, self.over = np.zeros(len(self.allowed), bool), True
-        if not shield.monitor.safe_endings.item(before, self.letter):
+        if not shield.step_tables.safe_endings.item(before, self.letter):
             self.violated = bool(shield.violates(before, self.letter, self.state, True))
             if self._enforced and not declared and shield.leaves_debt(before, self.letter):
                 raise faults.undeclared_ending(shield, self.product_state)

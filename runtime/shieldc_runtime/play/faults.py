@@ -6,29 +6,16 @@ from operator import index
 
 import numpy as np
 
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.errors import (
     ArgumentError,
     LosingStateError,
     ModelMismatchError,
     UnsafeActionError,
 )
+from shieldc_runtime.core.model import Solution
 from shieldc_runtime.core.records import Bools
-from shieldc_runtime.core.solution import Solution
 
 LEFT_THE_MODEL = "The environment left the shield's model"
-_SHOWN = 8  # joint actions
-
-
-def as_action(action: object, n_actions: int) -> int:
-    """Return an action as a plain integer, or raise `ArgumentError`."""
-    try:
-        number = index(action)  # type: ignore[arg-type]
-    except TypeError:
-        number = -1
-    if 0 <= number < n_actions and not isinstance(action, (bool, np.bool_)):
-        return number
-    raise ArgumentError(f"{action!r} is not an action. Actions are integers, 0 to {n_actions - 1}.")
 
 
 def as_state(observed: object) -> int:
@@ -55,13 +42,11 @@ def check_options(penalty: object, retry_resets: object) -> None:
 
 def unsafe_action(shield: Solution, product: int, action: int, mask: Bools) -> UnsafeActionError:
     """Return the error for an action that the mask does not allow."""
-    numbers, parts = np.flatnonzero(mask).tolist(), shield.model.action_parts
-    safe = str(numbers)
-    masks = "coalition_action_mask()" if parts and parts.team else "action_masks()"
-    if parts is not None:
-        safe = "; ".join(map(parts.describe, numbers[:_SHOWN])) + "; ..." * (len(numbers) > _SHOWN)
+    actions = shield.model.actions
+    safe = actions.name_all(np.flatnonzero(mask).tolist())
+    masks = "coalition_action_mask()" if actions.team else "action_masks()"
     return UnsafeActionError(
-        f"A{shield.model.name_action(action)[1:]} is not safe in "
+        f"A{actions.name(action)[1:]} is not safe in "
         f"{shield.name_product_state(product)}. Safe actions: {safe}. Choose among "
         f"`{masks}`, or use a postposed shield, which replaces an unsafe action."
     )
@@ -73,7 +58,7 @@ def bad_start(shield: Solution, state: int) -> ModelMismatchError | LosingStateE
         return ModelMismatchError(
             f"The episode starts in state {state}, but the model's are 0 to {shield.n_states - 1}."
         )
-    if not (shield.model.dynamics.enabled_in(state) or isinstance(shield.model, GridModel)):
+    if not (shield.model.dynamics.enabled_in(state) or shield.model.dynamics.can_be_left):
         return LosingStateError(
             f"The episode starts in {shield.model.states.name(state)}, where the model has no "
             "action. If that is because it was not explored, raise `explore.resets`."

@@ -4,19 +4,16 @@ It has the rules of `step`, without a branch or a loop that depends on the data.
 """
 
 from collections.abc import Mapping
-from math import prod
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc_runtime.core.boxes import GridModel
 from shieldc_runtime.core.compiled import Compiled
 from shieldc_runtime.core.errors import ArgumentError
+from shieldc_runtime.core.model import REWARD_TOLERANCE
 from shieldc_runtime.core.records import Array, Floats
-from shieldc_runtime.core.risk import RiskBounded
-from shieldc_runtime.core.signals import REWARD_TOLERANCE
-
-Tensor = Any  # an array of the caller's library
+from shieldc_runtime.core.successors import Tensor
 
 
 class Carry(NamedTuple):
@@ -38,51 +35,21 @@ class Functional:
     Get one from `Shield.functional`.
     """
 
-    def __init__(self, shield: Compiled, xp: Any) -> None:
+    def __init__(self, shield: Compiled, xp: ModuleType) -> None:
         if not hasattr(xp, "asarray"):
             raise ArgumentError(f"Pass the module numpy, jax.numpy or torch, not {xp!r}.")
         self._shield, self._xp = shield, xp
-        model, monitor, dynamics = shield.model, shield.monitor, shield.model.dynamics
-        self._longest = int(np.diff(dynamics.indptr).max())
-        self._tied = 1  # the most outcomes of a choice that a search by target must try
-        if isinstance(model, GridModel):
-            self._tied = self._longest
-        else:
-            alike = np.diff(dynamics.targets) == 0
-            firsts = dynamics.indptr[(dynamics.indptr > 0) & (dynamics.indptr <= len(alike))]
-            alike[firsts - 1] = False
-            while alike.any():
-                alike, self._tied = alike[1:] & alike[:-1], self._tied + 1
-        products = np.arange(len(shield.winning_region))
-        tables = {
-            "indptr": dynamics.indptr,
-            "targets": dynamics.targets,
-            "lasts": getattr(dynamics, "lasts", None),
-            "ends": model.ends,
-            "rewards": dynamics.rewards if model.compares_signal else None,
-            "of_state": model.labelling.of_state,
-            "of_outcome": model.labelling.of_outcome,
-            "terminal": model.terminal,
-            "placeless": model.placeless,
-            "transitions": monitor.transitions,
-            "accepting": monitor.accepting,
-            "safe_endings": monitor.safe_endings,
-            "can_start": shield.can_start(products),
-        }
-        if isinstance(model, GridModel) and model.labelling.of_outcome is not None:
-            tables["joined"] = model.joined
+        self._successors = shield.step_tables.successors
+        self._search = self._successors.search()
         self._float = np.dtype(f"f{xp.asarray(np.zeros(1)).dtype.itemsize}")
-        if isinstance(bounded := shield.guarantee, RiskBounded):
-            tables["prices"] = _rounded(bounded.all_prices(shield), self._float, np.inf)
-            tables["allowances"] = _rounded(
-                np.maximum(bounded.risk - bounded.start_risks, 0), self._float, 0
-            )
-        else:
-            tables["masks"] = shield.safe_actions
+        tables = shield.step_tables.arrays()
+        tables["can_start"] = shield.can_start(np.arange(len(shield.winning_region)))
+        if (priced := shield.guarantee.price_tables(shield)) is not None:
+            tables["prices"] = _rounded(priced.prices, self._float, np.inf)
+            tables["allowances"] = _rounded(np.maximum(priced.allowances, 0), self._float, 0)
         self._tables = {
             name: xp.asarray(np.array(table, np.int32 if table.dtype.kind in "iu" else None))
             for name, table in tables.items()
-            if table is not None
         }
 
     def start(self, state: Tensor) -> Carry:
@@ -93,7 +60,7 @@ class Functional:
         """
         tables, shield = self._tables, self._shield
         state, is_known = self._within(state, shield.n_states)
-        after = tables["transitions"][shield.monitor.initial][tables["of_state"][state]]
+        after = tables["transitions"][shield.monitor.initial][tables["state_letters"][state]]
         product, no = after * shield.n_states + state, is_known & False
         allowance = tables["allowances"][product] if "prices" in tables else state * 0.0
         ok, steps_left = is_known & tables["can_start"][product], state * 0 + (shield.horizon or -1)
@@ -150,12 +117,12 @@ class Functional:
             allowance = xp.where(price > 0, left, allowance)  # rounded down
         choice = carry.state * shield.n_actions + action
         signal = self._signal(reward, info)
-        if "placeless" in tables:
+        if "unlabelled_states" in tables:
             is_listed = is_state & self._match(choice, state, signal, ended)[0]
             is_blank = (
                 ended
                 & ~is_listed
-                & ((xp.asarray(next_state) == -1) | (is_state & tables["placeless"][state]))
+                & ((xp.asarray(next_state) == -1) | (is_state & tables["unlabelled_states"][state]))
             )
             state, is_state = xp.where(is_blank, shield.model.blank, state), is_state | is_blank
         is_found, letter = self._match(choice, state, signal, ended)
@@ -221,43 +188,31 @@ class Functional:
         """Return whether the model has each step, and its letter."""
         xp, tables = self._xp, self._tables
         outcome, stop = tables["indptr"][choice], tables["indptr"][choice + 1]
-        last = len(tables["targets"]) - 1
-        for bit in reversed(range(0 if "lasts" in tables else (self._longest - 1).bit_length())):
+        last = len(tables["first_targets"]) - 1
+        for bit in reversed(range(self._search.halvings)):
             ahead = outcome + ((1 << bit) - 1)  # a binary search
-            is_below = (tables["targets"][xp.clip(ahead, 0, last)] < state) & (ahead < stop)
+            is_below = (tables["first_targets"][xp.clip(ahead, 0, last)] < state) & (ahead < stop)
             outcome = xp.where(is_below, ahead + 1, outcome)
         is_found, found = stop < 0, outcome * 0
-        for offset in reversed(range(self._tied)):
+        for offset in reversed(range(self._search.tries)):
             at = xp.clip(outcome + offset, 0, last)
-            fits = (outcome + offset < stop) & self._leads_to(at, state)
+            fits = (outcome + offset < stop) & self._successors.contain(tables, at, state)
             if "ends" in tables:
                 ends = tables["ends"][at]
                 fits = fits & ((ended | ~ends) if "terminal" in tables else (ends == ended))
             if signal is not None:
-                modelled = tables["rewards"][at]
+                modelled = tables["signals"][at]
                 fits = fits & (abs(signal - modelled) <= REWARD_TOLERANCE * abs(modelled))
             is_found, found = is_found | fits, xp.where(fits, at, found)
-        if "of_outcome" not in tables:
-            return is_found, tables["of_state"][state]
-        letter = tables["of_outcome"][found]
-        if "joined" in tables:
-            letter = tables["joined"][letter, tables["of_state"][state]]
+        if "outcome_letters" not in tables:
+            return is_found, tables["state_letters"][state]
+        letter = tables["outcome_letters"][found]
+        if "joined_letters" in tables:
+            letter = tables["joined_letters"][letter, tables["state_letters"][state]]
         return is_found, letter
 
-    def _leads_to(self, outcome: Tensor, state: Tensor) -> Tensor:
-        first, model = self._tables["targets"][outcome], self._shield.model
-        if not isinstance(model, GridModel):
-            return first == state
-        last, shape, is_inside = self._tables["lasts"][outcome], model.dynamics.shape, True
-        for axis, size in enumerate(shape):
-            low, cell, high = (
-                each // prod(shape[axis + 1 :]) % size for each in (first, state, last)
-            )
-            is_inside = (low <= cell) & (cell <= high) & is_inside
-        return is_inside
 
-
-def _rounded(values: Floats, kind: Any, towards: float) -> Array:
+def _rounded(values: Floats, kind: np.dtype[np.floating[Any]], towards: float) -> Array:
     """Convert to a narrower type, only ever rounding one way, and to nothing subnormal."""
     narrow = values.astype(kind)
     is_off = narrow < values if towards else narrow > values

@@ -29,15 +29,13 @@ from shieldc.tracing.constants import Constants
 from shieldc.tracing.hiding import Settings, retrying
 from shieldc.tracing.tracer import CannotFollow, Tracer
 from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.core.coalitions import for_coalition
-from shieldc_runtime.core.labelling import classify
+from shieldc_runtime.core.model import classify, for_coalition
 from shieldc_runtime.core.records import Ints
-from shieldc_runtime.core.states import ByKey, ByKeyFunction, StateMap
+from shieldc_runtime.core.states import ByKey, ByKeyFunction, ByVariables, StateMap
 from shieldc_runtime.core.ties import TableTie
-from shieldc_runtime.core.variables import ByVariables
 from shieldc_runtime.envs.gate import Step
-from shieldc_runtime.envs.readers import table_attributes
 from shieldc_runtime.envs.spaces import discrete_size
+from shieldc_runtime.tables import table_attributes
 
 _FURTHER_RESETS = 100
 _MAX_OBSERVATIONS = 1_000_000  # for states to be numbered by their observation
@@ -137,7 +135,7 @@ class Explored(Source):
         spec, env = self.spec, self.environment.env
         constants = Constants(table_attributes(env.unwrapped))
         tracer = Tracer(self._root, settings, constants, self._ignored, self._skipped)
-        moves = Moves(self.environment.n_actions, self.environment.action_parts)
+        moves = Moves(self.environment.actions)
         expander = Expander(tracer, self._reader, moves, spec.reads_observation)
         named_by = "state" if spec.variables else "key_fn" if self._options.key_fn else ""
         advisor = Advisor(env.unwrapped, named_by, self._ignored)

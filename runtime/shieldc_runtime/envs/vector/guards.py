@@ -2,18 +2,18 @@
 
 import sys
 from functools import partial
-from typing import Any, NamedTuple, SupportsInt, cast
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import CloudpickleWrapper
+from numpy.typing import ArrayLike
 
 from shieldc_runtime.core.errors import LosingStateError, ShieldError
-from shieldc_runtime.core.keys import KeyFn
-from shieldc_runtime.core.states import StateFn
+from shieldc_runtime.core.states import KeyFn, StateFn
 from shieldc_runtime.envs.attachment import Attachment
-from shieldc_runtime.envs.gate import Passage, Step
+from shieldc_runtime.envs.gate import Step, StepInterceptor
 from shieldc_runtime.envs.sharing import SharingWatch
 from shieldc_runtime.play.episode import Episode
 from shieldc_runtime.play.faults import as_state, in_lane
@@ -53,14 +53,15 @@ class LaneGuard:
 
     def __init__(self, env: gym.Env[Any, Any], lane: int, setup: LaneSetup) -> None:
         self._env, self._lane, self._setup = env, lane, setup
+        self._actions = setup.shield.model.actions
         self._attachment = self._sharing = None
         if setup.check_model:
             self._attachment = Attachment(setup.shield, env, None, setup.labels_are_compared)
             self._sharing = SharingWatch(env, self._attachment, self._take_step)
         reader = setup.shield.model.states.reader(env.unwrapped, setup.state_fn, setup.key_fn)
         self._read_state = reader or int
-        self._passage = Passage(setup.shield, env, self._read_state, self._attachment)
-        self._follows = self._passage.is_needed or setup.must_truncate
+        self._interceptor = StepInterceptor(setup.shield, env, self._read_state, self._attachment)
+        self._follows = self._interceptor.is_needed or setup.must_truncate
         self._reports = is_read_in_lanes(setup.shield)
         self._episode: Episode | None = None
         self._is_stepping = self._has_begun = False
@@ -113,8 +114,8 @@ class LaneGuard:
 
     def _reset_once(self, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         reset = partial(type(self._env).reset, self._env, **arguments)
-        if self._passage.is_needed:
-            reset = partial(self._passage.reset, reset)
+        if self._interceptor.is_needed:
+            reset = partial(self._interceptor.reset, reset)
         if self._attachment is None:
             return reset()
         result = self._attachment.run_reset(reset, arguments.get("seed"))
@@ -127,10 +128,10 @@ class LaneGuard:
         except LosingStateError:
             return False
 
-    def step(self, action: SupportsInt) -> Step:
+    def step(self, action: ArrayLike) -> Step:
         """Step the lane under watch."""
         step = partial(type(self._env).step, self._env)
-        if self._is_stepping:  # This call comes from the passage itself.
+        if self._is_stepping:  # This call comes from the interceptor itself.
             return step(action)
         if self._sharing is not None and self._sharing.is_shared:
             step = partial(self._sharing.around, step)
@@ -138,13 +139,10 @@ class LaneGuard:
         try:
             if episode is None:
                 result = step(action)
-            elif (parts := self._setup.shield.action_parts) is not None:
-                result = self._passage.step(step, episode, parts.number(action), action)
-            elif (cut := self._setup.shield.model.action_cells) is None:
-                result = self._passage.step(step, episode, int(action), int(action))
             else:
-                cell = cut.nearest(np.asarray(action), episode.allowed)[0]
-                result = self._passage.step(step, episode, cell, action)
+                number = self._actions.locate(action, episode.allowed)
+                sent = number if self._actions.is_numbered else action
+                result = self._interceptor.step(step, episode, number, sent)
             if not self._reports:
                 return result
             observation, reward, terminated, truncated, info = result
