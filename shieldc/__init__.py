@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shieldc.api import synthesize as synthesize
+    from shieldc.api import trace as trace
     from shieldc.check.simulation import simulate as simulate
     from shieldc.check.verification import verify as verify
     from shieldc.errors import ShieldWarning as ShieldWarning
@@ -30,6 +31,7 @@ _MODULE_OF = {
     "simulate": "shieldc.check.simulation",
     "summarize": "shieldc.reports.summary",
     "synthesize": "shieldc.api",
+    "trace": "shieldc.api",
     "verify": "shieldc.check.verification",
 }
 __all__ = list(_MODULE_OF)

@@ -9,13 +9,13 @@ import numpy as np
 from shieldc import limits, progress
 from shieldc.errors import ShieldWarning, SpecError
 from shieldc.model.endings import check_endings
-from shieldc.model.problem import pose
+from shieldc.model.problem import pose, traced_program
 from shieldc.reports.warnings import warnings_about
+from shieldc.simulator.environment import EnvSource, display_hints, open_environment
 from shieldc.solve import risk, safety
 from shieldc.solve.game import Game
 from shieldc.solve.open_game import open_states
 from shieldc.sources.choice import source_for
-from shieldc.sources.environment import EnvSource, display_hints, open_environment
 from shieldc.sources.source import Workers
 from shieldc.spec.document import Spec, SpecSource, read_spec
 from shieldc_runtime import LosingStateError, Shield, __version__
@@ -84,6 +84,27 @@ def synthesize(
     for message in warnings_about(shield) if warn else ():
         warnings.warn(message, ShieldWarning, stacklevel=2)
     return shield
+
+
+def trace(
+    spec: SpecSource, env: EnvSource = None, *, env_kwargs: Mapping[str, object] | None = None
+) -> str:
+    """Return, as text, the program that a simulator's `reset` and `step` trace to.
+
+    Args:
+        spec: A path, or a dictionary, as for `synthesize`.
+        env: An environment or an entry point, in place of the spec's.
+        env_kwargs: Arguments for the entry point, on top of the spec's.
+
+    Raises:
+        SpecError: The spec is wrong, or the code is no one program over its variables.
+    """
+    from shieldc.program.printing import printed  # Synthesis is spared the import.
+
+    document = read_spec(spec)
+    with open_environment(document, env, env_kwargs) as environment:
+        program = traced_program(source_for(document, environment))
+    return printed(program, list(map(environment.actions.name, range(environment.n_actions))))
 
 
 def _guarantee(spec: Spec, game: Game, winning_region: Bools) -> Guarantee:

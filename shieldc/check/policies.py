@@ -10,7 +10,7 @@ import numpy as np
 
 from shieldc.errors import SpecError
 from shieldc.model.steering import Roadmap
-from shieldc.sources.user_code import describe
+from shieldc.simulator.user_code import describe
 from shieldc_runtime import Episode, Shield
 from shieldc_runtime.core.actions import Action
 from shieldc_runtime.envs.games import GONE, TURN

@@ -14,9 +14,9 @@ from shieldc import limits, progress
 from shieldc.check.policies import Policy, random_policy, reckless_policy, users_policy
 from shieldc.check.referee import Referee
 from shieldc.names import Names
-from shieldc.sources import user_code
+from shieldc.simulator import user_code
+from shieldc.simulator.environment import EnvSource, open_environment
 from shieldc.sources.choice import source_for
-from shieldc.sources.environment import EnvSource, open_environment
 from shieldc.sources.source import Source
 from shieldc.sources.table import WrittenTable
 from shieldc.spec.document import Spec, SpecSource, read_spec

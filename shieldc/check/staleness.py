@@ -8,8 +8,8 @@ from shieldc import limits
 from shieldc.errors import SpecError
 from shieldc.model.endings import check_endings
 from shieldc.model.problem import pose
+from shieldc.simulator.environment import EnvSource, open_environment
 from shieldc.sources.choice import source_for
-from shieldc.sources.environment import EnvSource, open_environment
 from shieldc.sources.source import Workers
 from shieldc.spec.document import SpecSource, read_spec
 from shieldc_runtime import Shield

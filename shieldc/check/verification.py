@@ -17,7 +17,7 @@ from shieldc_runtime.core.successors import Boxes
 from shieldc_runtime.shield import Path, as_shield
 
 if TYPE_CHECKING:
-    from shieldc.sources.environment import EnvSource
+    from shieldc.simulator.environment import EnvSource
     from shieldc.spec.document import SpecSource
 
 

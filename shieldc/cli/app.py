@@ -7,6 +7,7 @@ import typer
 import shieldc
 from shieldc.cli.review import diff, explain, export, inspect, plot, simulate, verify
 from shieldc.cli.synth import synth
+from shieldc.cli.trace import trace
 
 app = typer.Typer(
     help="Compile safety shields for reinforcement learning.\n\n"
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (synth, verify, inspect, explain, simulate, diff, plot, export):
+for command in (synth, trace, verify, inspect, explain, simulate, diff, plot, export):
     app.command()(command)
 
 

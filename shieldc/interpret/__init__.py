@@ -6,4 +6,13 @@ from shieldc.interpret.invariants import given_ranges, hidden_ranges
 from shieldc.interpret.linear import Forms
 from shieldc.interpret.witnesses import find_witness
 
-__all__ = ["Enclosure", "Forms", "evaluate", "find_witness", "given_ranges", "hidden_ranges", "leaves", "shared_in"]
+__all__ = [
+    "Enclosure",
+    "Forms",
+    "evaluate",
+    "find_witness",
+    "given_ranges",
+    "hidden_ranges",
+    "leaves",
+    "shared_in",
+]

@@ -194,12 +194,16 @@ def _equations(values: Iterable[Value]) -> Iterator[Value]:
 def _given(value: Value) -> Interval:
     if type(value) is Constant:
         number = np.float64(value.number)
-        return (number, number) if is_float(value.kind) else _within_type(value.kind, (number, number))
+        return (
+            (number, number) if is_float(value.kind) else _within_type(value.kind, (number, number))
+        )
     assert type(value) is Input
     if value.distribution.bounds == (-inf, inf):
         return _NOTHING
     precision = value.kind if value.kind in (np.float16, np.float32) else np.float64
-    return _within_type(value.kind, rounded(rounded(value.distribution.bounds, precision), np.float64))
+    return _within_type(
+        value.kind, rounded(rounded(value.distribution.bounds, precision), np.float64)
+    )
 
 
 def _precision(value: Equation) -> type:
@@ -230,7 +234,9 @@ def _widened(interval: Interval, precision: type, limits: tuple[float, float]) -
     largest = float(np.finfo(precision).max)
     low, high = np.minimum(low, largest), np.maximum(high, -largest)
     low = np.where(low >= 0, np.maximum(low * (1 - margin) - tiny, 0), low * (1 + margin) - tiny)
-    high = np.where(high <= 0, np.minimum(high * (1 - margin) + tiny, 0), high * (1 + margin) + tiny)
+    high = np.where(
+        high <= 0, np.minimum(high * (1 - margin) + tiny, 0), high * (1 + margin) + tiny
+    )
     found = np.maximum(low, limits[0]), np.minimum(high, limits[1])
     return rounded(rounded(found, precision), np.float64)
 

@@ -6,13 +6,12 @@ slack, which covers all that rounding does on the way, both the simulator's and 
 
 import operator
 from collections.abc import Callable, Sequence
-from math import tau
 from typing import NamedTuple
 
 import numpy as np
 
 from shieldc.program import Constant, Equation, Input, Value, constant, equation, in_order
-from shieldc.program.primitives import Interval, arithmetic, elementary, find, intervals, is_float
+from shieldc.program.primitives import Interval, arithmetic, intervals, is_float
 
 _EPSILON = float(np.finfo(float).eps)
 _MAX_TERMS = 32

@@ -111,7 +111,9 @@ def _at_zeros(value: Equation, parts: list[Ends]) -> Ends | None:
     """Evaluate where each operand has one value, and some are zeros, of a sign that is unknown."""
     if any(low != high for low, high in parts):
         return None
-    numbers = {value.function(*(low * sign if low == 0 else low for low, _ in parts)) for sign in (1, -1)}
+    numbers = {
+        value.function(*(low * sign if low == 0 else low for low, _ in parts)) for sign in (1, -1)
+    }
     return (*numbers, *numbers) if len(numbers) == 1 else None
 
 

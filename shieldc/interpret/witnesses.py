@@ -17,7 +17,9 @@ from shieldc.program.primitives import Interval, Number, is_float
 Boxes = NDArray[np.float64]  # [input, box]
 
 _BOXES, _ROUNDS, _TRIED = 64, 40, 3
-_ORDINARY = 1e3  # A number that may be anything is looked for below this, unless it cannot be there.
+_ORDINARY = (
+    1e3  # A number that may be anything is looked for below this, unless it cannot be there.
+)
 
 
 def find_witness(
@@ -36,7 +38,9 @@ def find_witness(
             points = np.clip(np.round(points, number // 8), lows, highs)
         candidates = _possible(conditions, inputs, points, points, known) if number else [0]
         for column in candidates[:_TRIED]:
-            point = {each: _as_kind(each, row[column]) for each, row in zip(inputs, points, strict=True)}
+            point = {
+                each: _as_kind(each, row[column]) for each, row in zip(inputs, points, strict=True)
+            }
             if _takes(conditions, point):
                 return point
         if not splittable:

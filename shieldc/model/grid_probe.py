@@ -7,9 +7,9 @@ import numpy as np
 
 from shieldc import progress
 from shieldc.model.probe import UNPROBED, Probed
-from shieldc.sources.grid.symbols import put
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
+from shieldc.tracing import put
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.core.model import Model
 from shieldc_runtime.core.records import Floats

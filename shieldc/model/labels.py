@@ -8,11 +8,11 @@ import numpy as np
 
 from shieldc import progress
 from shieldc.errors import Place
+from shieldc.simulator.environment import Environment, Functions
+from shieldc.simulator.user_code import blamed_on
 from shieldc.sources.classes import Classes, LabelClasses, united, where
-from shieldc.sources.environment import Environment, Functions
 from shieldc.sources.source import Draft
 from shieldc.sources.table import FIXED_LABELS
-from shieldc.sources.user_code import blamed_on
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, is_state_label
 from shieldc.spec.formula import Letters

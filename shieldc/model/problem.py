@@ -12,9 +12,10 @@ from shieldc.model.dependencies import GivenModel, Surveyor, of_traced_model
 from shieldc.model.frequencies import check_frequencies
 from shieldc.model.grid_probe import GridProbe
 from shieldc.model.probe import UNPROBED, Probe, Probed
+from shieldc.program import Program
+from shieldc.simulator.user_code import blamed_on
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source, Workers
-from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec
 from shieldc_runtime import ModelMismatchError
 from shieldc_runtime.core.model import Model, Monitor
@@ -52,6 +53,13 @@ def pose(source: Source, probe_steps: int, workers: Workers) -> Problem:
     while True:
         with suppress(_WrapperLeftOut):
             return _pose(source, observer, probe_steps, workers)
+
+
+def traced_program(source: Source) -> Program:
+    """Trace a source's simulator, inside the wrappers that are seen to act."""
+    observer = Observer(source.environment, source.spec, is_traced=True)
+    observer.wrappers.rehearse(partial(rehearsal.play_at_random, source.environment))
+    return source.program(observer)
 
 
 class _WrapperLeftOut(Exception):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shieldc.sources.environment import Environment
+from shieldc.simulator.environment import Environment
 from shieldc.sources.source import Source
 from shieldc.sources.wrappers import WrapperWatch
 from shieldc.text import listed

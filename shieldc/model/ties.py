@@ -1,6 +1,6 @@
 """Record what a model depends on in its environment: the ties, which attaching checks."""
 
-from shieldc.sources.environment import is_method
+from shieldc.simulator.environment import is_method
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
 from shieldc.spec.document import is_state_label

@@ -60,7 +60,8 @@ class Branch:
         conditions = tuple(
             condition
             for condition in dict.fromkeys(self.conditions)
-            if self.error or any(each in used or each.role == "variable" for each in condition.test.inputs)
+            if self.error
+            or any(each in used or each.role == "variable" for each in condition.test.inputs)
         )
         return replace(self, conditions=conditions, carried=(), forks=())
 

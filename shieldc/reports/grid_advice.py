@@ -19,7 +19,7 @@ def advise_on_grid(model: Model, boxes: Boxes, monitor: Monitor, last_state: int
             return [
                 f"A step leaves `{grid.axes[at - 1].variable.name}` with no bound. It "
                 "depends on a changing number that `state` does not name, or on a draw that is "
-                "not clipped, or it may be NaN."
+                "not clipped, or it may be NaN, or the step may raise."
             ]
         edge, axis = grid.coordinates(last_state), grid.axes[at - 1]
         edge[at - 1] = (axis.size - 1) * (2 * edge[at - 1] >= axis.size)

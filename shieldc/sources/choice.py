@@ -1,10 +1,10 @@
 """Choose the model source that a spec asks for."""
 
-from shieldc.sources.environment import Environment
+from shieldc.simulator.environment import Environment
+from shieldc.simulator.user_code import blamed_on
 from shieldc.sources.source import Source
 from shieldc.sources.table import OwnTable, WrittenTable
 from shieldc.sources.team_table import TeamTable
-from shieldc.sources.user_code import blamed_on
 from shieldc.spec.document import Spec, check_explorable
 from shieldc_runtime.envs.readers import has_table
 

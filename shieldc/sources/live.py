@@ -3,23 +3,19 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
-from shieldc.sources.environment import Environment
-from shieldc.sources.reading import root_of
+from shieldc.simulator.environment import Environment
+from shieldc.simulator.reading import root_of
 from shieldc.sources.source import Outcome
-from shieldc.tracing.constants import Constants
-from shieldc.tracing.copies import Copy
-from shieldc.tracing.hiding import Retry, Settings
-from shieldc.tracing.signals import Stop
-from shieldc.tracing.tracer import Tracer
+from shieldc.tracing import Constants, Copy, Retry, Root, Settings, Stop, Tracer
+from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.tables import table_attributes
 
 _MAX_FAILURES, _MAX_RETRIES = 3, 20
 
 
 # From a copy's root and what its step returned.
-OutcomeReader = Callable[[list[Any], Any], Outcome]
+OutcomeReader = Callable[[Root, Step], Outcome]
 
 
 class LiveTracer(ExitStack):
@@ -70,8 +66,8 @@ class LiveTracer(ExitStack):
 
     def _follow(self, tracer: Tracer, actions: list[int]) -> Iterator[list[tuple[float, Outcome]]]:
         def run(action: int, copy: Copy) -> Outcome:
-            return self._read(copy.root, copy.root[0].step(self._sent(action)))
+            return self._read(copy.root, copy.root.env.step(self._sent(action)))
 
-        snapshot = tracer.camera.take(self._root)
+        snapshot = tracer.snapshotter.take(self._root)
         for action in actions:
-            yield tracer.follow(snapshot, "step", partial(run, action), None)
+            yield tracer.follow(snapshot, "step", partial(run, action))

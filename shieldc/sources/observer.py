@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from shieldc.sources.environment import Environment
+from shieldc.simulator.environment import Environment
 from shieldc.sources.wrappers import GameWrappers, WrapperWatch
 from shieldc.spec.document import Spec
 from shieldc.ties.spying import Accesses, spying

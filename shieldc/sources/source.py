@@ -4,14 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from math import inf
+from typing import NamedTuple
 
+import numpy as np
+
+from shieldc.program import Program
+from shieldc.simulator.environment import Environment
+from shieldc.simulator.reading import check_variables
+from shieldc.simulator.user_code import blamed_on
 from shieldc.sources.classes import LabelClasses
-from shieldc.sources.environment import Environment
 from shieldc.sources.observer import Observer
-from shieldc.sources.user_code import blamed_on
+from shieldc.sources.programs import ProgramTracing
 from shieldc.spec.document import Spec
-from shieldc.tracing.assumptions import Assumptions
+from shieldc.tracing import Assumptions, Quantity, Root
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.artifact.hashing import dynamics_hashes
 from shieldc_runtime.core.model import Signals
@@ -75,7 +81,26 @@ class Source(ABC):
     def read_state(self, observation: object) -> int:
         """Tell the probe which state the environment is in. Raise if its labels have changed."""
 
-    def read_outcome(self, root: list[Any], step: Step) -> Outcome:
+    def program(self, observer: Observer) -> Program:
+        """Trace the step over all values of the variables that are whole numbers."""
+        spec, env = self.spec, self.environment.env
+        tracing = ProgramTracing(spec, self.environment)
+        tracing.skipped, tracing.names_values = observer.wrappers.untraced(), True
+        with blamed_on(spec, "env", doing="tracing"):
+            check_variables(spec, env)
+            values = {
+                v: v.read(env.unwrapped, None) for v in spec.variables if not v.in_observation
+            }
+            whole = [v for v, value in values.items() if np.issubdtype(type(value), np.integer)]
+            finite = [v for v, value in values.items() if v not in whole and np.isscalar(value)]
+            try:
+                return tracing.search([Quantity(v, -inf, inf) for v in whole], finite).program()
+            except ModelError as error:
+                raise ModelError(
+                    f"it is no one program over its state: {error} `synth` does not need it to be."
+                ) from None
+
+    def read_outcome(self, root: Root, step: Step) -> Outcome:
         """Tell the probe where the step of a traced copy has led. A grid's probe never asks."""
         raise NotImplementedError
 

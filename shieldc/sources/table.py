@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from shieldc import progress
+from shieldc.simulator.reading import root_of
+from shieldc.simulator.user_code import blamed_on
 from shieldc.sources.classes import Classes, unlabelled
 from shieldc.sources.observer import Observer
-from shieldc.sources.reading import root_of
 from shieldc.sources.source import Draft, Outcome, Source, Workers
-from shieldc.sources.user_code import blamed_on
+from shieldc.tracing import Root
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core.model import LabelFn, classify, label_set
 from shieldc_runtime.core.records import Ints
@@ -25,7 +26,7 @@ from shieldc_runtime.play.faults import as_state
 from shieldc_runtime.tables import NoTarget, read_p
 
 # Reads a table, given the state that stands in where an ending has no target.
-Reader = Callable[[int | None], Dynamics]
+StepReader = Callable[[int | None], Dynamics]
 
 FIXED_LABELS = "Labels must depend on the state alone: make what varies a part of the state."
 
@@ -85,7 +86,7 @@ class WrittenTable(Source):
                 )
         return state
 
-    def read_outcome(self, root: list[Any], step: Step) -> Outcome:
+    def read_outcome(self, root: Root, step: Step) -> Outcome:
         """Read a copy's observation, through its own `state_fn` if there is one."""
         observation, reward, terminated, _, _ = step
         state = as_state(self._state_in(root, observation))
@@ -115,7 +116,7 @@ class WrittenTable(Source):
         return self.environment.env.unwrapped
 
     @cached_property
-    def _root(self) -> list[Any]:
+    def _root(self) -> Root:
         return root_of(self.environment)
 
     @property
@@ -137,16 +138,16 @@ class WrittenTable(Source):
             )
         return StateMap(), n_states
 
-    def _state_in(self, root: list[Any], observation: object) -> object:
-        state_fn = root[4]
+    def _state_in(self, root: Root, observation: object) -> object:
+        state_fn = root.state_fn
         return observation if state_fn is None else state_fn(observation)
 
-    def _reader(self, observer: Observer, n_states: int | None) -> Reader:
+    def _reader(self, observer: Observer, n_states: int | None) -> StepReader:
         return self._written(observer, self.environment.env, n_states, self.environment.n_actions)
 
     def _written(
         self, observer: Observer, env: object, n_states: int | None, n_actions: int
-    ) -> Reader:
+    ) -> StepReader:
         assert self.environment.functions.model is not None
         with observer.building():
             table = self.environment.functions.model(env)
@@ -173,5 +174,5 @@ class OwnTable(WrittenTable):
     def _declares_starts(self) -> object:
         return table_holder(self.environment.env)
 
-    def _reader(self, observer: Observer, n_states: int | None) -> Reader:
-        return cast(Reader, partial(read_table, self.environment.env, n_states))
+    def _reader(self, observer: Observer, n_states: int | None) -> StepReader:
+        return cast(StepReader, partial(read_table, self.environment.env, n_states))

@@ -4,11 +4,12 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from shieldc.sources.environment import Environment
+from shieldc.simulator.environment import Environment
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Draft, Workers
-from shieldc.sources.table import FIXED_LABELS, Reader, WrittenTable
+from shieldc.sources.table import FIXED_LABELS, StepReader, WrittenTable
 from shieldc.spec.document import Spec
+from shieldc.tracing import Root
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.model import LabelFn
 from shieldc_runtime.core.states import ByFunction, ByStateId, StateMap
@@ -74,11 +75,11 @@ class TeamTable(WrittenTable):
             )
         return ByStateId(), getattr(game, "n_states", None)
 
-    def _state_in(self, root: list[Any], observation: object) -> object:
+    def _state_in(self, root: Root, observation: object) -> object:
         is_own = self.environment.functions.state_fn is None
-        return root[0].unwrapped.get_state_id() if is_own else super()._state_in(root, observation)
+        return root.env.unwrapped.get_state_id() if is_own else super()._state_in(root, observation)
 
-    def _reader(self, observer: Observer, n_states: int | None) -> Reader:
+    def _reader(self, observer: Observer, n_states: int | None) -> StepReader:
         joint, n_actions = self._joint, prod(self._joint.team.sizes)
         if self.environment.functions.model is None:
             table = read_own_table(joint.unwrapped, n_states, n_actions)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from threading import get_ident
 from typing import Any
 
-from shieldc.tracing.swaps import swap
+from shieldc.tracing import swap
 from shieldc_runtime.ties.libraries import StandIn
 from shieldc_runtime.ties.values import ABSENT
 

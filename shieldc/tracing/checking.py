@@ -60,7 +60,10 @@ class Checker:
 
     @staticmethod
     def rerun(
-        path: Path, number_of: Callable[[Input], Number], run: Callable[[], T], caught: Sequence[Caught]
+        path: Path,
+        number_of: Callable[[Input], Number],
+        run: Callable[[], T],
+        caught: Sequence[Caught],
     ) -> Rerun[T]:
         """Call `run` on plain numbers. Raise unless its handlers are offered the same errors."""
         really_caught, stop_before = list[Caught](), noted.stop
@@ -78,7 +81,9 @@ class Checker:
     @staticmethod
     def cannot_rerun(caught: Sequence[Caught]) -> None:
         """Raise if a run that no numbers are known to take has caught what tracing may cause."""
-        _refuse_any(each for each in caught if not issubclass(each.kind, (*_OF_A_DOMAIN, LookupError)))
+        _refuse_any(
+            each for each in caught if not issubclass(each.kind, (*_OF_A_DOMAIN, LookupError))
+        )
 
 
 def is_inconclusive(error: BaseException | None) -> bool:

@@ -41,8 +41,7 @@ from shieldc.tracing.tracer import Method, Tracer, cannot_follow
 from shieldc.tracing.values.arrays import settled
 from shieldc.tracing.values.numbers import Traced, value_of
 from shieldc_runtime import ModelError
-from shieldc_runtime.core.keys import plain_key
-from shieldc_runtime.core.variables import Variable
+from shieldc_runtime.core.states import Variable, plain_key
 
 # Of an environment: runs its step or its reset, and returns whether it terminated, and its signal.
 Call = Callable[[Any], tuple[bool, float]]
@@ -110,10 +109,14 @@ class SymbolicTracer(Tracer):
                     raise
                 unknown = tuple(constant(nan) for _ in self.quantities)
                 forks = tuple(path.forks)
-                return Branch(path.conditions, unknown, key or (), error=repr(error), forks=forks), None
+                return Branch(
+                    path.conditions, unknown, key or (), error=repr(error), forks=forks
+                ), None
             successors, after = tuple(map(value_of, ending.numbers)), self._left(copy.root, ending)
             carried = tuple(self.snapshotter.carried)
-            branch = Branch(path.conditions, successors, *ending[1:], carried, forks=tuple(path.forks))
+            branch = Branch(
+                path.conditions, successors, *ending[1:], carried, forks=tuple(path.forks)
+            )
             _refuse_unbounded(branch, method)
             self._check_branch(branch, path, snapshot, method, call, caught)
             return branch, after
@@ -140,7 +143,9 @@ class SymbolicTracer(Tracer):
         numbers = [each.variable.read(simulator, None) for each in self.quantities]
         for (variable, *_), number in zip(self.quantities, numbers, strict=True):
             if number.__class__ not in NUMBERS and number.__class__ is not bool:
-                raise ModelError(f"`{variable.name}` is a {number.__class__.__name__}, not a number.")
+                raise ModelError(
+                    f"`{variable.name}` is a {number.__class__.__name__}, not a number."
+                )
         return _Ending(numbers, tuple(key), terminated, signal)
 
     def _note_names(self, frame: FrameType, event: str, argument: object) -> None:
@@ -177,7 +182,12 @@ class SymbolicTracer(Tracer):
         return Symbol("variable", variable.name, kind, values, "", period, turns, only)
 
     def _is_its_own(
-        self, error: Exception, path: SymbolicPath, snapshot: Snapshot, call: Call, caught: list[Caught]
+        self,
+        error: Exception,
+        path: SymbolicPath,
+        snapshot: Snapshot,
+        call: Call,
+        caught: list[Caught],
     ) -> bool:
         """Tell whether an error is one that the simulator raises in some states, as `assert` does."""
         if not path.forks or noted.stop is not None or isinstance(error, ModelError | Retry):
@@ -201,7 +211,9 @@ class SymbolicTracer(Tracer):
             return witness.get(given, given.kind(values.ordinary(values.first, values.last)))
 
         def run() -> _Ending:
-            with np.errstate(**{name: "ignore" for name, how in np.geterr().items() if how == "warn"}):  # type: ignore[arg-type]
+            with np.errstate(
+                **{name: "ignore" for name, how in np.geterr().items() if how == "warn"}
+            ):  # type: ignore[arg-type]
                 return self._run(call, SymbolicCopy(snapshot, self.snapshotter))
 
         return self._checker.rerun(path, number_of, run, caught)
@@ -235,17 +247,23 @@ class SymbolicTracer(Tracer):
         periods = [each.period for each in self.quantities]
         for enclosure in (path.enclosure, self._around(witness, branch.conditions)):
             bounds = enclosure and enclosure.all_bounds(branch.successors, periods)
-            for at, (quantity, number) in enumerate(zip(self.quantities, real.numbers, strict=True)):
+            for at, (quantity, number) in enumerate(
+                zip(self.quantities, real.numbers, strict=True)
+            ):
                 if bounds is None or not _holds(bounds[at], float(number), quantity.period):
                     name = quantity.variable.name
-                    raise TracerFault(method, f"from {given}, {name} is {number}, outside its bounds")
+                    raise TracerFault(
+                        method, f"from {given}, {name} is {number}, outside its bounds"
+                    )
 
     def _around(self, witness: dict[Input, Number], conditions: Conditions) -> Enclosure | None:
         """Return what is known in some boxes, each with the witness in a corner, if it is in all."""
         random, given = np.random.default_rng(0), dict[Value, Interval]()
         for each, number in witness.items():
             is_dense = is_float(each.kind) and each.distribution.is_dense
-            reach = random.choice([-1, 1], _BOXES) * (1e-2 * (1e-2 + abs(number)) if is_dense else 1)
+            reach = random.choice([-1, 1], _BOXES) * (
+                1e-2 * (1e-2 + abs(number)) if is_dense else 1
+            )
             other = float(number) + np.where(np.arange(_BOXES), reach, 0)
             given[each] = np.minimum(other, float(number)), np.maximum(other, float(number))
         enclosure: Enclosure | None = Enclosure(self.forms, given, np.arange(_BOXES))

@@ -95,10 +95,16 @@ class Tracer:
         self._surroundings = Surroundings(layers, both, ignored)
         self.read = stepping.scope.names
         self.stored_by_reset = reach_of(env, wrappers, ["reset"], (), tables).union("stored")
-        self.settings = settings = replace(settings, lists_attributes=stepping.scope.unread is not None)
+        self.settings = settings = replace(
+            settings, lists_attributes=stepping.scope.unread is not None
+        )
         passed = (pair for uses in both.uses.values() for pair in uses.passed)
-        edited = stepping.union("stored") | {name for callee, name in passed if callee in _UNGUARDED}
-        self.snapshotter = self.snapshotter_type(settings.unsharing(edited), constants, self.read, ignored)
+        edited = stepping.union("stored") | {
+            name for callee, name in passed if callee in _UNGUARDED
+        }
+        self.snapshotter = self.snapshotter_type(
+            settings.unsharing(edited), constants, self.read, ignored
+        )
         self.snapshotter.skipped, self.snapshotter.outside = skipped, self._surroundings.objects
         self._may_edit_shared = not _UNGUARDED.isdisjoint(both.union("called_on_held"))
         codes = [function.__code__ for function in self._functions]
@@ -171,13 +177,20 @@ class Tracer:
             CannotFollow: No settings will help.
         """
         has_loops = method in self.settings.has_loops
-        path = SplittingPath(self._rules, _MAX_DEPTH if has_loops else _SUSPICIOUS_DEPTH, self._max_runs)
+        path = SplittingPath(
+            self._rules, _MAX_DEPTH if has_loops else _SUSPICIOUS_DEPTH, self._max_runs
+        )
 
         def checked(copy: Copy) -> T:
             caught: list[Caught] = []
             result = self._noting_errors(partial(run, copy), caught)
             is_traced = path.draws or path.trail or caught
-            if rerun and observe and is_traced and self._checker.is_due((len(path.draws), *path.trail), caught):
+            if (
+                rerun
+                and observe
+                and is_traced
+                and self._checker.is_due((len(path.draws), *path.trail), caught)
+            ):
                 self._check(path, snapshot, method, rerun, observe(result), caught)
             return result
 
@@ -229,7 +242,9 @@ class Tracer:
         expected: Hashable,
         caught: list[Caught],
     ) -> None:
-        has_logs = any(type(leaf) is Hidden and leaf.kind in COLLECTIONS for leaf in snapshot.leaves)
+        has_logs = any(
+            type(leaf) is Hidden and leaf.kind in COLLECTIONS for leaf in snapshot.leaves
+        )
         if has_logs or not path.has_witness:
             self._checker.cannot_rerun(caught)
         if noted.stop is not None or not path.has_witness:
@@ -246,7 +261,9 @@ class Tracer:
         settings, arrays = self.settings, self.snapshotter.constants.array_names
         has_draws = bool(path.draws) or path.is_symbolic
         if isinstance(error, SharedWrite) or (arrays and "read-only" in str(error)):
-            raise Retry(settings.unsharing(error.names if isinstance(error, SharedWrite) else arrays))
+            raise Retry(
+                settings.unsharing(error.names if isinstance(error, SharedWrite) else arrays)
+            )
         if isinstance(error, TooDeep) and method not in settings.has_loops and not path.is_symbolic:
             raise Retry(replace(settings, has_loops=settings.has_loops | {method}))
         has_hidden = any(type(leaf) is Hidden for leaf in snapshot.leaves)
@@ -281,7 +298,9 @@ class Tracer:
         assert self._undo is not None
         for kind in classes - self._guarded:
             for name in sorted(self.settings.absent):
-                found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), self)
+                found = next(
+                    (vars(base)[name] for base in kind.__mro__ if name in vars(base)), self
+                )
                 if found is self and is_written_in_python(kind):
                     swaps.swap(self._undo, kind, name, Absent(name))
                 elif type(found) is not Absent and kind.__name__ != "cell":
@@ -295,7 +314,9 @@ class Tracer:
 
 def cannot_follow(method: str, place: str, reason: str) -> CannotFollow:
     """Return the refusal of some code, with its file and line if those are known."""
-    return CannotFollow(f"`{method}` cannot be followed{f' at {place}' if place else ''}: {reason}.")
+    return CannotFollow(
+        f"`{method}` cannot be followed{f' at {place}' if place else ''}: {reason}."
+    )
 
 
 def _called_by(functions: list[Function]) -> list[str]:
@@ -310,5 +331,7 @@ def _tests_identity(code: CodeType) -> bool:
         return False
     pairs = pairwise(dis.get_instructions(code))
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    is_tested = any(type(first.argval) is bool and second.opname == "IS_OP" for first, second in pairs)
+    is_tested = any(
+        type(first.argval) is bool and second.opname == "IS_OP" for first, second in pairs
+    )
     return is_tested or any(map(_tests_identity, inner))

@@ -3,10 +3,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from shieldc.tracing.intervals import enclose
 
 from benchmarks.specs import SPECS
 from shieldc import summarize, synthesize, verify
-from shieldc.tracing.intervals import enclose
 from shieldc_runtime import PostposedLTLShield
 
 pytestmark = pytest.mark.peers

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import FunctionType
 
 from shieldc.model.dependencies.surveyor import Surveyor
-from shieldc.sources.user_code import FILE_PREFIX
+from shieldc.simulator.user_code import FILE_PREFIX
 from shieldc.text import listed, unknown
 from shieldc.ties import bindings
 from shieldc.ties.bindings import Survey

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from shieldc.sources.environment import is_method
+from shieldc.simulator.environment import is_method
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Source
 from shieldc.ties.bindings import Survey, survey
-from shieldc.tracing.reaching import reach_of
+from shieldc.tracing import reach_of
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.envs.effects import is_unknown, name_of

@@ -1,17 +1,20 @@
 """Bind a model that was traced from the simulator's code: all that the search never saw change."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from shieldc.model.dependencies.record import recorded
 from shieldc.model.dependencies.surveyor import Surveyor
+from shieldc.text import listed
 from shieldc.ties.bindings import Survey
 from shieldc.ties.starts import Followed, followed_starts
-from shieldc.tracing.assumptions import Assumptions, Visit
-from shieldc.tracing.reaching import wrappers_of
+from shieldc.tracing import Assumptions, Visit, wrappers_of
 from shieldc_runtime.core.ties import Dependencies, Scope
 from shieldc_runtime.envs import effects
 from shieldc_runtime.envs.games import first_moves
 from shieldc_runtime.ties import starts
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.walk.roots import Root
 from shieldc_runtime.ties.walk.walker import Place, Walk
 
@@ -25,7 +28,8 @@ def of_traced_model(surveyor: Surveyor, assumed: Assumptions) -> Dependencies:
     varying, logs = assumed.varying_names()
     # On a grid a finite variable must go with the rest, and the others are in any case unknown.
     named = frozenset() if surveyor.spec.continuous else surveyor.named_paths
-    absent = assumed.camera.settings.absent
+    _check_caches(surveyor, reach, varying)
+    absent = assumed.snapshotter.settings.absent
     scope = scope._replace(free_names=absent, logs=logs, state_names=varying, state_paths=named)
     found = surveyor.survey(wrappers, scope)
     roots = _state_roots(found, assumed)
@@ -67,6 +71,23 @@ def _state_places(
             copied_roots = [root.on(layers[at]) for root, at in zip(roots, positions, strict=True)]
             last, over_copy = env, walk.over(layers)
         yield state, env, over_copy, starts.state_places(over_copy, copied_roots)
+
+
+def _check_caches(surveyor: Surveyor, reach: Reach, varying: frozenset[str]) -> None:
+    """Raise if a cached function reads what changes, since its cache is then state of its own."""
+    changing = {name.partition(".")[0] for name in varying}
+    for cached in (each for each in reach.seen.values() if hasattr(type(each), "cache_info")):
+        function = inspect.unwrap(cached)  # type: ignore[arg-type]
+        inner = surveyor.reach(surveyor.observer.wrappers.modelled(), [], [function])
+        draws = inner.draws_globally or "np_random" in inner.scope.names
+        if read := sorted(inner.scope.names & changing) or ["a generator"] * draws:
+            code = function.__code__
+            raise surveyor.spec.problems.fatal(
+                ("env",),
+                f"`{function.__name__}` at {Path(code.co_filename).name}:{code.co_firstlineno} is "
+                f"cached, but reads {listed(read)}, which changes. Pass that as an argument, or "
+                "remove the cache.",
+            )
 
 
 def _check_render_mode(surveyor: Surveyor, scope: Scope) -> None:

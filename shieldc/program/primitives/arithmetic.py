@@ -53,7 +53,10 @@ def _sum_in_any_order(*terms: Interval) -> Interval:
     low, high = reduce(_add, [(a - share * abs(a), b + share * abs(b)) for a, b in terms])
     # A fused product may not underflow as a separate one does, but it keeps its sign.
     lost = len(terms) * limits.smallest_subnormal
-    least, most = reduce(np.minimum, (t[0] for t in terms)), reduce(np.maximum, (t[1] for t in terms))
+    least, most = (
+        reduce(np.minimum, (t[0] for t in terms)),
+        reduce(np.maximum, (t[1] for t in terms)),
+    )
     low = np.maximum(low - lost, np.where(least >= 0, 0, -inf))
     high = np.minimum(high + lost, np.where(most <= 0, 0, inf))
     may_overflow = ~np.isfinite(2 * reduce(np.add, map(intervals.magnitude, terms)))

@@ -20,7 +20,9 @@ def _register_rounding(name: str, ufunc: Elementwise, *functions: Function) -> N
 
 
 for _kind in (float, np.float16, np.float32, np.float64):
-    register(Primitive(_kind.__name__, (_kind,), 1, ends.corners, lambda x: x, linear=lambda x: (1,)))
+    register(
+        Primitive(_kind.__name__, (_kind,), 1, ends.corners, lambda x: x, linear=lambda x: (1,))
+    )
 for _kind in sorted((kind for kind in KINDS if issubclass(kind, np.integer)), key=str):
     _register_rounding(_kind.__name__, np.trunc, _kind)
 _register_rounding("int", np.trunc, int)

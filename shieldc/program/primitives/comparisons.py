@@ -129,7 +129,10 @@ register(Primitive("isinf", (math.isinf, np.isinf), 1, _ends_of_class, _is_infin
 register(Primitive("isnan", (math.isnan, np.isnan), 1, _ends_of_class, _is_nan))
 
 _logic = partial(Primitive, ends=ends.corners, takes_truths=True, precedence=3)
-_AND, _OR = (operator.and_, np.logical_and, np.bitwise_and), (operator.or_, np.logical_or, np.bitwise_or)
+_AND, _OR = (
+    (operator.and_, np.logical_and, np.bitwise_and),
+    (operator.or_, np.logical_or, np.bitwise_or),
+)
 _XOR = operator.xor, np.logical_xor, np.bitwise_xor
 register(_logic("and", _AND, 2, enclose=rising(np.minimum), symbol="&"))
 register(_logic("or", _OR, 2, enclose=rising(np.maximum), symbol="|", precedence=2))

@@ -46,7 +46,10 @@ def _angle(y: Interval, x: Interval) -> Interval:
 
 def _hypot(*parts: Interval) -> Interval:
     lows, highs = zip(*map(intervals.absolute, parts), strict=True)
-    found = np.hypot.reduce(np.broadcast_arrays(*lows)), np.hypot.reduce(np.broadcast_arrays(*highs))
+    found = (
+        np.hypot.reduce(np.broadcast_arrays(*lows)),
+        np.hypot.reduce(np.broadcast_arrays(*highs)),
+    )
     return undefined(np.isnan(sum(highs)), found)
 
 

@@ -22,9 +22,7 @@ def corners(function: Function, *ranges: Sequence[Number]) -> Ends | None:
 
 def valley(function: Function, *ranges: Ends) -> Ends | None:
     """Bound a function that is monotone on each side of zero, in each operand."""
-    points = [
-        (low, high, type(low)(0)) if low < 0 < high else (low, high) for low, high in ranges
-    ]
+    points = [(low, high, type(low)(0)) if low < 0 < high else (low, high) for low, high in ranges]
     return corners(function, *points)
 
 

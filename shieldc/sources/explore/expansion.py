@@ -5,17 +5,12 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
+from shieldc.program.primitives import Ends
+from shieldc.simulator.reading import Arrival, StepReader
 from shieldc.sources.explore.moves import Moves
-from shieldc.sources.reading import Arrival, Reader
-from shieldc.tracing.copies import Copy
-from shieldc.tracing.hiding import Retry
-from shieldc.tracing.paths import current
-from shieldc.tracing.signals import Dependence
-from shieldc.tracing.snapshots import Snapshot
-from shieldc.tracing.tracer import Tracer
-from shieldc.tracing.unknown import Unknown
+from shieldc.tracing import Copy, Dependence, Retry, Snapshot, Tracer, current, has_traced
 from shieldc_runtime.envs.gate import Step
 
 T = TypeVar("T")
@@ -46,19 +41,20 @@ class Expander:
     """Turns snapshots into expansions."""
 
     def __init__(
-        self, tracer: Tracer, reader: Reader, moves: Moves, reads_observation: bool
+        self, tracer: Tracer, reader: StepReader, moves: Moves, reads_observation: bool
     ) -> None:
         self.tracer, self.reader, self.moves = tracer, reader, moves
         self.reads_observation = reads_observation
-        self._camera = tracer.camera
+        self._snapshotter = tracer.snapshotter
         self._ranges = {
             n: span for n, span in tracer.settings.unknown.items() if span != _ANY_VALUE
         }
         self._steps = [partial(self._step, action) for action in range(moves.size)]
+        self._reruns = [partial(self._rerun, action) for action in range(moves.size)]
         self._make, self._is_game = moves.make, moves.is_game
         self._states: dict[Snapshot, tuple[Variant, frozenset[str]]] = {}
         self._changed, self._reported = set[str](), frozenset[str]()
-        self._last: tuple[Snapshot | None, Any] = None, None
+        self._last: tuple[Snapshot | None, tuple[Variant, frozenset[str]] | None] = None, None
 
     def expand_all(self, snapshots: list[Snapshot]) -> tuple[list[Expansion], Exception | None]:
         """Expand snapshots in order, up to the first error, which is returned too."""
@@ -79,23 +75,23 @@ class Expander:
         self, copy: Copy, key: str, truncated: bool = False, snapshot: Snapshot | None = None
     ) -> Variant:
         """Read a copy back, and check that each hidden number is within its supposed range."""
-        camera, has_ranges = self._camera, bool(self._ranges) and not truncated
+        snapshotter, has_ranges = self._snapshotter, bool(self._ranges) and not truncated
         if has_ranges:
-            camera.spans = []
+            snapshotter.spans = []
         snapshot = snapshot or copy.read()
         if has_ranges:
             self.check_ranges()
         return Variant(
-            key, snapshot, self.identity(copy) if camera.ignored else snapshot, truncated
+            key, snapshot, self.identity(copy) if snapshotter.ignored else snapshot, truncated
         )
 
     def identity(self, copy: Copy) -> Snapshot:
         """Return a snapshot without the attributes that the spec ignores."""
-        return self._camera.take(copy.root, without=self._camera.ignored)
+        return self._snapshotter.take(copy.root, without=self._snapshotter.ignored)
 
     def check_ranges(self) -> None:
-        """Give up on the range of each hidden number that the camera has just seen outside it."""
-        spans, self._camera.spans = self._camera.spans or [], None
+        """Give up on the range of each hidden number that the snapshotter has just seen outside it."""
+        spans, self._snapshotter.spans = self._snapshotter.spans or [], None
         for name, (low, high) in spans:
             least, most = self._ranges.get(name, _ANY_VALUE)
             if low < least or high > most:
@@ -113,26 +109,28 @@ class Expander:
         """Call `then` after each way in which a step from a snapshot can go."""
 
         def run(action: int, copy: Copy) -> T:
-            return then(copy, self._make(copy.root[0], action))
+            return then(copy, self._make(copy.root.env, action))
 
         with self.tracer.swapped():
             return [
                 result
                 for action in self._legal_in(snapshot)
-                for _, result in self.tracer.follow(snapshot, "step", partial(run, action), None)
+                for _, result in self.tracer.follow(snapshot, "step", partial(run, action))
             ]
 
     def _legal_in(self, snapshot: Snapshot) -> Sequence[int]:
         if not self._is_game:
             return range(len(self._steps))
-        runs = self.tracer.follow(snapshot, "step", lambda c: self.moves.legal(c.root[0]), None)
+        runs = self.tracer.follow(snapshot, "step", lambda c: self.moves.legal(c.root.env))
         return runs[0][1]
 
     def _expand(self, snapshot: Snapshot) -> Expansion:
         outcomes, successors = [_ILLEGAL] * len(self._steps), dict[object, Variant]()
         for action in self._legal_in(snapshot):
             try:
-                runs = self.tracer.follow(snapshot, "step", self._steps[action], _arrival)
+                runs = self.tracer.follow(
+                    snapshot, "step", self._steps[action], _arrival, self._reruns[action]
+                )
             except Dependence as dependence:
                 raise self._narrowed(snapshot, dependence.names) from None
             chances: dict[Arrival, float] = {}
@@ -152,15 +150,20 @@ class Expander:
         copy.note_changes(self._changed, variant and variant.snapshot)
         return arrival, variant
 
+    def _rerun(self, action: int, copy: Copy) -> Arrival:
+        observation, reward, terminated, _, info = self._make(copy.root.env, action)
+        signal = self.reader.signal(reward, info)
+        return Arrival(*self.reader.state(copy.root, observation), bool(terminated), signal)
+
     def _arrive(self, action: int, copy: Copy) -> tuple[Arrival, Variant | None]:
-        observation, reward, terminated, truncated, info = self._make(copy.root[0], action)
+        observation, reward, terminated, truncated, info = self._make(copy.root.env, action)
         terminated, path = bool(terminated), current()
         signal = self.reader.signal(reward, info)
         # Forking on a time limit pays only where it bounds a hidden number.
-        is_open = type(truncated) is Unknown and not self._ranges
+        is_open = has_traced(truncated) and not self._ranges
         truncated = not (terminated or is_open) and bool(truncated)
         is_over = terminated or (truncated and self._is_game)
-        if self.reads_observation or is_over or path.n_draws or self._ranges:
+        if self.reads_observation or is_over or path.draws or self._ranges:
             key, labels = self.reader.state(copy.root, observation)
             variant = None if is_over else self.variant(copy, key, truncated)
             return Arrival(key, labels, terminated, signal), variant
@@ -171,8 +174,8 @@ class Expander:
 
     def _remembered(self, copy: Copy) -> tuple[Variant, frozenset[str]]:
         """Read the key and the labels just once for each snapshot, if they depend on it alone."""
-        camera, path = self._camera, current()
-        camera.lost_something = False
+        snapshotter, path = self._snapshotter, current()
+        snapshotter.lost_something = False
         snapshot = copy.read()
         found = self._last[1] if snapshot is self._last[0] else self._states.get(snapshot)
         if found is None:
@@ -180,7 +183,7 @@ class Expander:
             copy.touch()
             key, labels = self.reader.state(copy.root, None)
             found = self.variant(copy, key, snapshot=snapshot), labels
-            if camera.lost_something or path.n_settled != settled:
+            if snapshotter.lost_something or path.n_settled != settled:
                 return found
             if len(self._states) >= _MAX_REMEMBERED:
                 self._states.clear()
@@ -189,17 +192,17 @@ class Expander:
         return found
 
     def _narrowed(self, snapshot: Snapshot, names: frozenset[str]) -> Retry:
-        """Suppose the range in which episodes go on, as for a step counter, or else give up."""
+        """Try again with each hidden number in the range where episodes go on, or else exact."""
         settings = self.tracer.settings
         if names & self._ranges.keys():
             return Retry(settings.revealing(names))
-        spans: list[tuple[str, tuple[Any, Any]]] = []
+        spans: list[tuple[str, Ends]] = []
 
         def measure(copy: Copy, step: Step) -> None:
             if not step[2] and not step[3]:
-                self._camera.spans = spans
+                self._snapshotter.spans = spans
                 copy.read()
-                self._camera.spans = None
+                self._snapshotter.spans = None
 
         self.after_each_step(snapshot, measure)
         ranges = {}

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from shieldc import limits
-from shieldc.sources import user_code
+from shieldc.simulator import user_code
+from shieldc.simulator.environment import Environment
+from shieldc.simulator.reading import StepReader, check_variables, root_of, with_lazy_view
 from shieldc.sources.classes import Classes
-from shieldc.sources.environment import Environment
 from shieldc.sources.explore.expansion import Expander
 from shieldc.sources.explore.hidden import Advisor
 from shieldc.sources.explore.moves import Moves
@@ -20,14 +20,10 @@ from shieldc.sources.explore.search import Search
 from shieldc.sources.explore.starts import Starts
 from shieldc.sources.explore.workers import Pool, open_pool
 from shieldc.sources.observer import Observer
-from shieldc.sources.reading import Reader, check_variables, root_of, with_lazy_view
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.spec import schema
 from shieldc.spec.document import Spec
-from shieldc.tracing.assumptions import Assumptions
-from shieldc.tracing.constants import Constants
-from shieldc.tracing.hiding import Settings, retrying
-from shieldc.tracing.tracer import CannotFollow, Tracer
+from shieldc.tracing import Assumptions, CannotFollow, Constants, Root, Settings, Tracer, retrying
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.model import classify, for_coalition
 from shieldc_runtime.core.records import Ints
@@ -53,7 +49,7 @@ class Explored(Source):
     def __init__(self, spec: Spec, environment: Environment) -> None:
         super().__init__(spec, environment)
         self._options, self._root = spec.fields.explore or schema.Explore(), root_of(environment)
-        self._reader = Reader(
+        self._reader = StepReader(
             spec.variables,
             spec.comparisons,
             spec.reads_reward,
@@ -100,6 +96,7 @@ class Explored(Source):
                     raise ModelError(f"an observation is outside {env.observation_space}.")
             signals = self._reader.signals
             dynamics = search.dynamics(self._states, size, spec.reads_reward or signals is not None)
+            assumed = self._assumptions()
         answers = None
         if (team := self.environment.team) is not None:
             dynamics, answers = for_coalition(dynamics, team, None)
@@ -108,13 +105,13 @@ class Explored(Source):
             labels[state] = found
         classes = Classes(*classify(labels))
         draft = Draft(dynamics, state_map, classes, {"explored": notes}, signals, answers)
-        return draft._replace(assumptions=self._assumptions())
+        return draft._replace(assumptions=assumed)
 
     def read_state(self, observation: object) -> int:
         """Find the live simulator's state among those that were explored."""
         return self._state_of(self._root, observation)
 
-    def read_outcome(self, root: list[Any], step: Step) -> Outcome:
+    def read_outcome(self, root: Root, step: Step) -> Outcome:
         """Find where a copy's step has led."""
         observation, reward, terminated, _, info = step
         try:
@@ -155,8 +152,8 @@ class Explored(Source):
                 starts.follow_later_resets(first, partial(search.run, expand_all))
             else:
                 starts.hide_what_no_reset_assigns()
-        tracer.surroundings.check(thoroughly=True)
-        self._camera, self._first = tracer.camera, first
+        tracer.check_shared()
+        self._tracer, self._first = tracer, first
         return {"states": len(search.keys), **notes}
 
     def _try_more_seeds(self, starts: Starts, resets: int) -> dict[str, int]:
@@ -183,7 +180,11 @@ class Explored(Source):
         search, states = self._search, self._states.tolist()
         starts = [(states[state], snapshot) for state, snapshot in search.after_resets]
         later = [(states[state], snapshot) for state, snapshot in search.visits]
-        return Assumptions(self._camera, self._first, starts, later, frozenset(search.changed))
+        snapshotter, changed = self._tracer.snapshotter, frozenset(search.changed)
+        ranges = self._tracer.settings.unknown
+        assumed = Assumptions(snapshotter, self._first, starts, later, changed, ranges)
+        assumed.check_aliases(self._tracer.stored_by_reset)
+        return assumed
 
     def _max_states(self) -> int:
         space, options = self.environment.env.observation_space, self._options
@@ -201,7 +202,7 @@ class Explored(Source):
         size = discrete_size(self.environment.env.observation_space)
         return StateMap() if size and size <= _MAX_OBSERVATIONS else ByKey(keys, True)
 
-    def _state_of(self, root: list[Any], observation: object) -> int:
+    def _state_of(self, root: Root, observation: object) -> int:
         key, labels = self._reader.state(root, observation)
         found, shown = self._search.numbers.get(key), partial(self._reader.describe_key, key)
         if found is None:

@@ -5,18 +5,8 @@ from collections.abc import Collection
 from typing import Any
 
 from shieldc.text import listed, shortened
-from shieldc.tracing.snapshots import Snapshot
+from shieldc.tracing import Snapshot
 from shieldc_runtime import ModelError
-
-
-def differences(first: Snapshot, second: Snapshot) -> frozenset[str]:
-    """Name the attributes in which two snapshots differ."""
-    one, other = first.attributes(), second.attributes()
-    nothing: tuple[str, list[object]] = "", []
-    names = (
-        n for n in one.keys() | other.keys() if one.get(n, nothing)[1] != other.get(n, nothing)[1]
-    )
-    return frozenset(filter(None, names))
 
 
 class Advisor:

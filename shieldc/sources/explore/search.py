@@ -8,12 +8,10 @@ from typing import NoReturn
 import numpy as np
 
 from shieldc import limits, progress
+from shieldc.simulator.reading import Arrival
 from shieldc.sources.explore.expansion import Expander, Expansion, Variant
-from shieldc.sources.explore.hidden import Advisor, differences
-from shieldc.sources.reading import Arrival
-from shieldc.tracing.hiding import Retry
-from shieldc.tracing.paths import alike
-from shieldc.tracing.snapshots import Snapshot
+from shieldc.sources.explore.hidden import Advisor
+from shieldc.tracing import Retry, Snapshot, alike
 from shieldc_runtime import Dynamics, ModelError
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.records import Ints
@@ -72,7 +70,7 @@ class Search:
             if variant is first or variant.truncated or variant.snapshot == first.snapshot:
                 return
             if (state, variant.identity) in self._seen or variant.identity == first.identity:
-                is_due = self._tracer.camera.ignored and state not in self._spot_checked
+                is_due = self._tracer.snapshotter.ignored and state not in self._spot_checked
                 if not is_due or len(self._spot_checked) >= _SPOT_CHECKS:
                     return
                 self._spot_checked.add(state)
@@ -97,7 +95,7 @@ class Search:
 
     def hide_differences(self, first: Snapshot, second: Snapshot) -> frozenset[str]:
         """Begin again if two variants differ in something that has yet to be hidden. Name it."""
-        settings, names = self._tracer.settings, differences(first, second)
+        settings, names = self._tracer.settings, first.differences(second)
         if names - settings.exact - settings.unknown.keys():
             raise Retry(settings.hiding(names, self._tracer.read))
         return names
@@ -171,7 +169,7 @@ class Search:
             f"and the labels {sorted(labels)}"
         )
         raise self._advisor.refusal(
-            evidence, self._that_matter(differences(*snapshots)), *snapshots
+            evidence, self._that_matter(Snapshot.differences(*snapshots)), *snapshots
         )
 
     def _record(self, state: int, snapshot: Snapshot, expansion: Expansion) -> None:
@@ -212,7 +210,7 @@ class Search:
                     f"{self._reader.describe(worst)} with probability {known.get(worst, 0):.6g} or "
                     f"{outcomes.get(worst, 0):.6g}"
                 )
-                names = self._that_matter(differences(first, snapshot))
+                names = self._that_matter(first.differences(snapshot))
                 raise self._advisor.refusal(evidence, names, first, snapshot)
 
     def _that_matter(self, names: frozenset[str]) -> frozenset[str]:

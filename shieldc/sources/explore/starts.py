@@ -6,21 +6,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from random import Random
-from typing import Any
 
 from shieldc import limits, progress
+from shieldc.sources.explore.carry_over import CarryOver
 from shieldc.sources.explore.expansion import Expander, Variant
-from shieldc.sources.explore.hidden import Advisor, differences
-from shieldc.sources.explore.leftovers import Leftovers
+from shieldc.sources.explore.hidden import Advisor
 from shieldc.sources.explore.search import Search
 from shieldc.text import listed
-from shieldc.tracing.copies import Copy
-from shieldc.tracing.hiding import Retry
-from shieldc.tracing.paths import current
-from shieldc.tracing.signals import Dependence
-from shieldc.tracing.snapshots import Snapshot
-from shieldc.tracing.stray_draws import GeneratorWatch
-from shieldc.tracing.tracer import CannotFollow
+from shieldc.tracing import (
+    CannotFollow,
+    Copy,
+    Dependence,
+    GeneratorWatch,
+    Retry,
+    Root,
+    Snapshot,
+    current,
+)
 from shieldc_runtime import ModelError
 
 # A start this rare comes from rounding. It is left out, since a reset into it raises.
@@ -41,22 +43,20 @@ class _Likeliest:
 class Starts:
     """Feeds a search with starts."""
 
-    def __init__(
-        self, root: list[Any], expander: Expander, search: Search, advisor: Advisor
-    ) -> None:
+    def __init__(self, root: Root, expander: Expander, search: Search, advisor: Advisor) -> None:
         self._root, self._expander, self._search, self._advisor = root, expander, search, advisor
-        self._tracer, self._camera = expander.tracer, expander.tracer.camera
+        self._tracer, self._snapshotter = expander.tracer, expander.tracer.snapshotter
         self.runs = 0  # of the last reset that was followed
 
     def real(self, seed: int) -> Start:
         """Reset the real environment, and take a snapshot."""
-        observation, camera = self._root[0].reset(seed=seed)[0], self._camera
+        observation, snapshotter = self._root.env.reset(seed=seed)[0], self._snapshotter
         key, labels = self._expander.reader.state(self._root, observation)
-        camera.spans = []
-        snapshot = identity = camera.take(self._root)
+        snapshotter.spans = []
+        snapshot = identity = snapshotter.take(self._root)
         self._expander.check_ranges()
-        if camera.ignored:
-            identity = camera.take(self._root, without=camera.ignored)
+        if snapshotter.ignored:
+            identity = snapshotter.take(self._root, without=snapshotter.ignored)
         return Variant(key, snapshot, identity, False), labels
 
     def check_carried_over(self, *, plays: bool) -> Snapshot:
@@ -68,7 +68,7 @@ class Starts:
         if plays:
             self._play()
         second = self.real(0)[0]
-        names = differences(first.identity, second.identity) - settings.carried
+        names = first.identity.differences(second.identity) - settings.carried
         if names and first.key == second.key and self._is_seeded():
             hiding = settings.hiding(names, self._tracer.read)
             raise Retry(replace(hiding, carried=settings.carried | names))
@@ -91,9 +91,9 @@ class Starts:
         seen: dict[tuple[str, Snapshot], _Likeliest] = {}
 
         def run(copy: Copy) -> tuple[str, frozenset[str], _Likeliest]:
-            observation, chance = copy.root[0].reset()[0], current().chance
+            observation, chance = copy.root.env.reset()[0], current().chance
             key, labels = self._expander.reader.state(copy.root, observation)
-            variant = None if self._camera.ignored else self._expander.variant(copy, key)
+            variant = None if self._snapshotter.ignored else self._expander.variant(copy, key)
             identity = self._expander.identity(copy) if variant is None else variant.identity
             found = seen.get((key, identity))
             if found is None:
@@ -105,10 +105,13 @@ class Starts:
                 found.chance, found.variant = chance, self._expander.variant(copy, key)
             return key, labels, found
 
+        def rerun(copy: Copy) -> tuple[str, frozenset[str]]:
+            return self._expander.reader.state(copy.root, copy.root.env.reset()[0])
+
         try:
             with progress.stage("Following reset"):
                 runs = self._tracer.watched(
-                    partial(self._tracer.follow, before, "reset", run, itemgetter(0, 1))
+                    partial(self._tracer.follow, before, "reset", run, itemgetter(0, 1), rerun)
                 )
         except Dependence as dependence:
             raise Retry(self._tracer.settings.revealing(dependence.names)) from None
@@ -126,14 +129,14 @@ class Starts:
 
     def follow_later_resets(self, first: Snapshot, search_on: Callable[[], None]) -> None:
         """Follow `reset` from each way in which an episode can leave what it does not clear."""
-        leftovers, runs, rounds = Leftovers(self._root, self._expander, first), 0, 0
+        carry_over, runs, rounds = CarryOver(self._root, self._expander, first), 0, 0
         search = self._search
-        while snapshots := leftovers.new_in(
+        while snapshots := carry_over.new_in(
             [snapshot for _, snapshot in search.visits], search.changed
         ):
             runs, rounds = runs + self.runs * len(snapshots), rounds + 1
             if runs > 5 * limits.TRACED_RUNS or rounds > _MAX_EPISODES:
-                raise self._too_many_leftovers(leftovers.names or frozenset(), first, snapshots[-1])
+                raise self._carries_too_much(carry_over.names or frozenset(), first, snapshots[-1])
             for snapshot in snapshots:
                 self.follow(snapshot)
             search_on()
@@ -142,14 +145,14 @@ class Starts:
         """Try to do without what steps write and resets leave, of which seeds show one value."""
         settings, assigned = self._tracer.settings, self._tracer.stored_by_reset
         names = frozenset(n for n in self._search.changed if assigned.isdisjoint(n.split(".")))
-        names -= self._camera.ignored.union(settings.absent, settings.exact, settings.unknown)
+        names -= self._snapshotter.ignored.union(settings.absent, settings.exact, settings.unknown)
         if names:
             raise Retry(settings.hiding(names, self._tracer.read))
 
-    def _too_many_leftovers(
+    def _carries_too_much(
         self, names: frozenset[str], first: Snapshot, last: Snapshot
     ) -> ModelError:
-        if needed := names & self._tracer.settings.exact & differences(first, last):
+        if needed := names & self._tracer.settings.exact & first.differences(last):
             return self._advisor.refusal(_CARRIED, needed, first, last)
         return ModelError(
             f"`reset` reads or keeps {listed(sorted(names))}, which an episode can leave in too "
@@ -158,7 +161,7 @@ class Starts:
         )
 
     def _play(self) -> None:
-        env, moves, random = self._root[0], self._expander.moves, Random(0)
+        env, moves, random = self._root.env, self._expander.moves, Random(0)
         for _ in range(_STEPS_PLAYED):
             if any(moves.make(env, random.choice(moves.legal(env)))[2:4]):
                 env.reset(seed=0)
@@ -166,11 +169,11 @@ class Starts:
     def _hide_unread(self, first: Snapshot, *others: Snapshot) -> None:
         """Hide now what resets vary and steps never mention, rather than after a whole search."""
         settings = self._tracer.settings
-        names = frozenset[str]().union(*(differences(first, other) for other in others))
+        names = frozenset[str]().union(*(first.differences(other) for other in others))
         names -= self._tracer.read.union(settings.absent, settings.exact, settings.unknown)
         if names:
             raise Retry(settings.hiding(names, self._tracer.read))
 
     def _is_seeded(self) -> bool:
         """Tell whether the seed decides a reset, which it does not if other generators draw."""
-        return not GeneratorWatch().is_drawn_from(partial(self._root[0].reset, seed=0))
+        return not GeneratorWatch().is_drawn_from(partial(self._root.env.reset, seed=0))

@@ -15,14 +15,11 @@ from typing import Any
 
 import cloudpickle
 
+from shieldc.simulator.user_code import describe
 from shieldc.sources.explore.expansion import Expander, Expansion
 from shieldc.sources.explore.search import ExpandAll
 from shieldc.sources.source import Workers
-from shieldc.sources.user_code import describe
-from shieldc.tracing.assumptions import InertCopy
-from shieldc.tracing.hiding import Retry
-from shieldc.tracing.snapshots import Camera, Snapshot
-from shieldc.tracing.tracer import Tracer, swapping
+from shieldc.tracing import InertCopy, Retry, Snapshot, Snapshotter, Tracer, swapping
 from shieldc_runtime import ModelError
 
 _BATCH = 200  # snapshots
@@ -165,17 +162,19 @@ def open_pool(workers: Workers, modules: list[ModuleType]) -> Iterator[Pool]:
 
 
 def _packed(expander: Expander, example: Snapshot) -> bytes:
-    tracer, camera = expander.tracer, expander.tracer.camera
+    tracer, snapshotter = expander.tracer, expander.tracer.snapshotter
     options = expander.reader, expander.moves, expander.reads_observation
     return bytes(
-        cloudpickle.dumps((tracer.settings, camera.constants, camera.ignored, example, options))
+        cloudpickle.dumps(
+            (tracer.settings, snapshotter.constants, snapshotter.ignored, example, options)
+        )
     )
 
 
 @lru_cache(1)
 def _unpacked(setup: bytes) -> Expander:
     settings, constants, ignored, example, options = cloudpickle.loads(setup)
-    root = InertCopy(example, Camera(settings, constants, frozenset(), ignored)).root
+    root = InertCopy(example, Snapshotter(settings, constants, frozenset(), ignored), {}).root
     return Expander(Tracer(root, settings, constants, ignored), *options)
 
 
@@ -184,8 +183,8 @@ def _expand(setup: bytes, batch: bytes) -> bytes:
         expander = _unpacked(setup)
         expansions, error = expander.expand_all(cloudpickle.loads(batch))
         try:
-            expander.tracer.surroundings.check(thoroughly=True)
-        except ModelError as changed:
+            expander.tracer.check_shared()
+        except (Retry, ModelError) as changed:
             error = error or changed
     if error is not None and not isinstance(error, Retry | ModelError | MemoryError):
         error = ModelError(f"a step raised {describe(error)}")  # Its traceback would not travel.

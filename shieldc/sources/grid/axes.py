@@ -8,8 +8,8 @@ from math import inf, nextafter, prod
 import numpy as np
 
 from shieldc import limits
+from shieldc.simulator.reading import holds
 from shieldc.sources.classes import Classes, LabelClasses
-from shieldc.sources.reading import holds
 from shieldc.spec.document import Spec
 from shieldc.spec.formula import Comparison
 from shieldc_runtime import ModelError

@@ -1,18 +1,16 @@
 """Evaluate branches over the cells of a grid, and cover where each choice leads with boxes."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shieldc import progress
-from shieldc.sources.grid.branches import Branch, Key, every_branch
-from shieldc.tracing.enclosures import Enclosure
-from shieldc.tracing.intervals import Interval, magnitude
-from shieldc.tracing.linear import Forms
+from shieldc.interpret import Enclosure, leaves, shared_in
+from shieldc.program import Branch, Key, Program
+from shieldc.program.primitives.intervals import End, Interval, magnitude
 from shieldc_runtime.core.cores import map_on_cores
 from shieldc_runtime.core.records import Array, Ints
 from shieldc_runtime.core.states import ByCells
@@ -23,7 +21,7 @@ _BLOCK = 1 << 16  # cells
 _WILD = 10  # ranges. Bounds this far apart are as good as none.
 _LOOK_BACK = 4  # boxes, for a duplicate
 
-Span = tuple[Any, Any, Any]  # on one axis: the first cell, the last, and where it applies
+Span = tuple[End, End, End]  # on one axis: the first cell, the last, and where it applies
 
 
 class _Piece(NamedTuple):
@@ -36,23 +34,22 @@ class _Piece(NamedTuple):
 class Cover:
     """Turns the bounds of successors into boxes of one grid."""
 
-    def __init__(self, states: ByCells, forms: Forms) -> None:
-        self._states, self._forms, shape = states, forms, states.shape
+    def __init__(self, states: ByCells, program: Program, whole: Enclosure) -> None:
+        """`whole` is what is known over all cells together."""
+        self._states, self._program, self._whole, shape = states, program, whole, states.shape
         self._n_finite = sum(bool(axis.values) for axis in states.axes)
         self._axes = states.axes[self._n_finite :]
         self._edges = [np.array(axis.edges) for axis in self._axes]
         self._strides = [prod(shape[at + 1 :]) for at in range(len(shape))]
 
-    def boxes(
-        self,
-        branches: dict[Key, list[dict[Branch, None]]],
-        n_actions: int,
-        *,
-        ends: bool,
-        signals: bool,
-    ) -> Boxes:
+    def boxes(self, n_actions: int, *, ends: bool, signals: bool) -> Boxes:
         """Return the dynamics. They keep which outcomes end, and their signals, as asked."""
-        every = every_branch(branches)
+        program, actions = self._program, range(n_actions)
+        branches = {
+            key: [program.sliced(key, action) for action in actions] for key in program.steps
+        }
+        every = [each for by_action in branches.values() for found in by_action for each in found]
+        self._shared = shared_in(every, self._whole.forms)
         self._kinds = sorted({(branch.terminated, branch.signal) for branch in every})
         shape, self._n_actions = self._states.shape, n_actions
         self._exits = np.zeros(prod(shape) * n_actions, np.uint8)
@@ -89,8 +86,8 @@ class Cover:
         """Return the cells that a box of values meets, or the variable whose range it leaves."""
         cells = np.array([self._offset(key)])
         for at, interval in enumerate(bounds):
-            spans, leaves = self._spans(at, interval)
-            if leaves:
+            spans, is_outside = self._spans(at, interval)
+            if is_outside:
                 return self._axes[at].variable.name
             along = np.concatenate([np.arange(low, high + 1) for low, high, _ in spans])
             cells = np.add.outer(cells, along * self._strides[self._n_finite + at]).ravel()
@@ -100,9 +97,7 @@ class Cover:
         parts = zip(self._states.axes, key, self._strides, strict=False)
         return sum(axis.values.index(value) * stride for axis, value, stride in parts)
 
-    def _block(
-        self, offset: int, band: slice, by_action: list[dict[Branch, None]]
-    ) -> tuple[Array, ...]:
+    def _block(self, offset: int, band: slice, by_action: list[list[Branch]]) -> tuple[Array, ...]:
         bands = [band, *[slice(None)] * (len(self._axes) - 1)]
         lows = np.ix_(*(edges[:-1][part] for edges, part in zip(self._edges, bands, strict=True)))
         tops = np.ix_(*(edges[1:][part] for edges, part in zip(self._edges, bands, strict=True)))
@@ -110,10 +105,15 @@ class Cover:
         first, stop = offset + band.start * stride, offset + band.stop * stride
         cells = np.arange(first, stop, dtype=np.int32).reshape([low.size for low in lows])
         axes = [(low, np.nextafter(top, -np.inf)) for low, top in zip(lows, tops, strict=True)]
-        whole, pieces = Enclosure(self._forms, axes, cells), list[_Piece]()
+        by_name = dict(zip(self._program.variables, axes, strict=True))
+        given = {
+            each: by_name[each.name] for each in self._program.inputs if each.role == "variable"
+        }
+        whole = Enclosure(self._whole.forms, self._whole.given | given, cells, shared=self._shared)
+        pieces = list[_Piece]()
         with np.errstate(all="ignore"):
             for action, branches in enumerate(by_action):
-                for enclosure, branch in _leaves(whole, branches, 0):
+                for enclosure, branch in leaves(whole, branches):
                     pieces += self._pieces(enclosure, branch, action)
         merged = _Piece(*map(np.concatenate, zip(*pieces, _NOTHING, strict=True)))
         order = np.argsort(merged.choices, kind="stable")
@@ -130,19 +130,20 @@ class Cover:
     def _pieces(self, enclosure: Enclosure, branch: Branch, action: int) -> Iterator[_Piece]:
         choices, alternatives = enclosure.cells * self._n_actions + action, []
 
-        def where(values: Any, chosen: Any) -> Ints:
+        def where(values: End, chosen: End) -> Ints:
             spread = np.broadcast_to(values, choices.shape)
             return (
                 spread.ravel() if chosen.all() else spread[np.broadcast_to(chosen, choices.shape)]
             )
 
-        for at, (axis, node) in enumerate(zip(self._axes, branch.successors, strict=True)):
-            spans, leaves = self._spans(at, bounds := enclosure.bounds(node, axis.period))
+        every = enclosure.all_bounds(branch.successors, [axis.period for axis in self._axes])
+        for at, (axis, bounds) in enumerate(zip(self._axes, every, strict=True)):
+            spans, is_outside = self._spans(at, bounds)
             alternatives.append(spans)
-            if leaves.any():
+            if is_outside.any():
                 is_wild = ~(bounds[1] - bounds[0] < _WILD * (axis.edges[-1] - axis.edges[0]))
                 code = 1 + self._n_finite + at + UNBOUNDED * is_wild
-                leaving = leaves & enclosure.possible
+                leaving = is_outside & enclosure.possible
                 self._exits[where(choices, leaving)] = where(code, leaving)
         kind = self._kinds.index((branch.terminated, branch.signal))
         for box in product(*alternatives):
@@ -154,7 +155,7 @@ class Cover:
                 *(where(each, applies) for each in (choices, first, last, np.uint16(kind)))
             )
 
-    def _spans(self, at: int, interval: Interval) -> tuple[list[Span], Any]:
+    def _spans(self, at: int, interval: Interval) -> tuple[list[Span], End]:
         """Return the runs of cells that an interval meets on an axis, and where it leaves it."""
         edges, period, (low, high) = self._edges[at], self._axes[at].period, interval
         if not period:
@@ -174,22 +175,7 @@ class Cover:
 _NOTHING = _Piece(*[np.zeros(0, np.int32)] * 3, np.zeros(0, np.uint16))  # type: ignore[call-arg]
 
 
-def _leaves(
-    enclosure: Enclosure, branches: Iterable[Branch], depth: int
-) -> Iterator[tuple[Enclosure, Branch]]:
-    """Yield each branch with the cells that can take it. Shared conditions are evaluated once."""
-    groups = defaultdict(list)
-    for branch in branches:
-        if len(branch.conditions) == depth:
-            yield enclosure, branch
-        else:
-            groups[branch.conditions[depth]].append(branch)
-    for condition, group in groups.items():
-        if narrower := enclosure.assuming(*condition):
-            yield from _leaves(narrower, group, depth + 1)
-
-
-def _cell(edges: Array, values: Any) -> Any:
+def _cell(edges: Array, values: End) -> End:
     """Return the cell of each value, or the nearest. This is faster than a binary search."""
     guess = np.interp(values, edges[:-1], np.arange(len(edges) - 1.0))
     cells = np.fmax(guess, 0).astype(np.int32)

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from shieldc.tracing.values.generators import FORKING
 from shieldc.tracing.paths.stops import SharedWrite
+from shieldc.tracing.values.generators import FORKING
 from shieldc_runtime.ties.libraries import StandIn
 
 _NUMPY_SCALARS = set(np.sctypeDict.values()) - {np.void, np.object_}
@@ -182,7 +182,9 @@ def _size(value: Any) -> float:
 
 def _content(value: object) -> bytes:
     digest = sha256()
-    pickler = pickle.Pickler(stream := BytesIO(), 5, buffer_callback=lambda b: digest.update(b.raw()))
+    pickler = pickle.Pickler(
+        stream := BytesIO(), 5, buffer_callback=lambda b: digest.update(b.raw())
+    )
     pickler.fast = True  # What is equal then gives equal bytes, whichever objects are the same.
     pickler.dump(value)
     digest.update(stream.getbuffer())

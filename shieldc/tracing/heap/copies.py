@@ -202,8 +202,12 @@ class Copy:
                 self._hidden[at, leaf] = Log(name, kind)
             else:
                 span = self._snapshotter.settings.unknown.get(name, (-inf, inf))
-                values = distributions.anything(not is_float(kind), *((0, 1) if is_truth(kind) else span))
-                self._hidden[at, leaf] = traced(input_of("hidden", f"{name}{at}", kind, values, name))
+                values = distributions.anything(
+                    not is_float(kind), *((0, 1) if is_truth(kind) else span)
+                )
+                self._hidden[at, leaf] = traced(
+                    input_of("hidden", f"{name}{at}", kind, values, name)
+                )
         return self._hidden[at, leaf]
 
     def _made(self, kind: kinds.Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:

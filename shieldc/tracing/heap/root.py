@@ -13,10 +13,17 @@ class Root(NamedTuple):
     key_fn: Function | None = None
     simulator_label_fn: Function | None = None
     label_fn: Function | None = None
-    other_functions: tuple[Function | None, ...] = ()
+    state_fn: Function | None = None
+    other_functions: tuple[Function, ...] = ()
 
     @property
     def functions(self) -> list[Function]:
         """All the functions."""
-        every = self.key_fn, self.simulator_label_fn, self.label_fn, *self.other_functions
+        every = (
+            self.key_fn,
+            self.simulator_label_fn,
+            self.label_fn,
+            self.state_fn,
+            *self.other_functions,
+        )
         return [function for function in every if function is not None]

@@ -87,7 +87,9 @@ class Snapshot(NamedTuple):
         """Name the attributes in which two snapshots differ."""
         own, others = ({n: v for n, (_, v) in each.attributes().items()} for each in (self, other))
         names = own.keys() | others.keys()
-        return frozenset(name for name in names if name and own.get(name, []) != others.get(name, []))
+        return frozenset(
+            name for name in names if name and own.get(name, []) != others.get(name, [])
+        )
 
     def _link(self, link: int) -> object:
         part = self.shape.parts[link] if link >= 0 else None

@@ -7,8 +7,8 @@ from shieldc.tracing.heap.kinds import is_unchanging
 from shieldc_runtime import ModelError
 from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.ties.code.reach import Reach
-from shieldc_runtime.ties.values import held_by, is_editable
 from shieldc_runtime.ties.libraries import own_bases
+from shieldc_runtime.ties.values import held_by, is_editable
 from shieldc_runtime.ties.walk.roots import Definition
 from shieldc_runtime.ties.walk.walker import Walk
 from shieldc_runtime.ties.walk.watch import Watch
@@ -33,7 +33,9 @@ class Surroundings:
         held = held_by((place.value for place, _ in sightings if _is_data(place.value)), layers)
         closed = set(map(id, layers))
         # By id: all that can be edited. The simulator may hold some of it too.
-        self.objects = {at: each for at, each in held.items() if is_editable(each) and at not in closed}
+        self.objects = {
+            at: each for at, each in held.items() if is_editable(each) and at not in closed
+        }
 
     def check(self, *, thoroughly: bool = False) -> None:
         """Raise `ModelError` if any of it has changed. Large values are read only `thoroughly`."""

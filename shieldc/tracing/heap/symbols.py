@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shieldc.program import Input, Value, constant, distributions, equation, input_of
+from shieldc.program import Constant, Input, Value, constant, distributions, equation, input_of
 from shieldc.program.branches import Carried
 from shieldc.program.distributions import Distribution
 from shieldc.program.primitives import find, is_float, is_truth
@@ -50,8 +50,12 @@ class Symbol:
         """The number that the simulator has."""
         if not self.turns:
             return self.input
-        turns = input_of("turns", f"{self.name}_turns", float, Distribution(-self.turns, self.turns))
-        return _applied(operator.add, self.input, _applied(operator.mul, turns, constant(self.period)))
+        turns = input_of(
+            "turns", f"{self.name}_turns", float, Distribution(-self.turns, self.turns)
+        )
+        return _applied(
+            operator.add, self.input, _applied(operator.mul, turns, constant(self.period))
+        )
 
 
 def _applied(function: Any, *operands: Value) -> Value:
@@ -95,7 +99,9 @@ class SymbolicSnapshotter(Snapshotter):
 
     carried: list[Carried]  # of the last snapshot
 
-    def take(self, root: object, *, without: frozenset[str] = frozenset(), exactly: bool = False) -> Snapshot:
+    def take(
+        self, root: object, *, without: frozenset[str] = frozenset(), exactly: bool = False
+    ) -> Snapshot:
         """Take a snapshot, and note the hidden numbers in it."""
         self.carried, self._names, self._arrays = [], Counter[str](), dict[str, list[Any]]()
         return super().take(root, without=without, exactly=exactly)
@@ -107,6 +113,11 @@ class SymbolicSnapshotter(Snapshotter):
             if any(np.shares_memory(one, other) for one in arrays for other in replaced):  # type: ignore[call-overload]
                 raise ModelError(f"`{name}` shares its data with another array. Copy it.")
         return snapshot
+
+    def hidden_constants(self) -> list[tuple[str, float]]:
+        """List the known numbers that the last snapshot has hidden, each with its attribute."""
+        known = (each for each in self.carried if isinstance(each.value, Constant))
+        return [(each.attribute, float(each.value.number)) for each in known]  # type: ignore[attr-defined]
 
     def leaf(self, name: str, value: Any, is_attribute: bool, index: int | None = None) -> object:
         """Return a symbol for a number that is not known, and else what any snapshot keeps."""
@@ -135,7 +146,11 @@ class SymbolicSnapshotter(Snapshotter):
         ends = None
         is_unchanged = type(value) is Input and value.name == name
         is_own = is_unchanged or all(each.role != "hidden" for each in value.inputs)
-        if is_own and attribute not in self.settings.unknown and attribute.partition(".")[0] in self._read:
+        if (
+            is_own
+            and attribute not in self.settings.unknown
+            and attribute.partition(".")[0] in self._read
+        ):
             ends = current().ends(value)
         if is_unchanged and ends is not None:  # The conditions must not narrow it again and again.
             ends = value.inputs[0].distribution.bounds

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shieldc.tracing.values.generators import EXAMPLE_BITS, FORKING
 from shieldc.tracing.paths.stops import Untraceable, place_of
+from shieldc.tracing.values.generators import EXAMPLE_BITS, FORKING
 
 T = TypeVar("T")
 StateReader = Callable[[], object]

@@ -22,7 +22,6 @@ class Edge(Generic[T]):
     target: int | None = None
 
 
-
 def expected_visits(edges: Iterable[Edge[T]], n_points: int) -> list[float]:
     """Return how often a run passes each point, by eliminating them from last to first.
 

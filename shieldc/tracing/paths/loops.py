@@ -25,7 +25,9 @@ _ENDS = (
 )
 
 
-def watching_loops(path: Path, run: Callable[[], T], describe: Callable[[list[object]], Hashable]) -> T:
+def watching_loops(
+    path: Path, run: Callable[[], T], describe: Callable[[list[object]], Hashable]
+) -> T:
     """Call `run`, and tell the path each time that it passes the head of a `while` loop.
 
     `describe(values)` must capture all that the rest of the run depends on, given the values of

@@ -63,7 +63,9 @@ class SymbolicPath(Path):
         """Fork over the results of a draw, and note it for whoever reads the program."""
         before, choice = self.chance, super().choose(options)
         if self.chance < before:
-            self.forks.append(Fork(place_now(), f"{choice}, with chance {self.chance / before:.4g}"))
+            self.forks.append(
+                Fork(place_now(), f"{choice}, with chance {self.chance / before:.4g}")
+            )
         return choice
 
     def settle(self, value: Value, max_pieces: int = MAX_PIECES) -> Number:

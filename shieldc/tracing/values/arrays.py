@@ -107,7 +107,9 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def plain(self) -> NDArray[Any]:
         """Settle every item. The result is read-only, since no write to it would show here."""
-        found = np.array(list(map(number_of, self.items.flat)), self.dtype).reshape(self.items.shape)
+        found = np.array(list(map(number_of, self.items.flat)), self.dtype).reshape(
+            self.items.shape
+        )
         found.flags.writeable = False
         return found
 
@@ -179,7 +181,7 @@ def objects_of(value: ArrayLike, *, keep_types: bool = False) -> Objects:
     if type(value) is TracedArray:
         return value.items
     is_sequence = isinstance(value, list | tuple | range)
-    if (is_sequence or type(value) is np.ndarray and value.dtype.hasobject) and not keep_types:
+    if (is_sequence or (type(value) is np.ndarray and value.dtype.hasobject)) and not keep_types:
         return as_traced(value).items
     if is_sequence:
         rows = [objects_of(row, keep_types=True) for row in value]

@@ -44,7 +44,9 @@ def total(terms: Sequence[Number]) -> Number:
     return reduce(partial(compute, operator.add), terms)
 
 
-def _example(function: Callable[..., ArrayLike], *arguments: object, **options: object) -> ArrayLike:
+def _example(
+    function: Callable[..., ArrayLike], *arguments: object, **options: object
+) -> ArrayLike:
     with np.errstate(all="ignore"):
         found = np.asarray(function(*example_of(arguments), **options))
     if not found.size or found.dtype.kind not in "biuf" or found.dtype == np.float16:
@@ -167,7 +169,10 @@ def _product(function: Callable[..., ArrayLike], a: ArrayLike, b: ArrayLike) -> 
         raise Unsupported
     if not (first.ndim and second.ndim):
         return packed(each(partial(compute, operator.mul), first, second), example.dtype)
-    rows, columns = np.atleast_2d(first), np.atleast_2d(second if function is np.inner else second.T)
+    rows, columns = (
+        np.atleast_2d(first),
+        np.atleast_2d(second if function is np.inner else second.T),
+    )
     multiply = partial(compute, operator.mul)
     sums = [total(list(map(multiply, row, column))) for row in rows for column in columns]
     return packed(from_items(sums, example.shape), example.dtype)

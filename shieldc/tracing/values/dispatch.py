@@ -125,7 +125,9 @@ def _on_function(
     return call(function, *arguments, **options)
 
 
-def _on_ufunc(self: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> ArrayLike:
+def _on_ufunc(
+    self: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
+) -> ArrayLike:
     if method == "__call__" and not options and all(map(_is_scalar, inputs)) and _is_simple(ufunc):
         return compute(ufunc, *inputs)
     (out,) = options.pop("out") if len(options.get("out", ())) == 1 else (None,)

@@ -80,7 +80,9 @@ def _each(
     return packed(from_items([cast(kind, draw(kind, *row)) for _, *row in rows], shape), kind)
 
 
-def _positions(values: ArrayLike, chances: ArrayLike, left: list[int] | None = None) -> Options[int]:
+def _positions(
+    values: ArrayLike, chances: ArrayLike, left: list[int] | None = None
+) -> Options[int]:
     """List the positions in `values`, or in `left`, with their chances. Equal values are one."""
     weights = np.ones(len(values)) if chances is None else np.asarray(chances, float)
     positions = np.flatnonzero(weights).tolist() if left is None else left
@@ -134,7 +136,9 @@ def _refuse_options(name: str, options: dict[str, object]) -> None:
         _refuse(f"{name}({', '.join(given)})")
 
 
-def _within_support(method: Callable[..., ArrayLike], *arguments: object, **options: object) -> ArrayLike:
+def _within_support(
+    method: Callable[..., ArrayLike], *arguments: object, **options: object
+) -> ArrayLike:
     """Draw from a distribution of which only the range is known."""
     arguments, options = settled(arguments), settled(options)
     _refuse_options(method.__name__, {"out": options.get("out")})
@@ -157,7 +161,9 @@ class _NumpyDraws:
 
     _real: np.random.Generator | np.random.RandomState
 
-    def random(self, size: Size = None, dtype: DTypeLike = np.float64, out: None = None) -> ArrayLike:
+    def random(
+        self, size: Size = None, dtype: DTypeLike = np.float64, out: None = None
+    ) -> ArrayLike:
         if dtype is not np.float64 or out is not None:
             _refuse_options("random", {"out": out, "dtype": np.dtype(dtype) != float or None})
         if size is None:
@@ -268,14 +274,18 @@ class _NumpyDraws:
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> ArrayLike:
         _refuse_options("permutation", {"axis": axis or None})
-        values = np.arange(settled(x)) if isinstance(x, int | np.integer) else np.asarray(settled(x))
+        values = (
+            np.arange(settled(x)) if isinstance(x, int | np.integer) else np.asarray(settled(x))
+        )
         return values[np.array(_arrangement(values, len(values)), int)]
 
     def shuffle(self, x: ArrayLike, axis: int = 0) -> None:
         _refuse_options("shuffle", {"axis": axis or None})
         _shuffle(x)
 
-    def _integers(self, low: ArrayLike, high: ArrayLike, size: Size, dtype: DTypeLike, extra: int) -> ArrayLike:
+    def _integers(
+        self, low: ArrayLike, high: ArrayLike, size: Size, dtype: DTypeLike, extra: int
+    ) -> ArrayLike:
         kind = np.dtype(dtype).type
 
         def draw(wanted: type, low: int, high: int) -> Number:

@@ -189,7 +189,11 @@ def _settled(value: Value) -> Value:
 def _may_give_a_fraction(base: Value, exponent: Value) -> bool:
     """Fork on whether a power of Python's integers is a float, as `2 ** -1` is."""
     are_whole = base.kind in (int, bool) and exponent.kind is int
-    return are_whole and type(exponent) is not Constant and bool(apply(operator.lt, Traced(exponent), 0))
+    return (
+        are_whole
+        and type(exponent) is not Constant
+        and bool(apply(operator.lt, Traced(exponent), 0))
+    )
 
 
 def _can_fail(result: Equation) -> bool:
@@ -242,7 +246,9 @@ def _binary(function: Function, ufunc: np.ufunc, *, is_reflected: bool) -> Calla
             return function(other, number) if is_reflected else function(number, other)
         if other is None or type(other).__module__ not in ("fractions", "decimal"):
             return NotImplemented  # Its own method may compute with a traced number.
-        return function(other, number_of(self)) if is_reflected else function(number_of(self), other)
+        return (
+            function(other, number_of(self)) if is_reflected else function(number_of(self), other)
+        )
 
     return method
 

@@ -35,7 +35,9 @@ _OF_MANY = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 _LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 
 
-def _moved(function: Callable[..., ArrayLike], array: ArrayLike, *others: object, **options: object) -> ArrayLike:
+def _moved(
+    function: Callable[..., ArrayLike], array: ArrayLike, *others: object, **options: object
+) -> ArrayLike:
     is_scalar, array = type(array) is Traced, as_traced(array)
     if "subok" in options or (others and function in _OF_ONE[:2]):
         raise Unsupported
@@ -45,7 +47,11 @@ def _moved(function: Callable[..., ArrayLike], array: ArrayLike, *others: object
     if type(result) is not np.ndarray:
         return result
     is_method = not hasattr(function, "__wrapped__")
-    return result[()] if is_scalar and is_method and not result.ndim else TracedArray(result, array.dtype)
+    return (
+        result[()]
+        if is_scalar and is_method and not result.ndim
+        else TracedArray(result, array.dtype)
+    )
 
 
 def _joined(
@@ -91,7 +97,9 @@ def _array(
 
 
 @rule_for(np.asarray, np.asanyarray)
-def _as_array(a: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = None) -> ArrayLike:
+def _as_array(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = None
+) -> ArrayLike:
     return _array(a, dtype, copy=copy)
 
 
@@ -165,7 +173,9 @@ def writable(array: ArrayLike) -> ArrayLike:
     return TracedArray(items, array.dtype)
 
 
-def _like(function: Callable[..., ArrayLike], a: ArrayLike, *others: object, **options: object) -> ArrayLike:
+def _like(
+    function: Callable[..., ArrayLike], a: ArrayLike, *others: object, **options: object
+) -> ArrayLike:
     return writable(function(example_of(a), *others, **options))
 
 

@@ -18,7 +18,9 @@ def _always(low: float, high: float) -> Support:
     return lambda *arguments, **options: (low, high)
 
 
-def _triangular(left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: object = None) -> tuple[float, float]:
+def _triangular(
+    left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: object = None
+) -> tuple[float, float]:
     low, high = float(np.min(left)), float(np.max(right))
     rounding = 1e-15 * max(abs(low), abs(high))
     return low - rounding, high + rounding

@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from shieldc import limits
-from shieldc.sources import user_code
+from shieldc.simulator import user_code
 from shieldc.spec import schema
 from shieldc.spec.document import Spec, plain
 from shieldc_runtime import ModelError

@@ -3,19 +3,15 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 from shieldc.sources.explore.expansion import Expander
-from shieldc.tracing.copies import Copy
-from shieldc.tracing.hiding import Hidden, Retry
-from shieldc.tracing.snapshots import Snapshot
-from shieldc.tracing.tracer import Tracer
+from shieldc.tracing import Copy, Hidden, Retry, Root, Snapshot, Tracer
 
 
-class Leftovers:
+class CarryOver:
     """Gives the snapshots from which `reset` may go in a way that it has not yet been seen to."""
 
-    def __init__(self, root: list[Any], expander: Expander, first: Snapshot) -> None:
+    def __init__(self, root: Root, expander: Expander, first: Snapshot) -> None:
         self._root, self._expander, self._first = root, expander, first
         self._tracer = expander.tracer
         self._visited: set[Snapshot] = set()
@@ -24,7 +20,7 @@ class Leftovers:
         self._n_changed = 0
 
     def new_in(self, snapshots: list[Snapshot], changed: Collection[str]) -> list[Snapshot]:
-        """Return, of those that a step from these can give, one for each new set of leftovers."""
+        """Return, of those that a step from these can give, one for each new way to carry over."""
         if self.names is None or len(changed) > self._n_changed:
             self.names, self._n_changed = self._not_overwritten(self._kept(changed)), len(changed)
             self._visited.clear()
@@ -54,26 +50,28 @@ class Leftovers:
             for name, (_, values) in paths.items()
             if name not in settings.capped and all(type(value) is Hidden for value in values)
         }
-        return frozenset(names - hidden - self._tracer.camera.ignored - {""})
+        return frozenset(names - hidden - self._tracer.snapshotter.ignored - {""})
 
     def _not_overwritten(self, changed: frozenset[str]) -> frozenset[str]:
         """Follow `reset` without these attributes, and name those it misses or leaves unset."""
-        settings, camera = self._tracer.settings, self._tracer.camera
+        settings, snapshotter = self._tracer.settings, self._tracer.snapshotter
         objects = (part for part in self._first.shape.parts if part.kind == "object")
         expected = Counter(key for part in objects for key in part.keys or () if key in changed)
-        absent = frozenset(expected)
+        absent = frozenset(() if settings.lists_attributes else expected)
 
         def run(copy: Copy) -> frozenset[str]:
-            copy.root[0].reset()
+            copy.root.env.reset()
             found = Counter(name for each in copy.attributes for name in each if name in absent)
             return frozenset(name for name in absent if found[name] < expected[name])
 
         while absent:
             trial = replace(settings, absent=settings.absent | absent)
-            tracer = Tracer(self._root, trial, camera.constants, camera.ignored, camera.skipped)
+            tracer = Tracer(
+                self._root, trial, snapshotter.constants, snapshotter.ignored, snapshotter.skipped
+            )
             try:
                 with tracer.swapped():
-                    runs = tracer.follow(tracer.camera.take(self._root), "reset", run, None)
+                    runs = tracer.follow(tracer.snapshotter.take(self._root), "reset", run)
                 return (changed - absent).union(*(unset for _, unset in runs))
             except Retry as retry:
                 kept = absent & retry.settings.absent

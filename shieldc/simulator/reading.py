@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import gymnasium as gym
 
-from shieldc.sources.environment import Environment
+from shieldc.simulator.environment import Environment
 from shieldc.spec.document import Spec
 from shieldc.spec.formula import Comparison
 from shieldc.text import shortened
-from shieldc.tracing.signals import active
-from shieldc.tracing.unknown import settled
+from shieldc.tracing import Root, is_tracing, settled
 from shieldc_runtime import ModelError, ModelMismatchError
 from shieldc_runtime.core.model import Signals, label_set
 from shieldc_runtime.core.states import Variable, name_values, plain_key
@@ -39,11 +38,12 @@ class Arrival(NamedTuple):
     signal: float  # the reward, or the code of what labels read of it and of `info`; else 0
 
 
-def root_of(environment: Environment) -> list[Any]:
+def root_of(environment: Environment) -> Root:
     """Return what a tracer copies: the environment, and the functions that may hold on to it."""
     found = environment.functions
+    others = tuple(function for function in found.given_simulator if function is not found.model)
     readers = found.key_fn, found.simulator_label_fn, found.label_fn, found.state_fn
-    return [environment.env, *readers, *(f for f in found.given_simulator if f is not found.model)]
+    return Root(environment.env, *readers, others)
 
 
 def check_variables(spec: Spec, env: gym.Env[Any, Any]) -> None:
@@ -58,7 +58,7 @@ def check_variables(spec: Spec, env: gym.Env[Any, Any]) -> None:
 
 
 @dataclass(frozen=True)
-class Reader:
+class StepReader:
     """Turns a simulator and what its step returned into an `Arrival`."""
 
     variables: tuple[Variable, ...]
@@ -67,9 +67,9 @@ class Reader:
     signals: Signals | None
     is_game: bool  # whether an observation has one for each agent
 
-    def state(self, root: list[Any], observation: object) -> tuple[str, frozenset[str]]:
+    def state(self, root: Root, observation: object) -> tuple[str, frozenset[str]]:
         """Return the key and the labels of the state that the simulator is in."""
-        env, key_fn, simulator_label_fn, label_fn = root[:4]
+        env, key_fn, simulator_label_fn, label_fn, _, _ = root
         labels = frozenset[str]()
         if self.variables:
             simulator = env.unwrapped
@@ -141,8 +141,7 @@ class _LazyView(UserDict[str, Any]):
 
 
 def _view(simulator: Any) -> object:
-    is_traced = getattr(active, "path", None)
-    return _LazyView(simulator) if is_traced else type(simulator).gen_obs(simulator)
+    return _LazyView(simulator) if is_tracing() else type(simulator).gen_obs(simulator)
 
 
 def with_lazy_view(env: gym.Env[Any, Any], reads_observation: bool, run: Callable[[], T]) -> T:
