@@ -76,13 +76,15 @@ class Forms(dict[Value, Form]):
             return Form({ONE: Term(number, error, error)}) if np.isfinite(number) else None
         if type(value) is not Equation or not is_float(value.kind):
             return None
-        parts = [(factor, self[part]) for factor, part in _parts(value) if factor]
-        if not parts:
-            return None
         precision = value.kind if value.kind in (np.float16, np.float32) else np.float64
+        parts = [(factor, self[part]) for factor, part in _parts(value) if factor]
+        tiny = float(np.finfo(precision).tiny)  # The type may not have a factor or a divisor beyond.
+        if not parts or not all(tiny <= abs(factor) <= 1 / tiny for factor, _ in parts):
+            return None
+        is_cast = any(each.kind is not precision for each in value.operands) and precision is not np.float64
         # A library function is a few units in the last place off, and a long sum one for each term.
         roundings = 2 * max(len(parts), 2) if value.primitive.is_exact else 32
-        form = _sum(parts, np.finfo(precision), roundings)
+        form = _sum(parts, np.finfo(precision), roundings, is_cast)
         is_usable = all(np.isfinite(term.slack) for term in form.terms.values())
         return form if is_usable and len(form.terms) <= _MAX_TERMS else None
 
@@ -110,18 +112,18 @@ def _is_whole(value: Value) -> bool:
     return type(value) is Equation and value.primitive is arithmetic.FLOOR_DIVIDE
 
 
-def _sum(parts: list[tuple[float, Form]], limits: "np.finfo[np.floating]", roundings: int) -> Form:
+def _sum(parts: list[tuple[float, Form]], limits: "np.finfo[np.floating]", roundings: int, is_cast: bool) -> Form:
     terms: dict[Value, Term] = {}
     share, underflow, repeats = roundings * float(limits.eps), float(limits.tiny), False
     for multiple, part in parts:
-        underflow += 2 * abs(multiple) * part.underflow if abs(multiple) != 1 else part.underflow
+        underflow += (1 + share) * abs(multiple) * (part.underflow + is_cast * float(limits.tiny))
         for atom, (factor, slack, crude_slack) in part.terms.items():
             factor, slack = multiple * factor, abs(multiple) * slack
             slack += share * (abs(factor) + slack)
             crude_slack *= abs(multiple)
-            # Rounding a product to the nearest number changes it by no more than its size.
-            may_underflow = abs(multiple) != 1 or len(parts) == 1
-            crude_slack += (1 + share if may_underflow else share) * (abs(factor) + crude_slack)
+            # Rounding a product, or a cast, changes it by no more than its size.
+            growth = 2 ** (is_cast + (abs(multiple) != 1)) - 1 + 4 * share
+            crude_slack += growth * (abs(factor) + crude_slack)
             repeats |= atom in terms and atom is not ONE
             before = terms.get(atom, Term(0.0))
             terms[atom] = Term(

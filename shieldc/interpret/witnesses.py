@@ -1,7 +1,7 @@
 """Find numbers for a program's inputs that take one branch, however rare it is.
 
 The search keeps some boxes of inputs in which the conditions may hold. It tries a point in each,
-and then halves them all, dropping the halves in which intervals show that the conditions fail.
+and then cuts them all up, dropping the pieces in which intervals show that the conditions fail.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from shieldc.program.primitives import Interval, Number, is_float
 
 Boxes = NDArray[np.float64]  # [input, box]
 
-_BOXES, _ROUNDS, _TRIED = 64, 40, 3
+_BOXES, _ROUNDS, _HALVINGS, _TRIED = 64, 7, 4, 3
 _ORDINARY = (
     1e3  # A number that may be anything is looked for below this, unless it cannot be there.
 )
@@ -31,26 +31,26 @@ def find_witness(
     lows, highs = (np.repeat(ranges[:, [end]], _BOXES, axis=1) for end in (0, 1))
     tested = {each for condition in conditions for each in condition.test.inputs}
     splittable = [at for at, each in enumerate(inputs) if each in tested]
-    for number in range(_ROUNDS):
-        points = lows + random.random(lows.shape) * (highs - lows)
+    for number in range(_ROUNDS if splittable else 1):
+        for _ in range(_HALVINGS if number else 0):
+            lows, highs = _halved(lows, highs, random.choice(splittable, lows.shape[1]))
+        count, points = lows.shape[1], lows + random.random(lows.shape) * (highs - lows)
         # A test for equality holds only at a round number, or at an end.
-        if number % 2:
-            points = np.clip(np.round(points, number // 8), lows, highs)
-        candidates = _possible(conditions, inputs, points, points, known) if number else [0]
-        for column in candidates[:_TRIED]:
-            point = {
-                each: _as_kind(each, row[column]) for each, row in zip(inputs, points, strict=True)
-            }
-            if _takes(conditions, point):
+        points[:, 1::2] = np.clip(np.round(points, number // 2), lows, highs)[:, 1::2]
+        if _takes(conditions, point := _point(inputs, points[:, 0])):
+            return point
+        kept = _possible(conditions, inputs, np.hstack([lows, points]), np.hstack([highs, points]), known)
+        for column in kept[kept >= count][:_TRIED] - count:
+            if _takes(conditions, point := _point(inputs, points[:, column])):
                 return point
-        if not splittable:
-            break
-        lows, highs = _halved(lows, highs, random.choice(splittable, lows.shape[1]))
-        kept = random.permutation(_possible(conditions, inputs, lows, highs, known))[:_BOXES]
-        if not len(kept):
+        if not len(kept := random.permutation(kept[kept < count])[:_BOXES]):
             break
         lows, highs = lows[:, kept], highs[:, kept]
     return None
+
+
+def _point(inputs: Sequence[Input], numbers: Iterable[float]) -> dict[Input, Number]:
+    return {each: _as_kind(each, number) for each, number in zip(inputs, numbers, strict=True)}
 
 
 def _searched(interval: Interval) -> tuple[float, float]:
@@ -86,7 +86,7 @@ def _halved(lows: Boxes, highs: Boxes, rows: NDArray[np.int64]) -> tuple[Boxes, 
 
 def _possible(
     conditions: Conditions, inputs: Sequence[Input], lows: Boxes, highs: Boxes, known: Enclosure
-) -> list[int]:
+) -> NDArray[np.int64]:
     """List the boxes in which the conditions may hold."""
     given: dict[Value, Interval] = {
         each: (low, high) if _is_dense(each) else (np.round(low), np.round(high))
@@ -96,5 +96,5 @@ def _possible(
     for condition in conditions:
         enclosure = enclosure and enclosure.assuming(condition)
     if enclosure is None:
-        return []
-    return list(enclosure.cells[np.broadcast_to(enclosure.possible, enclosure.cells.shape)])
+        return np.zeros(0, np.int64)
+    return np.extract(np.broadcast_to(enclosure.possible, enclosure.cells.shape), enclosure.cells)

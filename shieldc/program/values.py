@@ -77,8 +77,8 @@ class Equation(Value):
 
 def constant(number: Number) -> Constant:
     """Return the value of a number."""
-    sign = str(number) if number == 0 else ""  # of a zero, which `==` does not see
-    return _intern((type(number), number, sign), Constant, number)
+    key = type(number), number or str(number)  # `==` does not see the sign of a zero.
+    return _interned.get(key) or _intern(key, Constant, number)  # type: ignore[return-value]
 
 
 def input_of(

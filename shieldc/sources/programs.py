@@ -80,15 +80,18 @@ class ProgramTracing:
             for seed in range(_SAMPLED_RESETS):
                 search.start(self._after_real_reset(tracer, seed), lambda env: (False, 0.0))
             search.run()
-        elif not self._follow_resets(search):
-            self.starts_are_sampled = True
-            return self._attempt(quantities, finite, settings)
+        else:
+            first = self._after_real_reset(tracer, 0)
+            with tracer.swapped():
+                self.starts_are_sampled = not self._follow_resets(search, first)
+            if self.starts_are_sampled:
+                return self._attempt(quantities, finite, settings)
         tracer.check_shared()
         return search
 
-    def _follow_resets(self, search: VariantSearch) -> bool:
+    def _follow_resets(self, search: VariantSearch, first: Snapshot) -> bool:
         """Trace `reset` and `step` by turns. Return False if the starts must be sampled instead."""
-        snapshots, done = [self._after_real_reset(search.tracer, 0)], 0
+        snapshots, done = [first], 0
         while snapshots:  # A reset may keep something of the last episode.
             try:
                 for snapshot in snapshots:

@@ -14,7 +14,7 @@ import numpy as np
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.ties import Bound, StartTie
 from shieldc_runtime.ties.walk.roots import Root
-from shieldc_runtime.ties.walk.tokens import AnyNumber
+from shieldc_runtime.ties.walk.tokens import AnyNumber, AnyNumbers
 from shieldc_runtime.ties.walk.walker import Place, Walk
 
 Tokens = dict[str, list[object]]  # by path
@@ -33,7 +33,7 @@ def tokens_of(walk: Walk, places: Iterable[Place]) -> Tokens:
     found = {}
     for place in places:
         found[place.path], value = walk.tokens(place), place.value
-        is_editable = type(value) in (list, dict, set, np.ndarray)
+        is_editable = type(value) in (list, dict, set, np.ndarray, AnyNumbers)
         if is_editable and place.name not in walk.scope.logs and _size(value) <= _SMALL:
             held = vars(place.root.layer).items() if place.root.is_attribute else ()
             aliases = sorted(name for name, other in held if other is value and name != place.name)
@@ -120,9 +120,15 @@ def _fits(tokens: list[object], bound: Bound) -> bool:
 def _size(value: object) -> int:
     if type(value) is np.ndarray:
         return value.size
+    if type(value) is AnyNumbers:
+        return len(value.items)
     items = value.values() if isinstance(value, dict) else value
-    is_flat = len(items) <= _SMALL and all(np.isscalar(item) for item in items)  # type: ignore[arg-type,attr-defined]
+    is_flat = len(items) <= _SMALL and all(map(_is_scalar, items))  # type: ignore[arg-type,attr-defined]
     return len(items) if is_flat else _SMALL + 1  # type: ignore[arg-type]
+
+
+def _is_scalar(value: object) -> bool:
+    return type(value) is AnyNumber or np.isscalar(value)
 
 
 def _is_among(signature: int, tie: StartTie) -> bool:

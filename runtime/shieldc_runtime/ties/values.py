@@ -13,7 +13,7 @@ import sys
 import threading
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import ItemsView, Iterable, KeysView, Sequence, ValuesView
 from enum import Enum
 from functools import cached_property, partial, partialmethod
 from hashlib import sha256
@@ -246,6 +246,8 @@ def _own_object(value: Any) -> Opened:
 
 def _library_object(value: Any) -> Opened:
     kind = type(value)
+    if isinstance(value, KeysView | ValuesView | ItemsView):
+        return Opened("whole", kind.__name__, list(value))
     if isinstance(value, MethodType):
         owner = value.__self__
         is_generator = is_standard_generator(owner)

@@ -25,7 +25,7 @@ from shieldc_runtime.core.states import Axis, ByCells, Variable
 from shieldc_runtime.core.ties import TableTie
 
 # A simulator that wraps an angle itself may still leave it just outside the range, by rounding.
-_FEW_TURNS = 2
+_FEW_TURNS, _ROUNDING = 2, 1e-4
 
 
 class Gridded(Source):
@@ -111,15 +111,12 @@ class Gridded(Source):
         """Allow each wrapped variable as many turns beyond its range as a step can take it."""
         turning = list(axes)
         branches = self._program.branches() if any(axis.period for axis in axes) else []
-        for branch, bounds in self._bounded([b for b in branches if not b.error], []):
+        for _, bounds in self._bounded([each for each in branches if not each.error], []):
             for at, (axis, (low, high)) in enumerate(zip(axes, bounds, strict=True)):
-                least, most = axis.edges[0], axis.edges[-1]
-                if axis.turns:
-                    least, most = least - axis.turns * axis.period, least + axis.turns * axis.period
-                if axis.period and not (least <= low and high < most):
-                    turning[at] = axis._replace(
-                        turns=limits.GRID_TURNS if axis.turns else _FEW_TURNS
-                    )
+                if axis.period and not axis.edges[0] <= low <= high < axis.edges[-1]:
+                    beyond = max(axis.edges[0] - low, high - axis.edges[-1]) / axis.period
+                    turns = _FEW_TURNS if beyond < _ROUNDING else limits.GRID_TURNS
+                    turning[at] = axis._replace(turns=max(turns, turning[at].turns))
         return turning
 
     def _bounded(

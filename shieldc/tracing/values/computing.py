@@ -216,6 +216,8 @@ def _norm(x: ArrayLike, ord: float | None = None, axis: int | None = None) -> Ar
 
 @rule_for(np.clip)
 def _clip(a: ArrayLike, a_min: ArrayLike, a_max: ArrayLike) -> ArrayLike:
+    if type(a) is Traced and a.value.kind in (int, float) and {type(a_min), type(a_max)} <= {int, a.value.kind}:
+        return apply(np.minimum, apply(np.maximum, a, a_min), a_max)  # the usual case, made quick
     example = _example(np.clip, a, example_of(a_min), example_of(a_max))
     result = packed(_items_in(a, example.dtype).copy(), example.dtype)
     for limit, ufunc in ((a_min, np.maximum), (a_max, np.minimum)):

@@ -34,7 +34,6 @@ from shieldc.tracing.values.numbers import Traced
 Rule = Callable[..., ArrayLike]
 R = TypeVar("R", bound=Rule)
 
-_signature = cache(signature)
 _FEW = 8  # items, which are compared with a traced number one by one
 _rules: dict[object, Rule] = {}  # by NumPy's function, or by the name of an array's attribute
 
@@ -64,7 +63,7 @@ def call(function: Any, *arguments: object, **options: object) -> ArrayLike:
     """Call one of NumPy's functions, or the method of this name, on values that may be traced."""
     rule, out = _rules.get(function), options.get("out")
     others = {name: value for name, value in options.items() if name != "out"}
-    if rule is not None and _accepts(rule, arguments, others):
+    if rule is not None and _accepts(rule, len(arguments), *others):
         with suppress(Unsupported):
             result = rule(*arguments, **others)
             return result if out is None else _written_to(out, result)
@@ -111,9 +110,10 @@ def _written_to(out: ArrayLike, result: ArrayLike) -> ArrayLike:
     return out
 
 
-def _accepts(rule: Rule, arguments: Sequence[object], options: Mapping[str, object]) -> bool:
+@cache
+def _accepts(rule: Rule, n_arguments: int, *keywords: str) -> bool:
     try:
-        _signature(rule).bind(*arguments, **options)
+        signature(rule).bind(*range(n_arguments), **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True

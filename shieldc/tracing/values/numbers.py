@@ -7,7 +7,7 @@ so an operation that nobody thought of is refused at worst.
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,6 +31,9 @@ from shieldc.tracing.paths.stops import Untraceable, place_now
 
 # Until `int` and `float` have stand-ins, they go through no more values than this.
 _FEW_VALUES = 64
+_MAX_USUAL = 100_000
+_usual: dict[tuple[object, ...], Equation] = {}  # those that no run needs to fork for
+_TRUTHS = (bool, np.bool_)
 _PYTHONS = (bool, int, float)
 _WIDE = (int, float, np.int64, np.float64)
 
@@ -55,7 +58,7 @@ class Traced:
         return self.value.kind
 
     def __bool__(self) -> bool:
-        return bool(number_of(self if is_truth(self.value.kind) else apply(operator.ne, self, 0)))
+        return bool(number_of(self if self.value.kind in _TRUTHS else apply(operator.ne, self, 0)))
 
     def __index__(self) -> int:
         operator.index(self.value.kind(0))  # It raises as it would for the real number.
@@ -146,20 +149,28 @@ def is_number(value: object) -> bool:
 
 def apply(function: Function, *operands: Number) -> Number:
     """Apply a pure function to numbers, of which some may be traced."""
-    primitive = find(function, len(operands)) or unbounded(function)
-    values = _values_for(primitive, operands)
-    if not any(value.inputs for value in values):
-        return function(*(value.number for value in values))  # type: ignore[attr-defined]
-    if primitive is arithmetic.POWER and _may_give_a_fraction(*values):
-        return apply(function, apply(float, operands[0]), operands[1])
-    result, run = equation(primitive, function, *values), current()
-    if result.kind not in KINDS:
-        return function(*map(number_of, operands))
-    if primitive.enclose is None and not result.place:
-        result.place = place_now()
+    run = current()
+    values = [each.value if type(each) is Traced else constant(each) for each in operands]
+    result = _usual.get(key := (function, *values))
+    if result is None:
+        primitive = find(function, len(operands)) or unbounded(function)
+        ready = _values_for(primitive, values)
+        if not any(value.inputs for value in ready):
+            return function(*(value.number for value in ready))  # type: ignore[attr-defined]
+        if primitive is arithmetic.POWER and _may_give_a_fraction(*ready):
+            return apply(function, apply(float, operands[0]), operands[1])
+        result = equation(primitive, function, *ready)
+        if result.kind not in KINDS:
+            return function(*map(number_of, operands))
+        if primitive.enclose is None:
+            result.place = place_now()
+        elif ready == values and primitive is not arithmetic.POWER:
+            if len(_usual) > _MAX_USUAL:
+                _usual.clear()
+            _usual[key] = result
     if run.rules.has_handlers and _can_fail(result) and is_handled():
         _fork_on_failures(result)
-    if is_truth(result.kind) and run.settles_at_once(result):
+    if result.kind in _TRUTHS and run.settles_at_once(result):
         return run.settle(result)
     return Traced(result)
 
@@ -173,9 +184,8 @@ def cast(kind: type, number: Number) -> Number:
     return apply(kind, number) if type(number) is Traced else kind(number)
 
 
-def _values_for(primitive: Primitive, operands: Iterable[Number]) -> list[Value]:
-    """Return the operands' values, and settle those that a primitive has no rules for."""
-    values = list(map(value_of, operands))
+def _values_for(primitive: Primitive, values: list[Value]) -> list[Value]:
+    """Settle the operands that a primitive has no rules for."""
     if primitive.takes_truths:
         is_logic = primitive.arity == 3 or all(is_truth(value.kind) for value in values)
         return values if is_logic else [_settled(value) for value in values]

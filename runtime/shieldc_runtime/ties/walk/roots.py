@@ -16,6 +16,7 @@ from shieldc_runtime.core.ties import Scope
 from shieldc_runtime.ties.code import members
 from shieldc_runtime.ties.code.syntax import uses_of
 from shieldc_runtime.ties.code.uses import uses_in_instructions
+from shieldc_runtime.ties.libraries import own_bases
 from shieldc_runtime.ties.values import ABSENT, ATOMS
 
 _rough_uses = lru_cache(4096)(uses_in_instructions)
@@ -60,6 +61,10 @@ def owners(n_layers: int) -> list[str]:
     return ["env", *(f"wrapper{at}" for at in range(n_layers - 1))][:n_layers]
 
 
+def _itself(value: object) -> object:
+    return value
+
+
 def _behind(layer: object, name: str, scope: Scope) -> object:
     return members.behind(layer, name, scope) or ABSENT
 
@@ -88,7 +93,7 @@ class Roots(list[Root]):
 
     def add_value(self, path: str, value: object) -> None:
         """Add a value that no layer holds."""
-        self.append(Root(path, lambda: value, self._scope.code != "none"))
+        self.append(Root(path, partial(_itself, value), self._scope.code != "none"))
 
     def add_class(
         self, kind: type, has_code: bool, *, is_value: bool, with_members: bool = True
@@ -102,7 +107,7 @@ class Roots(list[Root]):
         }
         for owner in wanted:
             if wanted[owner] and self._is_new(kind, owner):
-                read = partial(Definition, kind, owner == "new")
+                read = partial(_itself, Definition(kind, owner == "new"))
                 self.append(Root(f"{owner}{number or ''}:{kind.__name__}", read, has_code))
         return kind.__name__, number
 
@@ -142,7 +147,8 @@ class Roots(list[Root]):
         holders = partial(members.holders, layer, name)
         self.append(Root(path, object, has_code, layer, holders).on(layer))
         if name in scope.inherited or members.behind(layer, name, scope):
-            self.append(Root(f"{path}'", partial(_behind, layer, name, scope), has_code, layer))
+            read, classes = partial(_behind, layer, name, scope), own_bases(type(layer))
+            self.append(Root(f"{path}'", read, has_code, layer, lambda: list(map(vars, classes))))
 
     def _add_global(self, namespace: dict[str, Any], name: str, has_code: bool) -> int:
         if (id(namespace), name) not in self._added:

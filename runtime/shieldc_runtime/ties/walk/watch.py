@@ -135,7 +135,7 @@ class Watch:
         getters: list[Getter] = []
         views: list[Iterable[object]] = []
         if places and not places[0].is_state:
-            getters += [partial(each.get, root.name, ABSENT) for each in root.holders()]
+            getters += [partial(each.get, root.name.rstrip("'"), ABSENT) for each in root.holders()]
             getters += [] if getters else [root.read]
         for place in places:
             if place.is_state:
