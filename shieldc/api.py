@@ -104,7 +104,8 @@ def trace(
     document = read_spec(spec)
     with open_environment(document, env, env_kwargs) as environment:
         program = traced_program(source_for(document, environment))
-    return printed(program, list(map(environment.actions.name, range(environment.n_actions))))
+    actions = list(map(environment.actions.name, range(environment.n_actions)))
+    return printed(program, actions, document.signals.describe if document.signals else str)
 
 
 def _guarantee(spec: Spec, game: Game, winning_region: Bools) -> Guarantee:

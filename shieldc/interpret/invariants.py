@@ -2,7 +2,7 @@
 
 A gust that a simulator keeps, `u' = u + 0.5 * (uniform(-1, 1) - u)`, stays within 1 of zero. The
 search starts from the values that resets give, and widens each end that a step can pass, in ever
-larger jumps, until none can. Steps from inside that range then show a narrower one, which holds too.
+larger jumps, until none can. Steps from inside that range then show a narrower one that holds too.
 """
 
 from bisect import bisect_left
@@ -14,7 +14,7 @@ import numpy as np
 from shieldc.interpret.intervals import Enclosure, leaves
 from shieldc.interpret.linear import Forms
 from shieldc.program import Branch, Input, Program, Value
-from shieldc.program.distributions import LARGEST_COUNT
+from shieldc.program.distributions import LARGEST_COUNT, anything
 from shieldc.program.primitives import Interval, is_float
 
 Range = tuple[float, float]  # From infinity to infinity includes NaN.
@@ -69,8 +69,7 @@ def given_ranges(inputs: Iterable[Input], ranges: Mapping[str, Range]) -> dict[V
 
 def _is_open(given: Input) -> bool:
     """Tell whether an input is a hidden number that tracing took to be anything."""
-    low, high = given.distribution.bounds
-    return given.role == "hidden" and low <= -LARGEST_COUNT and high >= LARGEST_COUNT
+    return given.role == "hidden" and given.distribution == anything(not is_float(given.kind))
 
 
 def _attributes_in(values: Iterable[Value]) -> set[str]:

@@ -78,10 +78,15 @@ class Forms(dict[Value, Form]):
             return None
         precision = value.kind if value.kind in (np.float16, np.float32) else np.float64
         parts = [(factor, self[part]) for factor, part in _parts(value) if factor]
-        tiny = float(np.finfo(precision).tiny)  # The type may not have a factor or a divisor beyond.
+        tiny = float(
+            np.finfo(precision).tiny
+        )  # The type may not have a factor or a divisor beyond.
         if not parts or not all(tiny <= abs(factor) <= 1 / tiny for factor, _ in parts):
             return None
-        is_cast = any(each.kind is not precision for each in value.operands) and precision is not np.float64
+        is_cast = (
+            any(each.kind is not precision for each in value.operands)
+            and precision is not np.float64
+        )
         # A library function is a few units in the last place off, and a long sum one for each term.
         roundings = 2 * max(len(parts), 2) if value.primitive.is_exact else 32
         form = _sum(parts, np.finfo(precision), roundings, is_cast)
@@ -112,7 +117,9 @@ def _is_whole(value: Value) -> bool:
     return type(value) is Equation and value.primitive is arithmetic.FLOOR_DIVIDE
 
 
-def _sum(parts: list[tuple[float, Form]], limits: "np.finfo[np.floating]", roundings: int, is_cast: bool) -> Form:
+def _sum(
+    parts: list[tuple[float, Form]], limits: "np.finfo[np.floating]", roundings: int, is_cast: bool
+) -> Form:
     terms: dict[Value, Term] = {}
     share, underflow, repeats = roundings * float(limits.eps), float(limits.tiny), False
     for multiple, part in parts:

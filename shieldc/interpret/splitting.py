@@ -1,8 +1,8 @@
 """Cut the range of a draw into the pieces on which a value is constant, each with its probability.
 
 For `int(u * 3)` of a uniform `u`, those are its thirds, to the last bit. Each piece is found by
-bisection, with bounds that come from the simulator's own functions. Where a value depends on several
-draws, one is split at a time.
+bisection, with bounds that come from the simulator's own functions. Where a value depends on
+several draws, one is split at a time.
 """
 
 from collections.abc import Mapping

@@ -39,7 +39,9 @@ def find_witness(
         points[:, 1::2] = np.clip(np.round(points, number // 2), lows, highs)[:, 1::2]
         if _takes(conditions, point := _point(inputs, points[:, 0])):
             return point
-        kept = _possible(conditions, inputs, np.hstack([lows, points]), np.hstack([highs, points]), known)
+        kept = _possible(
+            conditions, inputs, np.hstack([lows, points]), np.hstack([highs, points]), known
+        )
         for column in kept[kept >= count][:_TRIED] - count:
             if _takes(conditions, point := _point(inputs, points[:, column])):
                 return point

@@ -79,6 +79,7 @@ class Program:
     starts: list[Branch]
     steps: Mapping[Key, list[Variant]]
     names: Mapping[Value, str] = field(default_factory=dict)  # that the simulator has for values
+    starts_are_sampled: bool = False
 
     def step_branches(self) -> Iterator[Branch]:
         """Yield the branches of every key, variant and action."""

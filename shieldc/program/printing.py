@@ -1,9 +1,12 @@
 """Write a program out as its author might have: Python's syntax, and the simulator's own names."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
+from math import pi, tau
 from typing import NamedTuple
+
+import numpy as np
 
 from shieldc.program.branches import Branch, Condition, Fork, Program
 from shieldc.program.values import Constant, Equation, Input, Value, in_order
@@ -16,9 +19,17 @@ class _Text(NamedTuple):
     precedence: int = 9
 
 
-def printed(program: Program, action_names: Sequence[str]) -> str:
-    """Return a program as text. Variants that read alike are shown once."""
-    sections = [("reset", program.starts)]
+_LEGEND = """\
+# x' is the value of x after the step. A hidden number is one that changes and that `state` does not
+# name. Ways differ in a number's type, or in what else the simulator holds, and all of them count.
+# Constants are rounded. What bears on no variable, label or ending is left out, as is a test that
+# always comes out the same."""
+_NAMED = {pi: "pi", tau: "tau"}
+
+
+def printed(program: Program, action_names: Sequence[str], labelled: Callable[[float], str]) -> str:
+    """Return a program as text. `labelled` describes a signal. Ways that read alike are one."""
+    sections = [("reset", program.starts)] if not program.starts_are_sampled else []
     for key, variants in program.steps.items():
         where = "".join(f", {n} = {v!r}" for n, v in zip(program.key_names, key, strict=True))
         for action, name in enumerate(action_names):
@@ -26,8 +37,12 @@ def printed(program: Program, action_names: Sequence[str]) -> str:
     bodies = defaultdict[str, dict[str, None]](dict)
     for title, branches in sections:
         for tree in _trees(branches):
-            bodies[title]["\n".join(f"    {line}" for line in _Writer(program, tree).lines())] = None
-    blocks = ["\n".join(["inputs:", *_inputs(program)])]
+            bodies[title][
+                "\n".join(f"    {line}" for line in _Writer(program, tree, labelled).lines())
+            ] = None
+    blocks = [_LEGEND, "\n".join(["inputs:", *_inputs(program)])]
+    if program.starts_are_sampled:
+        blocks.append("reset:\n    not traced. The starts are sampled, or given by `initial`.")
     for title, texts in bodies.items():
         ways = [text for text in texts if not any(_is_part_of(text, other) for other in texts)]
         for number, text in enumerate(ways, 1):
@@ -36,7 +51,7 @@ def printed(program: Program, action_names: Sequence[str]) -> str:
 
 
 def _is_part_of(text: str, other: str) -> bool:
-    """Tell whether one way is another with some cases left out, as that of a first step often is."""
+    """Tell whether one way is another with some cases left out, as a first step's often is."""
 
     def statements(lines: str) -> list[str]:
         return [line.partition("#")[0].strip().removeprefix("el") for line in lines.splitlines()]
@@ -47,16 +62,15 @@ def _is_part_of(text: str, other: str) -> bool:
 
 def _inputs(program: Program) -> list[str]:
     described = defaultdict[tuple[str, str], dict[str, None]](dict)
-    for each in program.inputs:
+    order = {name: at for at, name in enumerate(program.variables)}
+    for each in sorted(program.inputs, key=lambda each: order.get(each.name, len(order))):
         if each.role != "draw":
             values = "its cell" if each.role == "action" else str(each.distribution)
             described[each.name, each.role][f"{each.kind.__name__}, {values}"] = None
     width = max((len(name) for name, _ in described), default=0)
     return [
         f"    {name:{width}}  {role:8}  {'; or '.join(texts)}"
-        for (name, role), texts in sorted(
-            described.items(), key=lambda item: item[0][1] != "variable"
-        )
+        for (name, role), texts in described.items()
     ]
 
 
@@ -78,8 +92,10 @@ def _diverge(first: Sequence[Fork], second: Sequence[Fork]) -> bool:
 class _Writer:
     """Writes one tree of branches, with each equation where it is first needed."""
 
-    def __init__(self, program: Program, branches: list[Branch]) -> None:
-        self._program, self._branches = program, branches
+    def __init__(
+        self, program: Program, branches: list[Branch], labelled: Callable[[float], str]
+    ) -> None:
+        self._program, self._branches, self._labelled = program, branches, labelled
         results = dict.fromkeys(value for branch in branches for value in branch.results)
         self._uses = Counter(each for value in in_order(results) for each in value.operands)
         self._uses.update(results.keys())
@@ -99,7 +115,10 @@ class _Writer:
         for name, result in common:
             if isinstance(result, Value):
                 lines += self._definitions(result, texts)
-                text, texts[result] = texts[result], _Text(name) if result.operands else texts[result]
+                text, texts[result] = (
+                    texts[result],
+                    _Text(name) if result.operands else texts[result],
+                )
                 lines.append(f"{name} = {text.text}")
             else:
                 lines.append(f"{name} = {result}" if result else name)
@@ -107,17 +126,22 @@ class _Writer:
         for branch in branches if others else ():
             groups[branch.forks[depth]].append(branch)
         for fork in groups:
-            lines += self._definitions(fork.taken.test, texts) if type(fork.taken) is Condition else ()
-        for position, ((place, taken), group) in enumerate(groups.items()):
+            lines += (
+                self._definitions(fork.taken.test, texts) if type(fork.taken) is Condition else ()
+            )
+        bodies = {
+            fork: self._block(g, depth + 1, texts, said.union(common)) for fork, g in groups.items()
+        }
+        ways = [(fork, body) for fork, body in bodies.items() if body]
+        for position, ((place, taken), body) in enumerate(ways):
             head = _head(taken, texts, position)
-            body = self._block(group, depth + 1, texts, said.union(common))
             outermost = [line for line in body if not line.startswith(" ")]
             is_one_if = all(line.startswith(("elif ", "else")) for line in outermost[1:])
-            if head == "else" and body and body[0].startswith("if ") and is_one_if:
+            if head == "else" and body[0].startswith("if ") and is_one_if:
                 lines += ["el" + body[0], *body[1:]]
-            elif head != "else" or body:
+            else:
                 lines.append(f"{head}:  # {place}" if place and head != "else" else f"{head}:")
-                lines += [f"    {line}" for line in body or ["pass"]]
+                lines += [f"    {line}" for line in body]
         return lines
 
     def _outcome(self, branch: Branch) -> list[tuple[str, Value | str]]:
@@ -131,11 +155,11 @@ class _Writer:
         changed = [
             (f"{name}'", value) for name, value in found if getattr(value, "name", "") != name
         ]
-        signal = [("signal", f"{branch.signal:g}")] if branch.signal else []
+        signal = [(self._labelled(branch.signal), "")] if branch.signal else []
         return [*changed, *signal, *([("terminate", "")] if branch.terminated else [])]
 
     def _definitions(self, result: Value, texts: dict[Value, _Text]) -> Iterator[str]:
-        """Give a text to a result and to all that it needs, and yield a line for each that is named."""
+        """Give a text to a result and to all it needs. Yield a line for each that is named."""
         for value in in_order([result], texts):
             texts[value] = text = _written(value, texts)
             is_draw = type(value) is Input and value.role == "draw"
@@ -147,7 +171,7 @@ class _Writer:
 
     def _name(self, value: Value) -> str:
         if value not in self._names:
-            stem = self._program.names.get(value) or ("u" if type(value) is Input else "t")
+            stem = self._program.names.get(value) or ("draw" if type(value) is Input else "t")
             names = (f"{stem}{number if number > 1 else ''}" for number in count(1))
             self._names[value] = next(name for name in names if name not in self._taken)
             self._taken.add(self._names[value])
@@ -160,17 +184,19 @@ def _head(taken: Condition | str, texts: Mapping[Value, _Text], position: int) -
     test = texts[taken.test].text
     if taken.truth:
         return f"{'elif' if position else 'if'} {test}"
-    return "else" if position else f"if not {test}"
+    return "else" if position else f"if not ({test})"
 
 
 def _written(value: Value, texts: Mapping[Value, _Text]) -> _Text:
     if type(value) is Constant:
         number = f"{value.number:.6g}" if isinstance(value.number, float) else str(value.number)
-        return _Text(number, 6 if number.startswith("-") else 9)
+        return _Text(_NAMED.get(value.number, number), 6 if number.startswith("-") else 9)
     if type(value) is Input:
         return _Text(str(value.distribution) if value.role == "draw" else value.name)
     assert type(value) is Equation
     primitive, parts = value.primitive, [texts[operand] for operand in value.operands]
+    if value.function in (float, np.float64) and value.operands[0].kind in (float, np.float64):
+        return parts[0]
     if not primitive.symbol:
         return _Text(f"{primitive.name}({', '.join(part.text for part in parts)})")
 
@@ -178,7 +204,12 @@ def _written(value: Value, texts: Mapping[Value, _Text]) -> _Text:
         return part.text if part.precedence >= least else f"({part.text})"
 
     level = primitive.precedence
-    if primitive.symbol == "+" and parts[1:] and parts[1].text[0] == "-" and not value.operands[1].inputs:
+    if (
+        primitive.symbol == "+"
+        and parts[1:]
+        and parts[1].text[0] == "-"
+        and not value.operands[1].inputs
+    ):
         return _Text(f"{enclosed(parts[0], level)} - {parts[1].text[1:]}", level)
     if len(parts) == 1:
         return _Text(primitive.symbol + enclosed(parts[0], level + 1), level)

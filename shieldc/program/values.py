@@ -67,7 +67,7 @@ class Equation(Value):
         self, primitive: Primitive, function: Function, operands: tuple[Value, ...], kind: type
     ) -> None:
         self.primitive, self.function = primitive, function
-        self.operands, self.kind = operands, kind  # type: ignore[misc]
+        self.operands, self.kind = operands, kind
         self.place = ""  # in the simulator, if the primitive has no bounds
         self.pattern = hash((id(function), *[operand.pattern for operand in operands]))
         inputs = tuple({each: None for operand in operands for each in operand.inputs})
@@ -77,7 +77,10 @@ class Equation(Value):
 
 def constant(number: Number) -> Constant:
     """Return the value of a number."""
-    key = type(number), number or str(number)  # `==` does not see the sign of a zero.
+    key: tuple[object, ...] = (
+        type(number),
+        number or str(number),
+    )  # `==` does not see the sign of a zero.
     return _interned.get(key) or _intern(key, Constant, number)  # type: ignore[return-value]
 
 

@@ -94,11 +94,12 @@ class Source(ABC):
             whole = [v for v, value in values.items() if np.issubdtype(type(value), np.integer)]
             finite = [v for v, value in values.items() if v not in whole and np.isscalar(value)]
             try:
-                return tracing.search([Quantity(v, -inf, inf) for v in whole], finite).program()
+                search = tracing.search([Quantity(v, -inf, inf) for v in whole], finite)
             except ModelError as error:
                 raise ModelError(
                     f"it is no one program over its state: {error} `synth` does not need it to be."
                 ) from None
+        return search.program(starts_are_sampled=tracing.starts_are_sampled)
 
     def read_outcome(self, root: Root, step: Step) -> Outcome:
         """Tell the probe where the step of a traced copy has led. A grid's probe never asks."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from shieldc.program.distributions import anything
+from shieldc.program.primitives import is_float
 from shieldc.tracing.heap import kinds
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.hiding import COLLECTIONS, Hidden
@@ -34,7 +36,7 @@ class InertCopy(Copy):
         if type(leaf) is Symbol:
             # The grid holds a variable to its own range.
             low, high = leaf.values.bounds if leaf.role == "hidden" else _ANYTHING
-            if leaf.role == "hidden" and max(low, -high) <= -(2**62):
+            if leaf.role == "hidden" and leaf.values == anything(not is_float(leaf.kind)):
                 low, high = self._ranges.get(leaf.attribute, _ANYTHING)
             return AnyNumber(low, high, leaf.kind)
         if type(leaf) is not Hidden:
@@ -68,8 +70,8 @@ class Assumptions:
             if name.partition(".")[0] in edited or (name == EVERYTHING and edited - {holder}):
                 held = "the simulator" if name == EVERYTHING else f"`{name}`"
                 raise ModelError(
-                    f"`{holder}` holds on to {held}, which changes, and shieldc cannot copy the two "
-                    f"together. Keep a position or a copy in `{holder}` instead."
+                    f"`{holder}` holds on to {held}, which changes, and shieldc cannot copy the "
+                    f"two together. Keep a position or a copy in `{holder}` instead."
                 )
 
     def varying_names(self) -> tuple[frozenset[str], frozenset[str]]:

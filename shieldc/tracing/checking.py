@@ -29,8 +29,8 @@ class TracerFault(ModelError):
 
     def __init__(self, method: str, difference: str) -> None:
         super().__init__(
-            f"shieldc has traced `{method}` wrongly: {difference}. The fault is shieldc's, so please "
-            "report it. Until it is mended, give a `model` or a `step` function."
+            f"shieldc has traced `{method}` wrongly: {difference}. The fault is shieldc's, so "
+            "please report it. Until it is mended, give a `model` or a `step` function."
         )
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -87,7 +87,7 @@ class Checker:
 
 
 def is_inconclusive(error: BaseException | None) -> bool:
-    """Tell whether an error of a rerun may be the simulator's own, at a number that is not tested."""
+    """Tell whether a rerun's error may be the simulator's own, at a number that is not tested."""
     return isinstance(error, (*_OF_A_DOMAIN, Stop))
 
 

@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from math import nan
@@ -26,7 +27,7 @@ from shieldc.program import (
     in_order,
 )
 from shieldc.program.primitives import Interval, Number, comparisons, is_float
-from shieldc.tracing.checking import TracerFault, is_inconclusive
+from shieldc.tracing.checking import Rerun, TracerFault, is_inconclusive
 from shieldc.tracing.heap.constants import Constants
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.hiding import NUMBERS
@@ -189,12 +190,12 @@ class SymbolicTracer(Tracer):
         call: Call,
         caught: list[Caught],
     ) -> bool:
-        """Tell whether an error is one that the simulator raises in some states, as `assert` does."""
+        """Tell whether the simulator itself raises an error in some states, as `assert` does."""
         if not path.forks or noted.stop is not None or isinstance(error, ModelError | Retry):
             return False
         witness = find_witness(path.conditions, _inputs_of(path.conditions), path.enclosure)
         if witness is None:
-            return isinstance(error, AssertionError | ArithmeticError | LookupError)
+            return isinstance(error, AssertionError | ArithmeticError | LookupError | ValueError)
         rerun = self._rerun(path, snapshot, call, witness, caught)
         return type(rerun.error) is type(error) and "read-only" not in str(error)
 
@@ -205,15 +206,13 @@ class SymbolicTracer(Tracer):
         call: Call,
         witness: dict[Input, Number],
         caught: list[Caught],
-    ) -> Any:
+    ) -> Rerun[_Ending]:
         def number_of(given: Input) -> Number:
             values = given.distribution
             return witness.get(given, given.kind(values.ordinary(values.first, values.last)))
 
         def run() -> _Ending:
-            with np.errstate(
-                **{name: "ignore" for name, how in np.geterr().items() if how == "warn"}
-            ):  # type: ignore[arg-type]
+            with warnings.catch_warnings(action="ignore"):
                 return self._run(call, SymbolicCopy(snapshot, self.snapshotter))
 
         return self._checker.rerun(path, number_of, run, caught)
@@ -242,11 +241,11 @@ class SymbolicTracer(Tracer):
             return
         given = ", ".join(f"{each.name}={number}" for each, number in witness.items())
         traced = branch.key, branch.terminated, branch.signal
-        if error or real[1:] != traced:
-            raise TracerFault(method, f"from {given} it gives {error or real[1:]!r}, not {traced}")
+        if real is None or real[1:] != traced:
+            raise TracerFault(method, f"from {given} it gives {error or real!r}, not {traced}")
         periods = [each.period for each in self.quantities]
         for enclosure in (path.enclosure, self._around(witness, branch.conditions)):
-            bounds = enclosure and enclosure.all_bounds(branch.successors, periods)
+            bounds = None if enclosure is None else enclosure.all_bounds(branch.successors, periods)
             for at, (quantity, number) in enumerate(
                 zip(self.quantities, real.numbers, strict=True)
             ):
@@ -257,7 +256,7 @@ class SymbolicTracer(Tracer):
                     )
 
     def _around(self, witness: dict[Input, Number], conditions: Conditions) -> Enclosure | None:
-        """Return what is known in some boxes, each with the witness in a corner, if it is in all."""
+        """Return what is known in some boxes with the witness in a corner, if all hold it."""
         random, given = np.random.default_rng(0), dict[Value, Interval]()
         for each, number in witness.items():
             is_dense = is_float(each.kind) and each.distribution.is_dense

@@ -96,7 +96,9 @@ class Tracer:
         self.read = stepping.scope.names
         self.stored_by_reset = reach_of(env, wrappers, ["reset"], (), tables).union("stored")
         self.settings = settings = replace(
-            settings, lists_attributes=stepping.scope.unread is not None
+            settings,
+            lists_attributes=stepping.scope.unread is not None,
+            orders_attributes=bool(both.union("listed")),
         )
         passed = (pair for uses in both.uses.values() for pair in uses.passed)
         edited = stepping.union("stored") | {

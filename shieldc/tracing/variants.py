@@ -45,7 +45,7 @@ class VariantSearch:
         """List every snapshot from which the steps have been traced."""
         return [snapshot for found in self._variants.values() for snapshot in found]
 
-    def program(self) -> Program:
+    def program(self, *, starts_are_sampled: bool) -> Program:
         """Return all that has been traced."""
         return Program(
             tuple(each.variable.name for each in self.tracer.quantities),
@@ -53,6 +53,7 @@ class VariantSearch:
             list(self._starts),
             {key: list(found.values()) for key, found in self._variants.items() if found},
             self.tracer.names or {},
+            starts_are_sampled,
         )
 
     def _follow(self, snapshot: Snapshot, key: Key | None, call: Call) -> list[Branch]:

@@ -3,10 +3,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from shieldc.tracing.intervals import enclose
 
 from benchmarks.specs import SPECS
 from shieldc import summarize, synthesize, verify
+from shieldc.interpret import Enclosure, Forms
+from shieldc.program import distributions, equation, input_of
+from shieldc.program.primitives import find
 from shieldc_runtime import PostposedLTLShield
 
 pytestmark = pytest.mark.peers
@@ -36,8 +38,16 @@ def test_intervals_enclose_arbs_results(name, kind, monkeypatch):
     highs = lows + (random.choice([0, 1e-6, 0.01, 3], shape) * random.random(shape)).astype(kind)
     shares = random.choice([0, 1, 0.5, 0.123, 0.9], shape)
     points = np.clip((lows + shares * (highs - lows)).astype(kind), lows, highs)
-    with np.errstate(all="ignore"):
-        low, high = enclose(name, kind, *zip(lows.astype(float), highs.astype(float), strict=True))
+    function = getattr(
+        np, {"sub": "subtract", "mul": "multiply", "truediv": "divide"}.get(name, name)
+    )
+    inputs = [
+        input_of("hidden", f"x{at}", kind, distributions.anything(False)) for at in range(arity)
+    ]
+    given = dict(
+        zip(inputs, zip(lows.astype(float), highs.astype(float), strict=True), strict=True)
+    )
+    low, high = Enclosure(Forms(), given).bounds(equation(find(function, arity), function, *inputs))
     defined = np.flatnonzero(np.isfinite(low + high))
     assert len(defined) > count / 4
     for at in defined:

@@ -11,7 +11,14 @@ import pytest
 
 from shieldc.interpret import Enclosure, Forms, evaluate, splitting
 from shieldc.program import Condition, constant, distributions, equation, input_of
-from shieldc.program.primitives import REGISTRY, Primitive, any_order_sum, is_float, is_truth, select
+from shieldc.program.primitives import (
+    REGISTRY,
+    Primitive,
+    any_order_sum,
+    is_float,
+    is_truth,
+    select,
+)
 from shieldc.program.primitives.arithmetic import direction
 from shieldc.program.primitives.registry import KINDS, register
 
@@ -93,7 +100,11 @@ def operand(at, span, random):
 def inside(span, random):
     at = random.randrange(len(span))
     low, high = span[at], span[min(at + 1, len(span) - 1)]
-    if not is_float(type(low)) or not math.isfinite(float(high) - float(low)) or random.random() < 0.5:
+    if (
+        not is_float(type(low))
+        or not math.isfinite(float(high) - float(low))
+        or random.random() < 0.5
+    ):
         return random.choice([low, span[0], span[-1]])
     return min(max(type(low)(random.uniform(float(low), float(high))), low), high)
 

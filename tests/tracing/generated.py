@@ -22,12 +22,20 @@ from shieldc import SpecError
 STORES = [
     ("self.x = self.y = {zero}", "self.x self.y", "self.x self.y"),
     ("self.s = [{zero}] * 2", "self.s[0] self.s[1]", "self.s[0] self.s[1]"),
-    ("self.s = [{zero}] * 2; self.same = self.s", "self.same[0] self.s[1]", "self.s[0] self.same[1]"),
+    (
+        "self.s = [{zero}] * 2; self.same = self.s",
+        "self.same[0] self.s[1]",
+        "self.s[0] self.same[1]",
+    ),
     ("self.d = dict(x={zero}, y={zero})", "self.d['x'] self.d['y']", "self.d['x'] self.d['y']"),
     ("self.body = Body({zero}, {zero})", "self.body.x self.body.y", "self.body.x self.body.y"),
     ("self.s = np.zeros(2, {wide})", "self.s[0] self.s[1]", "self.s[0] self.s[1]"),
     ("self.s = np.zeros(2, {narrow})", "self.s[0] self.s[1]", "self.s[0] self.s[1]"),
-    ("self.s = np.zeros((2, 2), {wide})", "self.s[0][1] self.s.T[0][1]", "self.s[0][1] self.s[1][0]"),
+    (
+        "self.s = np.zeros((2, 2), {wide})",
+        "self.s[0][1] self.s.T[0][1]",
+        "self.s[0][1] self.s[1][0]",
+    ),
 ]
 FINITE_STORES = [
     ("self.w = np.zeros((2, 90), int); self.row = self.w[1]", "self.row[0] self.row[1]", "self.w[1][0] self.w[1][1]"),
@@ -79,7 +87,13 @@ REAL = [
     "np.log(abs({}))", "np.float32({}).item() + 1e-9", "sum([{}, {}, 0.1])", "np.round({}, 1)",
     "0.2 * ({} > {})", "np.deg2rad(40 * {})", "{} // 0.3 * 0.1",
 ]  # fmt: skip
-NOISE = ["rng.uniform(-0.1, 0.2)", "np.clip(rng.normal(), -1, 1)", "rng.beta(2, 2)", "rng.integers(2)"]
+NOISE = [
+    "rng.uniform(-0.1, 0.2)",
+    "np.clip(rng.normal(), -1, 1)",
+    "rng.beta(2, 2)",
+    "rng.integers(2)",
+    "np.clip(rng.laplace(), -9, 9)",
+]
 
 SOURCE = """
 import dataclasses, math
@@ -198,7 +212,9 @@ def finite(seed):
     random = Random(seed)
     draws = [random.choice(DRAWS), random.choice(DRAWS[3:])][: random.randint(1, 2)]
     lines = [f"d{at} = {draw}" for at, (draw, _, _) in enumerate(draws)]
-    drawn = [random.choice(uses).format(f"d{at}") for at, (_, uses, _) in enumerate(draws) for _ in "ab"]
+    drawn = [
+        random.choice(uses).format(f"d{at}") for at, (_, uses, _) in enumerate(draws) for _ in "ab"
+    ]
     lines += _statements(random, WHOLE, ["x", "y", "action", "1", *drawn])
     lines.append(f"self.put(int(x + {drawn[0]}) % 3, int(y + action) % 3)")
     store, ends = random.choice(STORES + FINITE_STORES), random.choice(["False", "x > y + 1"])
@@ -238,7 +254,9 @@ def continuous(seed):
     lines += _statements(random, REAL, leaves)
     lines.append("self.put(np.clip(x * 1.0, -1, 1), min(max(y * 1.0, -1.0), 1.0))")
     store, ends = random.choice(STORES), random.choice(["False", "x > 0.5"])
-    kind, paths, source = _made(seed, store, lines, ends, zero=0.0, wide="float", narrow="np.float32")
+    kind, paths, source = _made(
+        seed, store, lines, ends, zero=0.0, wide="float", narrow="np.float32"
+    )
     state = {name: {"at": path, "range": [-1, 1], "cells": 15} for name, path in paths.items()}
     with warnings.catch_warnings(action="ignore"):
         model, env = solved({"state": state, "ltl": "G true"}, kind()).model, kind()
@@ -247,10 +265,15 @@ def continuous(seed):
             if step % 20 == 0:
                 env.reset(seed=step)
             spans = [axis.span(random.randrange(axis.size)) for axis in grid.axes]
-            numbers = [min(random.choice([*s, random.uniform(*s), round(s[0], 1)]), 1) for s in spans]
+            numbers = [
+                min(random.choice([*s, random.uniform(*s), round(s[0], 1)]), 1) for s in spans
+            ]
             # The types that the simulator has come to keep its variables in stay as they are.
             env.put(*(type(was)(max(new, -1)) for was, new in zip(env.get(), numbers, strict=True)))
-            cell, action = grid.state_of(dict(zip("xy", env.get(), strict=True))), random.randrange(2)
+            cell, action = (
+                grid.state_of(dict(zip("xy", env.get(), strict=True))),
+                random.randrange(2),
+            )
             if action not in model.dynamics.enabled_in(cell):
                 continue
             try:
@@ -261,7 +284,10 @@ def continuous(seed):
             if not np.all(np.isfinite(env.get())):
                 return source
             target = grid.state_of(dict(zip("xy", env.get(), strict=True)))
-            if model.match(*map(np.array, ([2 * cell + action], [target], [0.0], [terminated]))) < 0:
+            if (
+                model.match(*map(np.array, ([2 * cell + action], [target], [0.0], [terminated])))
+                < 0
+            ):
                 return source
             if terminated:
                 env.reset(seed=step)

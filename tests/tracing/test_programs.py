@@ -161,6 +161,11 @@ def two_that_differ(rng):
     return taken
 
 
+def on_one_line(rng):
+    while (value := rng.integers(3)) == 0: pass  # fmt: skip  # noqa: E701
+    return value
+
+
 def three_tries(rng):
     for _ in [0] * 3:
         while True:
@@ -174,4 +179,5 @@ def three_tries(rng):
 def test_a_loop_that_draws_until_it_is_satisfied_is_solved():
     assert traced(until_positive)[1] == pytest.approx(2 * stats.norm.sf(1))
     assert list(traced(two_that_differ).values()) == pytest.approx([1 / 12] * 12)
+    assert traced(on_one_line) == pytest.approx({1: 0.5, 2: 0.5})
     assert traced(three_tries) == pytest.approx({0: 1 / 8, 1: 7 / 8})

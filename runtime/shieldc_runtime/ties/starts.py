@@ -6,7 +6,7 @@ each. Where it left a number unknown, the signature has a gap, and a **pattern**
 range. A start is covered if, under some pattern that its numbers fit, its signature is a known one.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -122,9 +122,9 @@ def _size(value: object) -> int:
         return value.size
     if type(value) is AnyNumbers:
         return len(value.items)
+    assert isinstance(value, Collection)
     items = value.values() if isinstance(value, dict) else value
-    is_flat = len(items) <= _SMALL and all(map(_is_scalar, items))  # type: ignore[arg-type,attr-defined]
-    return len(items) if is_flat else _SMALL + 1  # type: ignore[arg-type]
+    return len(items) if len(items) <= _SMALL and all(map(_is_scalar, items)) else _SMALL + 1
 
 
 def _is_scalar(value: object) -> bool:

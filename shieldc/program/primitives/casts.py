@@ -19,6 +19,7 @@ def _register_rounding(name: str, ufunc: Elementwise, *functions: Function) -> N
     register(Primitive(name, functions, 1, ends.corners, rising(ufunc), failures=_NOT_FINITE))
 
 
+_kind: type
 for _kind in (float, np.float16, np.float32, np.float64):
     register(
         Primitive(_kind.__name__, (_kind,), 1, ends.corners, lambda x: x, linear=lambda x: (1,))

@@ -20,7 +20,7 @@ Elementwise = Callable[..., End]
 
 def rounded(interval: Interval, precision: type) -> Interval:
     """Convert both ends to a floating-point type."""
-    low = np.asarray(interval[0], precision)
+    low: End = np.asarray(interval[0], precision)
     return low, low if interval[0] is interval[1] else np.asarray(interval[1], precision)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 Number = Any  # one of Python's or of NumPy's, whose types mix freely
 Function = Callable[..., Number]
 
-KINDS = frozenset({
+KINDS: frozenset[type] = frozenset({
     bool, int, float, np.bool_, np.float16, np.float32, np.float64,
     *(np.dtype(code).type for code in np.typecodes["AllInteger"]),
 })  # fmt: skip

@@ -90,7 +90,7 @@ class Expander:
         return self._snapshotter.take(copy.root, without=self._snapshotter.ignored)
 
     def check_ranges(self) -> None:
-        """Give up on the range of each hidden number that the snapshotter has just seen outside it."""
+        """Give up on the range of each hidden number that a snapshot has just found outside it."""
         spans, self._snapshotter.spans = self._snapshotter.spans or [], None
         for name, (low, high) in spans:
             least, most = self._ranges.get(name, _ANY_VALUE)

@@ -89,7 +89,7 @@ class Gridded(Source):
             try:
                 yield
             except CannotFollow as error:
-                hint = " Give the dynamics as a function: `step: module:fn`." * self.is_traced
+                hint = " Or give the dynamics as a function: `step: module:fn`." * self.is_traced
                 raise ModelError(f"{error}{hint}") from None
 
     def _trace(self, observer: Observer) -> tuple[VariantSearch, list[Axis]]:
@@ -100,7 +100,8 @@ class Gridded(Source):
         cutting.check_size(axes, self.environment.n_actions)
         while True:
             search = self._tracing.search(list(map(_quantity, axes)), self._finite)
-            self._program, forms = search.program(), search.tracer.forms
+            self._program = search.program(starts_are_sampled=self._tracing.starts_are_sampled)
+            forms = search.tracer.forms
             self._ranges = hidden_ranges(self._program, forms, self._tracing.first_values)
             self._whole = Enclosure(forms, given_ranges(self._program.inputs, self._ranges))
             if (turning := self._with_turns(axes)) == axes:

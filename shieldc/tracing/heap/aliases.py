@@ -12,7 +12,7 @@ _MAX_OBJECTS = 100_000
 
 
 def editable_within(values: Iterable[object]) -> set[int]:
-    """Return the ids of all that can be edited in some values, or that their arrays are views of."""
+    """Return the ids of all that can be edited in some values, with their arrays' bases."""
     seen, found, pending = set[int](), set[int](), list(values)
     while pending and len(seen) < _MAX_OBJECTS:
         value = pending.pop()

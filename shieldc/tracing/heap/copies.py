@@ -15,7 +15,7 @@ from shieldc.tracing.heap import kinds
 from shieldc.tracing.heap.constants import ATOMS, is_atom
 from shieldc.tracing.heap.hiding import COLLECTIONS, Hidden, Log
 from shieldc.tracing.heap.root import Root
-from shieldc.tracing.heap.snapshots import LEAF, Shared, Snapshot, names_in
+from shieldc.tracing.heap.snapshots import LEAF, Shared, Snapshot, names_in, type_at
 from shieldc.tracing.heap.snapshotter import NO_LEAF, Snapshotter
 from shieldc.tracing.values.numbers import traced
 
@@ -75,7 +75,7 @@ class Copy:
         snapshot, snapshotter, places = self.snapshot, self._snapshotter, self._places
         if changed is _RESHAPED or (changed and changed[-1] >= len(places)):
             return snapshotter.take(self.root)
-        leaves, new_arrays = snapshot.leaves, dict[int, Any]()
+        leaves, types, new_arrays = snapshot.leaves, snapshot.types, dict[int, Any]()
         for at in changed:
             container, key, name, is_attribute = places[at]
             value = leaf = container[key]
@@ -92,6 +92,8 @@ class Copy:
             if leaf is not leaves[at]:
                 if leaves is snapshot.leaves:
                     leaves = list(leaves)  # type: ignore[assignment]
+                if type(leaf) is not int or type(leaves[at]) is not int:
+                    types += type_at(at, leaf) - type_at(at, leaves[at])
                 leaves[at] = leaf  # type: ignore[index]
         blobs = [
             new_arrays.get(at, blob).tobytes() if kind == "array" else kinds.blob_of(kind, blob)
@@ -101,7 +103,7 @@ class Copy:
             return (
                 snapshot
                 if leaves is snapshot.leaves
-                else Snapshot(snapshot.shape, tuple(leaves), snapshot.blobs)
+                else Snapshot(snapshot.shape, tuple(leaves), snapshot.blobs, types)
             )
         if self._has_pickles:  # Such an object may have come to hold another.
             return snapshotter.take(self.root)
@@ -109,7 +111,7 @@ class Copy:
         kept = tuple(
             [old if old == new else new for old, new in zip(snapshot.blobs, blobs, strict=True)]
         )
-        return Snapshot(snapshot.shape, tuple(leaves), kept)
+        return Snapshot(snapshot.shape, tuple(leaves), kept, types)
 
     def note_changes(self, names: set[str], after: Snapshot | None) -> None:
         """Add the bare names under which the last run has left another value. It gave `after`."""
@@ -213,21 +215,28 @@ class Copy:
     def _made(self, kind: kinds.Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
         return kinds.made(kind, details, items)
 
+    def _own_array(self, array: Any) -> object:
+        """Return what the copy has for an array of which there is no view."""
+        return array
+
     def _build(self) -> None:
         parts, shared = self.snapshot.shape.parts, self._snapshotter.constants.items
         numbers = [number for number, part in enumerate(parts) if part.kind in kinds.BLOBS]
         contents = dict(zip(numbers, self.snapshot.blobs, strict=True))
         built: dict[int, Any] = {}
+        bases = {part.links[0] for part in parts if part.kind == "view"}
 
         def follow(link: int, leaf: object) -> Any:
             if link < 0:
                 return leaf if link == LEAF else shared[-2 - link]
             if link not in built:
-                kind, details, _, links, fixed, _ = parts[link]
+                kind, details, _, links, fixed, *_ = parts[link]
                 details = tuple(shared[d.number] if type(d) is Shared else d for d in details)
                 live = [self._live(-1, item) for item in fixed]
                 items = [contents[link]] if link in contents else list(map(follow, links, live))
                 built[link] = self._made(kind, details, items)
+                if kind == "array" and link not in bases:
+                    built[link] = self._own_array(built[link])
             return built[link]
 
         self.root: Root = follow(0, None)

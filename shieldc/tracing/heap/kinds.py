@@ -84,12 +84,12 @@ def is_written_in_python(kind: type) -> bool:
     return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
-def opened(value: Any) -> Opened:
-    """Take an object apart."""
+def opened(value: Any, keeps_order: bool = False) -> Opened:
+    """Take an object apart. Its attributes are sorted, unless it `keeps_order`."""
     kind: Any = type(value)
     if kind is not TracedArray and _is_plain_class(kind):
         attributes = attributes_of(value)
-        keys = sorted(attributes)
+        keys = list(attributes) if keeps_order else sorted(attributes)
         return "object", (kind,), keys, [attributes[key] for key in keys]
     if kind is TracedArray:
         return "objects", (value.items.shape, value.dtype.str), None, list(value.items.flat)
@@ -283,6 +283,10 @@ def _opened_array(array: Any) -> Opened:
     if array.dtype.hasobject:
         return "objects", (array.shape, ""), None, list(array.flat)
     base, is_writable = None if stands_alone(array) else array.base, array.flags.writeable
+    if is_writable and type(base) in (memoryview, bytearray):
+        raise ModelError(
+            "an array is a view of a buffer, which a copy would part from it. Copy it."
+        )
     if type(base) is np.ndarray and base.flags.writeable and array.size:
         if not (base.flags.c_contiguous or base.flags.f_contiguous):
             raise ModelError("an array is a view of another that is not contiguous. Copy it.")

@@ -7,7 +7,7 @@ Function = Callable[..., Any]
 
 
 class Root(NamedTuple):
-    """An environment, and the spec's functions. They may hold on to it, and so are copied with it."""
+    """An environment, and the spec's functions. They may hold it, and so are copied with it."""
 
     env: Any  # a Gymnasium environment, inside its wrappers
     key_fn: Function | None = None

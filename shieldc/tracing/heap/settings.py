@@ -33,6 +33,7 @@ class Settings:
     needs_chances: bool = False  # whether probabilities count, as for a `risk`
     has_stand_ins: bool = False
     lists_attributes: bool = False  # whether code can tell what is absent, as by `vars`
+    orders_attributes: bool = False  # whether it can tell the order of any object's
     has_loops: frozenset[str] = frozenset()  # among `step` and `reset`
 
     def hiding(self, names: frozenset[str], read: frozenset[str]) -> "Settings":

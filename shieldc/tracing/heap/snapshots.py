@@ -1,9 +1,13 @@
 """All that a simulator holds at one moment, as a value: equal snapshots have equal futures."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from math import copysign
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
+from zlib import crc32
 
 import numpy as np
 
@@ -31,6 +35,7 @@ class Part(NamedTuple):
     links: tuple[int, ...]  # for each item
     fixed: tuple[object, ...]  # the items of an immutable object, with None where they are links
     name: str  # of the attribute that it lies in
+    types: int  # of `fixed`, as in a snapshot
 
     @property
     def has_names(self) -> bool:
@@ -62,6 +67,7 @@ class Snapshot(NamedTuple):
     shape: Shape
     leaves: tuple[object, ...]  # the items of the containers, with None where they are links
     blobs: tuple[Any, ...]
+    types: int  # a hash of the leaves' types, which `==` does not see: 0 is also 0.0 and False
 
     def attributes(self) -> dict[str, tuple[str, list[object]]]:
         """Return, for each attribute's name, a path to it and all that is kept under that name."""
@@ -94,6 +100,27 @@ class Snapshot(NamedTuple):
     def _link(self, link: int) -> object:
         part = self.shape.parts[link] if link >= 0 else None
         return Shared(link) if part is None else (part.kind, part.details[:1], part.name)
+
+
+def types_of(leaves: Iterable[object]) -> int:
+    """Hash the types of some leaves, in the same way in every process."""
+    return sum(itertools.starmap(type_at, enumerate(leaves)))
+
+
+def type_at(position: int, leaf: object) -> int:
+    """Return one leaf's share in the hash of types."""
+    kind: type = type(leaf)
+    inner = 0
+    if kind is tuple:
+        inner = types_of(leaf)  # type: ignore[arg-type]
+    elif kind in (float, np.float64) and not leaf:
+        inner = int(copysign(1, leaf))  # type: ignore[arg-type]
+    return hash((position, _code_of(kind), inner))
+
+
+@cache
+def _code_of(kind: type) -> int:
+    return crc32(kind.__name__.encode())
 
 
 def _shown(part: Part, blob: Any) -> object:

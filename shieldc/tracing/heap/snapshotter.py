@@ -10,13 +10,17 @@ the aliases of its original. There are three exceptions, and each is sound for i
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import combinations
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from shieldc.program.primitives import Ends
+from shieldc.interpret.splitting import ends_of
+from shieldc.program import Value
+from shieldc.program.distributions import LARGEST_COUNT
+from shieldc.program.primitives import Ends, is_float
 from shieldc.tracing.heap import kinds
 from shieldc.tracing.heap.aliases import editable_within
 from shieldc.tracing.heap.constants import ATOMS, Constants, is_atom, is_large
@@ -30,6 +34,7 @@ from shieldc.tracing.heap.snapshots import (
     are_names,
     item_names,
     shape_of,
+    types_of,
 )
 from shieldc.tracing.paths.run import current
 from shieldc.tracing.paths.stops import Untraceable
@@ -90,7 +95,8 @@ class Snapshotter:
         for value, name in zip(taking.objects, taking.names, strict=True):
             self._add_part(taking, value, name)
         self._check_aliases(taking)
-        return Snapshot(shape_of(tuple(taking.parts)), tuple(taking.leaves), tuple(taking.blobs))
+        shape, leaves = shape_of(tuple(taking.parts)), tuple(taking.leaves)
+        return Snapshot(shape, leaves, tuple(taking.blobs), types_of(leaves))
 
     def leaf(self, name: str, value: Any, is_attribute: bool, index: int | None = None) -> object:
         """Return what a snapshot keeps of a value, or `NO_LEAF` if it is an object of its own."""
@@ -101,6 +107,8 @@ class Snapshotter:
                 return value
             if kind is Traced or kind in NUMBERS:
                 self.lost_something |= kind is not Traced
+                if kind is Traced:
+                    self._check_count(name, value.value)
                 if self.spans is not None:
                     ends = current().ends(value.value) if kind is Traced else (value, value)
                     self.spans.append((name, ends or (-inf, inf)))
@@ -121,6 +129,15 @@ class Snapshotter:
         """Tell whether the spec ignores an attribute, or the dictionary that an entry lies in."""
         return not self.ignored.isdisjoint(name.split("."))
 
+    def _check_count(self, name: str, value: Value) -> None:
+        """Stop hiding a whole number that multiplies itself, and so may pass any count."""
+        if value.kind is int and _may_outgrow_counts(name, value):
+            if name not in self.settings.unknown:
+                raise ModelError(
+                    f"`{name}` multiplies itself, and may pass any bound. Name it under `state`."
+                )
+            raise Retry(self.settings.revealing(frozenset([name])))
+
     def _stored(self, array: TracedArray, name: str) -> object:
         """Return what to take apart in place of a traced array: a plain one, once it is known."""
         items = [self.leaf(name, item, False) for item in array.items.flat]
@@ -129,7 +146,7 @@ class Snapshotter:
     def _add_part(self, taking: _Taking, value: object, name: str) -> None:
         if type(value) is TracedArray and not taking.is_exact:
             value = self._stored(value, name)
-        kind, details, keys, items = kinds.opened(value)
+        kind, details, keys, items = kinds.opened(value, self.settings.orders_attributes)
         if kind == "view" and self._share_base(taking, name, *items):
             (value := np.array(value)).flags.writeable = False
             kind, details, keys, items = kinds.opened(value)
@@ -151,7 +168,7 @@ class Snapshotter:
             taking.leaves += own
         fixed = () if kind in kinds.CONTAINERS else tuple(own)
         details, keys = tuple(map(self._detail, details)), None if keys is None else tuple(keys)
-        taking.parts.append(Part(kind, details, keys, tuple(links), fixed, name))
+        taking.parts.append(Part(kind, details, keys, tuple(links), fixed, name, types_of(fixed)))
 
     def _item(
         self, taking: _Taking, holder: kinds.Kind, name: str, item: Any, index: int | None
@@ -187,8 +204,8 @@ class Snapshotter:
                     other = taking.names[taking.numbers[at]]
                     self.parted[EVERYTHING if other in ("", "env") else other] = name
         arrays = [(value.items, name) for value, name in named if type(value) is TracedArray]
-        for (one, name), (other, other_name) in combinations(arrays, 2):
-            if np.shares_memory(one, other):
+        for (first, name), (second, other_name) in combinations(arrays, 2):
+            if np.shares_memory(first, second):
                 raise ModelError(f"`{other_name}` shares its data with `{name}`. Copy it.")
 
     def _needed(self, name: str, value: Any) -> Any:
@@ -243,6 +260,15 @@ class Snapshotter:
             f"`{name}` holds a {type(value).__name__}, which cannot be copied. If it decides "
             f"nothing, add `explore: {{ignore: [{name}]}}`. Otherwise give a `model`."
         )
+
+
+@lru_cache(4096)
+def _may_outgrow_counts(name: str, value: Value) -> bool:
+    if all(each.attribute != name for each in value.inputs):
+        return False
+    others = [each for each in value.inputs if each.attribute != name and not is_float(each.kind)]
+    ends = ends_of(value, {each: (1, 1) for each in others if each.role == "hidden"})
+    return ends is not None and max(-ends[0], ends[1]) > 1.001 * LARGEST_COUNT
 
 
 def _is_harmless_mode(value: object) -> bool:

@@ -13,15 +13,16 @@ from shieldc.program import Constant, Input, Value, constant, distributions, equ
 from shieldc.program.branches import Carried
 from shieldc.program.distributions import Distribution
 from shieldc.program.primitives import find, is_float, is_truth
+from shieldc.program.primitives.registry import KINDS
 from shieldc.program.values import Role
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.hiding import NUMBERS
 from shieldc.tracing.heap.snapshots import Snapshot
 from shieldc.tracing.heap.snapshotter import NO_LEAF, Snapshotter
-from shieldc.tracing.paths.run import current
+from shieldc.tracing.paths.run import context, current
 from shieldc.tracing.values.arrays import TracedArray, has_traced
 from shieldc.tracing.values.numbers import Traced, number_of, traced, value_of
-from shieldc.tracing.values.shaping import writable
+from shieldc.tracing.values.shaping import is_small, writable
 from shieldc_runtime import ModelError
 
 Steps = Sequence[tuple[bool, Any]]  # of a path: whether each is an attribute, and its name or key
@@ -110,7 +111,7 @@ class SymbolicSnapshotter(Snapshotter):
         """Take a snapshot of a copy whose variables have been `put`."""
         snapshot = self.take(root)
         for name, arrays in self._arrays.items():
-            if any(np.shares_memory(one, other) for one in arrays for other in replaced):  # type: ignore[call-overload]
+            if any(np.shares_memory(one, other) for one in arrays for other in replaced):
                 raise ModelError(f"`{name}` shares its data with another array. Copy it.")
         return snapshot
 
@@ -137,12 +138,16 @@ class SymbolicSnapshotter(Snapshotter):
         return super().leaf(name, value, is_attribute)
 
     def _stored(self, array: TracedArray, name: str) -> object:
+        is_known = all(type(item) in KINDS for item in array.items.flat)
+        if is_known and name not in self.settings.unknown:
+            return array.plain().copy("F" if np.isfortran(array.items) else "C")
         return array
 
     def _symbol(self, attribute: str, value: Value, index: int | None) -> Symbol:
         name = attribute if index is None else f"{attribute}[{index}]"
         self._names[name] += 1
         name += "'" * (self._names[name] - 1)
+        self._check_count(attribute, value)
         ends = None
         is_unchanged = type(value) is Input and value.name == name
         is_own = is_unchanged or all(each.role != "hidden" for each in value.inputs)
@@ -167,6 +172,13 @@ class SymbolicCopy(Copy):
         """Build the copy again."""
         self.snapshot = snapshot
         self._build()
+
+    def _own_array(self, array: Any) -> object:
+        """Let a small array of floats take traced numbers, also in its methods, as in `A.dot(x)`."""
+        is_symbolic = context.run is not None and context.run.is_symbolic
+        return (
+            writable(array) if is_symbolic and array.flags.writeable and is_small(array) else array
+        )
 
     def _live(self, at: int, leaf: object) -> object:
         return traced(leaf.value) if type(leaf) is Symbol else super()._live(at, leaf)

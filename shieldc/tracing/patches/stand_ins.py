@@ -1,7 +1,7 @@
 """Stand-ins for `int`, `float`, `min`, `math` and `np`, which let a traced number stay traced.
 
-The real ones would settle it, or have no way to tell it of the call. Given plain numbers alone, each
-stand-in is the real function.
+The real ones would settle it, or have no way to tell it of the call. Given plain numbers alone,
+each stand-in is the real function.
 """
 
 import math
@@ -29,6 +29,7 @@ from shieldc_runtime.ties.libraries import StandIn
 
 Function = Callable[..., object]
 
+# What these make may be given traced numbers later.
 _BLANKS = (np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like, np.empty_like)
 
 
@@ -65,7 +66,7 @@ def type_stand_in(real: type, make: Function, **attributes: object) -> type:
     )
 
 
-def _number_type(real: type) -> type:
+def _number_type(real: type[Number]) -> type:
     def make(*arguments: ArrayLike, **options: object) -> object:
         if len(arguments) != 1 or options or not has_traced(given := arguments[0]):
             return real(*arguments, **options)
@@ -103,6 +104,8 @@ def _of_math(function: Function) -> Function:
             return function(*arguments, **options)
         if not options and all(map(is_number, arguments)):
             return apply(function, *arguments)
+        if function is math.prod:  # It multiplies as `*` does.
+            return function(*arguments, **options)
         if function is math.fsum:
             return _sum([cast(float, term) for term in arguments[0]], 0.0)  # type: ignore[attr-defined]
         if not options and all(np.size(example_of(each)) == 1 for each in arguments):
@@ -118,7 +121,10 @@ def _of_numpy(function: Function) -> Function:
         if has_traced(arguments) or (options and has_traced(list(options.values()))):
             return dispatch.call(function, *arguments, **options)
         result = function(*arguments, **options)
-        return shaping.writable(result) if is_blank and _is_symbolic() else result
+        is_new = is_blank or (
+            function is np.array and "copy" not in options and shaping.is_small(result)
+        )
+        return shaping.writable(result) if is_new and _is_symbolic() else result
 
     is_blank = function in _BLANKS
     return call
@@ -135,6 +141,16 @@ class _Ufunc(StandIn):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stands_for, name)
+
+
+class _Row(StandIn):
+    """Stands in for `np.r_`."""
+
+    stands_for = np.r_
+
+    def __getitem__(self, parts: object) -> object:
+        is_plain = type(parts) is tuple and not any(isinstance(p, str | slice) for p in parts)
+        return dispatch.call(np.hstack, parts) if is_plain and has_traced(parts) else np.r_[parts]
 
 
 def _as_operand(value: object) -> object:
@@ -156,9 +172,9 @@ def _sum(terms: Iterable[Number], /, start: Number = 0) -> object:
     """Serve `sum`, which from Python 3.12 adds its own floats with more care than `+` does."""
     terms = list(terms)
     are_floats = all(term.__class__ in (int, float) for term in (start, *terms))
-    if are_floats and _is_symbolic() and Traced in map(type, terms) and len(terms) > 1:
-        if any(is_float(term.__class__) for term in terms):
-            return apply(any_order_sum, *(cast(float, term) for term in (start, *terms)))
+    is_rounded = are_floats and len(terms) > 1 and any(is_float(t.__class__) for t in terms)
+    if is_rounded and _is_symbolic() and Traced in map(type, terms):
+        return apply(any_order_sum, *(cast(float, term) for term in (start, *terms)))
     return sum(terms, start)
 
 
@@ -193,6 +209,7 @@ SYMBOLIC_BUILT_INS = {"min": partial(_extreme, min), "max": partial(_extreme, ma
 # By the id of what they stand in for, which each keeps alive.
 BY_ID: dict[int, object] = {
     id(int): BUILT_INS["int"],
+    id(np.r_): _Row(),
     id(float): BUILT_INS["float"],
     **{id(module): _Module(module) for module in (math, np, np.linalg)},
     **{id(kind): _number_type(kind) for kind in KINDS if issubclass(kind, np.generic)},

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from shieldc.tracing.paths.stops import Stop, frames_of_run, is_users
 
@@ -34,13 +34,13 @@ def is_handled() -> bool:
 
 def noting_errors(run: Callable[[], T], caught: list[Caught]) -> T:
     """Call `run`, and add to `caught`. Any other function that traces frames is kept at work."""
-    other = sys.gettrace()
+    other: Any = sys.gettrace()
 
     def on_call(frame: FrameType, event: str, argument: object) -> TraceFunction | None:
         inner = other and other(frame, event, argument)
         guarded = _guarded_offsets(frame.f_code)
         if not guarded:
-            return inner  # type: ignore[return-value]
+            return inner  # type: ignore[no-any-return]
 
         def on_event(frame: FrameType, event: str, argument: object) -> TraceFunction:
             if event == "exception" and frame.f_lasti in guarded:

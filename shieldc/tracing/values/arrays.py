@@ -5,6 +5,7 @@ and reshaped views share their items just as real ones would. The array itself i
 and compiled code can get at it only by asking for plain numbers, which settles them.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, ClassVar
@@ -18,12 +19,13 @@ from shieldc.program.primitives import Number
 from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.paths.run import current
 from shieldc.tracing.paths.stops import Untraceable
-from shieldc.tracing.values.numbers import Traced, apply, cast, number_of, traced
+from shieldc.tracing.values.numbers import TO_COMPILED_CODE, Traced, apply, cast, number_of, traced
 
 Objects = NDArray[np.object_]
 ArrayLike = Any  # a number, an array or nested sequences, traced or not
 Shape = tuple[int, ...]
 
+_SEQUENCES = list, tuple, deque
 _PLAIN = frozenset({*KINDS, str, type(None)})
 
 
@@ -32,7 +34,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
     __slots__ = ("dtype", "items")
     # These come from the table of NumPy's functions.
-    __array_ufunc__: ClassVar[Callable[..., object]]  # type: ignore[assignment]
+    __array_ufunc__: ClassVar[Callable[..., object]]
     __array_function__: ClassVar[Callable[..., object]]
     attribute_of_array: ClassVar[Callable[["TracedArray", str], object]]
 
@@ -98,7 +100,11 @@ class TracedArray(NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if not current().rules.has_stand_ins:
             raise Untraceable("it puts traced numbers into another array", conversion=True)
-        return np.array(self.plain(), dtype, copy=copy or None)
+        try:
+            return np.array(self.plain(), dtype, copy=copy or None)
+        except Untraceable as stop:
+            stop.reason = TO_COMPILED_CODE if current().is_symbolic else stop.reason
+            raise
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not hasattr(np.ndarray, name):
@@ -121,7 +127,7 @@ def has_traced(value: object) -> bool:
         return False
     if kind is np.ndarray:
         return value.dtype.hasobject and any(map(has_traced, value.flat))  # type: ignore[attr-defined]
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return any(map(has_traced, value))
     return kind is Traced or kind is TracedArray
 
@@ -137,6 +143,8 @@ def settled(value: Any) -> Any:
         return as_traced(value).plain()
     if kind in (tuple, list):
         return value if _PLAIN.issuperset(map(type, value)) else kind(map(settled, value))
+    if kind is deque:
+        return deque(map(settled, value), value.maxlen)
     if kind is slice:
         return slice(*map(settled, (value.start, value.stop, value.step)))
     if isinstance(value, dict):
@@ -155,8 +163,8 @@ def example_of(value: ArrayLike) -> ArrayLike:
         return np.ones(value.items.shape, value.dtype)
     if kind is np.ndarray and has_traced(value):
         return np.array(example_of(value.tolist()))
-    if isinstance(value, list | tuple) and has_traced(value):
-        return (list if isinstance(value, list) else tuple)(map(example_of, value))
+    if isinstance(value, _SEQUENCES) and has_traced(value):
+        return (tuple if isinstance(value, tuple) else list)(map(example_of, value))
     return value
 
 
@@ -180,7 +188,7 @@ def objects_of(value: ArrayLike, *, keep_types: bool = False) -> Objects:
     """
     if type(value) is TracedArray:
         return value.items
-    is_sequence = isinstance(value, list | tuple | range)
+    is_sequence = isinstance(value, (*_SEQUENCES, range))
     if (is_sequence or (type(value) is np.ndarray and value.dtype.hasobject)) and not keep_types:
         return as_traced(value).items
     if is_sequence:
@@ -206,7 +214,7 @@ def packed(items: Objects, dtype: DTypeLike) -> ArrayLike:
     """Return a new result: a number if it has no axes, and a plain array if nothing is traced."""
     if not items.ndim:
         return items[()]
-    if any(type(item) is Traced for item in items.flat):
+    if Traced in map(type, items.flat):
         return TracedArray(items, dtype)
     return np.array(items.tolist(), dtype).reshape(items.shape)
 

@@ -1,4 +1,4 @@
-"""Rules for NumPy's functions that compute with several items: sums, products, choices and searches.
+"""Rules for NumPy's functions of several items: sums, products, choices and searches.
 
 Each asks the real function, on an example, for the type and the shape of its result, and for any
 error. It then spells out what NumPy does in primitives.
@@ -65,7 +65,7 @@ def _rows(items: Objects, axis: Axis) -> list[list[Number]]:
     """List the items that a reduction along some axes combines into each of its results."""
     axes = range(items.ndim) if axis is None else np.atleast_1d(axis).tolist()
     moved = np.moveaxis(items, axes, range(-len(axes), 0)) if items.ndim else items
-    return moved.reshape(-1, np.prod([items.shape[at] for at in axes], dtype=int)).tolist()  # type: ignore[no-any-return]
+    return moved.reshape(-1, np.prod([items.shape[at] for at in axes], dtype=int)).tolist()
 
 
 def _reduction(
@@ -215,14 +215,26 @@ def _norm(x: ArrayLike, ord: float | None = None, axis: int | None = None) -> Ar
 
 
 @rule_for(np.clip)
-def _clip(a: ArrayLike, a_min: ArrayLike, a_max: ArrayLike) -> ArrayLike:
-    if type(a) is Traced and a.value.kind in (int, float) and {type(a_min), type(a_max)} <= {int, a.value.kind}:
+def _clip(
+    a: ArrayLike,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
+    *,
+    min: ArrayLike = None,
+    max: ArrayLike = None,
+) -> ArrayLike:
+    a_min, a_max = a_min if min is None else min, a_max if max is None else max
+    if (
+        type(a) is Traced
+        and a.value.kind in (int, float)
+        and {type(a_min), type(a_max)} <= {int, a.value.kind}
+    ):
         return apply(np.minimum, apply(np.maximum, a, a_min), a_max)  # the usual case, made quick
     example = _example(np.clip, a, example_of(a_min), example_of(a_max))
     result = packed(_items_in(a, example.dtype).copy(), example.dtype)
     for limit, ufunc in ((a_min, np.maximum), (a_max, np.minimum)):
         if type(limit) is int and example.dtype.kind in "iu":  # NumPy lets it lie beyond the type.
-            limit = min(max(limit, np.iinfo(example.dtype).min), np.iinfo(example.dtype).max)
+            limit = sorted([limit, np.iinfo(example.dtype).min, np.iinfo(example.dtype).max])[1]
         result = result if limit is None else ufunc(result, limit)
     return result
 
@@ -254,10 +266,12 @@ def _where(condition: ArrayLike, x: ArrayLike, y: ArrayLike) -> ArrayLike:
 
 def _chosen(test: Number, if_true: Number, if_false: Number) -> Number:
     run = current()
-    if type(test) is Traced and run.is_symbolic and if_true.__class__ is not np.bool_:
-        # Where a side may be NaN, only a fork shows that the test keeps it out.
-        if all(type(side) is not Traced or run.ends(side.value) for side in (if_true, if_false)):
-            return apply(select, test, if_true, if_false)
+    is_open = type(test) is Traced and run.is_symbolic and if_true.__class__ is not np.bool_
+    # Where a side may be NaN, only a fork shows that the test keeps it out.
+    if is_open and all(
+        type(side) is not Traced or run.ends(side.value) for side in (if_true, if_false)
+    ):
+        return apply(select, test, if_true, if_false)
     return select(number_of(test), if_true, if_false)
 
 
@@ -282,7 +296,67 @@ def _search_sorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> ArrayLike:
 
 @rule_for(np.digitize)
 def _digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> ArrayLike:
-    return _search_sorted(np.asarray(settled(bins), float), x, "left" if right else "right")
+    edges, side = np.asarray(settled(bins), float), "left" if right else "right"
+    if edges[0] > edges[-1]:
+        return len(edges) - _search_sorted(edges[::-1], x, side)
+    return _search_sorted(edges, x, side)
+
+
+@rule_for(np.isin)
+def _is_in(element: ArrayLike, test_elements: ArrayLike) -> ArrayLike:
+    others = list(_items_in(test_elements, as_traced(test_elements).dtype).flat)
+    found = each(lambda item: np.bool_(any(item == o for o in others)), as_traced(element).items)
+    return np.array(found.tolist(), bool)
+
+
+@rule_for(np.sort)
+def _sorted(a: ArrayLike) -> ArrayLike:
+    example, items = _example(np.sort, a), as_traced(a).items
+    if example.ndim != 1 or any(compute(np.isnan, item) for item in items):
+        raise Unsupported
+    return packed(from_items(sorted(items), example.shape), example.dtype)
+
+
+@rule_for(np.average)
+def _average(a: ArrayLike, *, weights: ArrayLike = None) -> ArrayLike:
+    if weights is None:
+        return np.mean(as_traced(a))
+    dtype = _example(np.average, a, weights=example_of(weights)).dtype
+    values, shares = (as_traced(each, dtype) for each in (a, weights))
+    if values.shape != shares.shape or np.sum(shares) == 0:
+        raise Unsupported
+    return np.sum(values * shares) / np.sum(shares)
+
+
+@rule_for(np.ptp)
+def _peak_to_peak(a: ArrayLike) -> ArrayLike:
+    return np.subtract(np.max(as_traced(a)), np.min(as_traced(a)))
+
+
+@rule_for(np.trace, "trace")
+def _trace(a: ArrayLike) -> ArrayLike:
+    return np.sum(np.diagonal(as_traced(a)), -1)
+
+
+@rule_for(np.einsum)
+def _einstein_sum(subscripts: str, first: ArrayLike, second: ArrayLike) -> ArrayLike:
+    example = _example(np.einsum, subscripts, first, second)
+    inputs, has_arrow, output = subscripts.replace(" ", "").partition("->")
+    if not has_arrow or "." in inputs or example.dtype == bool:
+        raise Unsupported
+    summed = "".join(sorted(set(inputs) - set(output) - {","}))
+    arrays = [_items_in(each, example.dtype) for each in (first, second)]
+    # Each item's position stands in for it, so that NumPy says which two make up each product.
+    positions = [np.arange(each.size).reshape(each.shape) for each in arrays]
+    factors = [
+        array.ravel()[np.einsum(f"{inputs}->{output}{summed}", *pair)].reshape(example.size, -1)
+        for array, pair in (
+            (arrays[0], (positions[0], np.ones_like(positions[1]))),
+            (arrays[1], (np.ones_like(positions[0]), positions[1])),
+        )
+    ]
+    sums = (total(list(row)) for row in each(partial(compute, operator.mul), *factors))
+    return packed(from_items(sums, example.shape), example.dtype)
 
 
 @rule_for(np.array_equal)

@@ -34,6 +34,12 @@ from shieldc.tracing.values.numbers import Traced
 Rule = Callable[..., ArrayLike]
 R = TypeVar("R", bound=Rule)
 
+_REDUCTIONS: dict[np.ufunc, object] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+}
 _FEW = 8  # items, which are compared with a traced number one by one
 _rules: dict[object, Rule] = {}  # by NumPy's function, or by the name of an array's attribute
 
@@ -79,26 +85,27 @@ def call(function: Any, *arguments: object, **options: object) -> ArrayLike:
 def call_settled(
     function: Rule, name: str, arguments: Sequence[object], options: Mapping[str, object]
 ) -> ArrayLike:
-    """Call a real function on plain numbers. It must neither edit nor keep a traced array."""
+    """Call a real function on plain numbers. It may edit a traced array, but give no view of one."""
     refusal = f"it passes a traced number to `{name}`, in a way that shieldc cannot follow"
     try:
         plain, named = settled(list(arguments)), settled(dict(options))
     except Untraceable as stop:
         stop.reason = refusal
         raise
-    pairs = zip((*arguments, *options.values()), (*plain, *named.values()), strict=True)
-    copies = [copy for given, copy in pairs if type(given) is TracedArray]
-    before = [copy.tobytes() for copy in copies]
-    try:
-        result = function(*plain, **named)
-    except ValueError as error:
-        if copies and ("read-only" in str(error) or "writ" in str(error)):
-            raise Untraceable(refusal) from None
-        raise
+    given: dict[int | str, Any] = {**dict(enumerate(arguments)), **options}
+    arrays = {key: value for key, value in given.items() if type(value) is TracedArray}
+    copies = {key: value.plain().copy() for key, value in arrays.items()}
+    before = {key: copy.tobytes() for key, copy in copies.items()}
+    plain = [copies.get(at, value) for at, value in enumerate(plain)]
+    result = function(*plain, **{key: copies.get(key, value) for key, value in named.items()})
+    for key, copy in copies.items():
+        if copy.tobytes() != before[key]:
+            arrays[key][...] = copy
+        if result is copy:
+            return arrays[key]
     parts = result if isinstance(result, list | tuple) else [result]
     views = (part for part in parts if isinstance(part, np.ndarray))
-    is_kept = any(np.may_share_memory(view, copy) for view in views for copy in copies)
-    if is_kept or before != [copy.tobytes() for copy in copies]:
+    if any(np.may_share_memory(view, copy) for view in views for copy in copies.values()):
         raise Untraceable(refusal)
     return result
 
@@ -141,6 +148,8 @@ def _on_ufunc(
         result = call(ufunc, *inputs)
     elif out is not None and options:
         return call_settled(getattr(ufunc, method), ufunc.__name__, inputs, options | {"out": out})
+    elif method == "reduce" and ufunc in _REDUCTIONS:
+        result = call(_REDUCTIONS[ufunc], *inputs, **{"axis": 0, **options})
     else:
         result = call_settled(getattr(ufunc, method), ufunc.__name__, inputs, options)
     if out is None:
@@ -232,4 +241,4 @@ class _Flat:
 
 for _kind in (Traced, TracedArray):
     _kind.__array_ufunc__, _kind.__array_function__ = _on_ufunc, _on_function
-    _kind.attribute_of_array = _attribute  # type: ignore[assignment]
+    _kind.attribute_of_array = _attribute

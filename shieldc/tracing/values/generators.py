@@ -1,7 +1,7 @@
 """Random generators that fork, or give a traced number, where real ones would draw.
 
-Each method takes the arguments of the real one, and gives what that gives: the same distribution, in
-the same type. Any other method of the real class is refused, so nothing is ever sampled.
+Each method takes the arguments of the real one, and gives what that gives: the same distribution,
+in the same type. Any other method of the real class is refused, so nothing is ever sampled.
 """
 
 import math
@@ -296,7 +296,7 @@ class _NumpyDraws:
         low, high = settled((0, low) if high is None else (low, high))
         if kind is not np.int64:  # It raises for a range that the type does not have.
             _example(_REAL.integers, low, high, dtype=kind, endpoint=bool(extra))
-        plain = dtype if dtype is int or dtype is bool else kind
+        plain = next((own for own in (int, bool) if real(dtype) is own), kind)
         return _each(draw, kind, size, low, high, plain=plain)
 
 
@@ -321,7 +321,7 @@ class ForkingGenerator(_NumpyDraws, np.random.Generator):  # type: ignore[misc]
         endpoint: bool = False,
     ) -> ArrayLike:
         """Fork over a range of integers."""
-        return self._integers(low, high, size, real(dtype), endpoint)
+        return self._integers(low, high, size, dtype, endpoint)
 
     def spawn(self, n_children: int) -> list[np.random.Generator]:
         """Return more generators that fork."""
@@ -346,7 +346,7 @@ class ForkingRandomState(_NumpyDraws, np.random.RandomState):  # type: ignore[mi
         self, low: ArrayLike, high: ArrayLike = None, size: Size = None, dtype: DTypeLike = int
     ) -> ArrayLike:
         """Fork over a range of integers."""
-        return self._integers(low, high, size, real(dtype), 0)
+        return self._integers(low, high, size, dtype, 0)
 
     def rand(self, *shape: int) -> ArrayLike:
         """Return traced numbers from 0 to 1."""
@@ -376,7 +376,7 @@ class ForkingRandom(random.Random):
     def _randbelow(self, n: int) -> Number:
         return _finite(Distribution(0, n - 1), int)
 
-    def shuffle(self, x: MutableSequence[object]) -> None:  # type: ignore[override]
+    def shuffle(self, x: MutableSequence[object]) -> None:
         """Fork over the orders of `x`."""
         _shuffle(x)
 

@@ -31,6 +31,10 @@ from shieldc.tracing.paths.stops import Untraceable, place_now
 
 # Until `int` and `float` have stand-ins, they go through no more values than this.
 _FEW_VALUES = 64
+TO_COMPILED_CODE = (
+    "it hands traced numbers to compiled code. With a global or large array `A`, write "
+    "`A @ np.array([x, y])`, and not `A.dot(v)` or `A @ [x, y]`"
+)
 _MAX_USUAL = 100_000
 _usual: dict[tuple[object, ...], Equation] = {}  # those that no run needs to fork for
 _TRUTHS = (bool, np.bool_)
@@ -82,6 +86,9 @@ class Traced:
     def __str__(self) -> str:
         return str(number_of(self)) if context.run else "<traced number>"
 
+    def __invert__(self) -> Number:
+        return apply(np.invert, self) if self.value.kind is np.bool_ else ~number_of(self)
+
     def __round__(self, digits: int | None = None) -> Number:
         return apply(round, self) if digits is None else apply(round, self, number_of(digits))
 
@@ -119,10 +126,7 @@ class Traced:
             # NumPy then makes an array of objects, which computes as one of this type would.
             raise AttributeError("__array__")
         if run.is_symbolic and is_float(self.value.kind):
-            raise Untraceable(
-                "it hands a traced number to compiled code. Put a list of them in `np.array` "
-                "first, and write one only into an array that the step has made"
-            )
+            raise Untraceable(TO_COMPILED_CODE)
         return lambda dtype=None, copy=None: np.asarray(number_of(self), dtype)
 
 
@@ -134,7 +138,7 @@ def traced(value: Value) -> Number:
 
 def value_of(number: Number) -> Value:
     """Return the value in the program of a number, traced or not."""
-    return number.value if type(number) is Traced else constant(number)  # type: ignore[no-any-return]
+    return number.value if type(number) is Traced else constant(number)
 
 
 def number_of(number: Number, max_pieces: int = MAX_PIECES) -> Number:
@@ -283,7 +287,4 @@ for _function, _ufunc in (_TESTS | _OPERATORS).items():
     if _function in _OPERATORS:
         setattr(Traced, f"__r{_name}__", _binary(_function, _ufunc, is_reflected=True))
 for _one in (operator.neg, operator.pos, abs, math.floor, math.ceil, math.trunc):
-    setattr(Traced, f"__{_one.__name__}__", _unary(_one))  # type: ignore[arg-type]
-Traced.__invert__ = lambda self: (  # type: ignore[attr-defined]
-    apply(np.invert, self) if self.value.kind is np.bool_ else ~number_of(self)
-)
+    setattr(Traced, f"__{_one.__name__}__", _unary(_one))

@@ -15,6 +15,7 @@ from shieldc.tracing.values.arrays import (
     as_type,
     each,
     example_of,
+    has_traced,
     objects_of,
     settled,
 )
@@ -31,6 +32,7 @@ _METHODS = (
     "copy", "diagonal", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes", "take",
     "transpose",
 )  # fmt: skip
+_SMALL = 64  # items
 _OF_MANY = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 _LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 
@@ -38,6 +40,8 @@ _LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 def _moved(
     function: Callable[..., ArrayLike], array: ArrayLike, *others: object, **options: object
 ) -> ArrayLike:
+    if not has_traced(array):
+        raise Unsupported
     is_scalar, array = type(array) is Traced, as_traced(array)
     if "subok" in options or (others and function in _OF_ONE[:2]):
         raise Unsupported
@@ -84,8 +88,16 @@ def _checked(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
 
 @rule_for(np.array)
 def _array(
-    object: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = True, ndmin: int = 0
+    object: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: str = "K",
+    ndmin: int = 0,
 ) -> ArrayLike:
+    is_as_it_is = type(object) is not TracedArray or object.items.flags.c_contiguous
+    if order != "K" and not (order == "C" and is_as_it_is):
+        raise Unsupported
     example = np.array(example_of(object), dtype, copy=copy, ndmin=ndmin)
     kind = _checked(example.dtype)
     if type(object) is not TracedArray:
@@ -148,6 +160,19 @@ def _append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array
     return _joined(np.concatenate, parts, axis=axis)
 
 
+@rule_for(np.insert)
+def _insert(arr: ArrayLike, obj: object, values: ArrayLike, axis: int | None = None) -> ArrayLike:
+    array = as_traced(arr)
+    items = np.insert(array.items, settled(obj), as_traced(values, array.dtype).items, axis)
+    return TracedArray(items, array.dtype)
+
+
+@rule_for(np.pad)
+def _pad(array: ArrayLike, pad_width: object) -> ArrayLike:
+    given = as_traced(array)
+    return as_traced(np.pad(given.items, settled(pad_width)), given.dtype)
+
+
 @rule_for(np.full)
 def _full(shape: object, fill_value: ArrayLike, dtype: DTypeLike | None = None) -> ArrayLike:
     return _filled(np.full(settled(shape), example_of(fill_value), dtype), fill_value)
@@ -162,6 +187,11 @@ def _filled(example: ArrayLike, fill_value: ArrayLike) -> ArrayLike:
     array = writable(example)
     array[...] = as_traced(fill_value)
     return array
+
+
+def is_small(array: ArrayLike) -> bool:
+    """Tell whether a value is a plain array of a few floats, such as a simulator computes with."""
+    return type(array) is np.ndarray and array.size <= _SMALL and array.dtype.kind == "f"
 
 
 def writable(array: ArrayLike) -> ArrayLike:
@@ -183,6 +213,7 @@ def _of_example(function: Callable[..., object], *arguments: object) -> object:
     return function(*example_of(arguments))
 
 
+_function: Callable[..., ArrayLike]
 for _function in _OF_ONE:
     rule_for(_function)(partial(_moved, _function))
 for _name in _METHODS:
