@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import itertools
 import json
 import math
 import random
@@ -74,7 +75,7 @@ def test_so_does_a_view_of_a_dictionary_but_an_iterator_is_refused():
 
     viewed = Stony(with_part(lambda: {0: 0}, dict.values), write, lambda env: max(env.part))
     assert leaps(viewed) == [True, True, False, True]
-    make = with_part(lambda: [0], lambda cell: iter([cell] * 9))
+    make = with_part(lambda: [0], lambda cell: itertools.repeat(cell))
     with pytest.raises(SpecError, match="`part` holds on to `whole`"):
         leaps(Stony(make, write, lambda env: next(env.part)[0]))
 

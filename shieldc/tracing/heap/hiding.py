@@ -1,7 +1,7 @@
 """What takes the place of an attribute whose value is to be shown not to matter."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -70,7 +70,7 @@ class Log:
         if is_handled():  # The real one may raise.
             self._refuse()
 
-    def _extend(self, *others: object) -> "Log":
+    def _extend(self, *others: Iterable[object]) -> "Log":
         for other in others:
             if issubclass(type(other), Iterator):  # Going through it may move the simulator.
                 deque(other, maxlen=0)

@@ -174,7 +174,7 @@ class SymbolicCopy(Copy):
         self._build()
 
     def _own_array(self, array: Any) -> object:
-        """Let a small array of floats take traced numbers, also in its methods, as in `A.dot(x)`."""
+        """Let a small array of floats take traced numbers, also in methods like `A.dot(x)`."""
         is_symbolic = context.run is not None and context.run.is_symbolic
         return (
             writable(array) if is_symbolic and array.flags.writeable and is_small(array) else array

@@ -105,7 +105,7 @@ def _of_math(function: Function) -> Function:
         if not options and all(map(is_number, arguments)):
             return apply(function, *arguments)
         if function is math.prod:  # It multiplies as `*` does.
-            return function(*arguments, **options)
+            return function(*arguments, **options)  # type: ignore[call-overload]
         if function is math.fsum:
             return _sum([cast(float, term) for term in arguments[0]], 0.0)  # type: ignore[attr-defined]
         if not options and all(np.size(example_of(each)) == 1 for each in arguments):

@@ -67,7 +67,7 @@ class Path(Run):
         return tuple(fork.taken for fork in self._forks[: self._depth])
 
     def pass_point(self, visit: Hashable, state: Callable[[], Hashable]) -> None:
-        """Pass the head of a loop. If a run has been there in the same `state`, this one ends."""
+        """Pass a loop's checkpoint. If a run has been there in the same `state`, this one ends."""
         point = self._first_passes.get(visit)
         if point is None:
             count = len(self._points)

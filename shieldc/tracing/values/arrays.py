@@ -59,7 +59,9 @@ class TracedArray(NDArrayOperatorsMixin):
         is_array = isinstance(value, np.ndarray) and value.dtype != object
         convert = partial(as_type if is_array else cast, self.dtype.type)
         converted = each(convert, objects_of(value, keep_types=True))
-        self.items[settled(index)] = converted if converted.ndim else converted[()]
+        index = settled(index)
+        is_one = not converted.ndim and type(self.items[index]) is not np.ndarray
+        self.items[index] = converted[()] if is_one else converted
 
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(np.any(self == value))

@@ -85,15 +85,15 @@ def call(function: Any, *arguments: object, **options: object) -> ArrayLike:
 def call_settled(
     function: Rule, name: str, arguments: Sequence[object], options: Mapping[str, object]
 ) -> ArrayLike:
-    """Call a real function on plain numbers. It may edit a traced array, but give no view of one."""
+    """Call a real function on plain numbers. It may edit a traced array, but not view one."""
     refusal = f"it passes a traced number to `{name}`, in a way that shieldc cannot follow"
     try:
         plain, named = settled(list(arguments)), settled(dict(options))
     except Untraceable as stop:
         stop.reason = refusal
         raise
-    given: dict[int | str, Any] = {**dict(enumerate(arguments)), **options}
-    arrays = {key: value for key, value in given.items() if type(value) is TracedArray}
+    given = [*enumerate(arguments), *options.items()]
+    arrays = {key: value for key, value in given if type(value) is TracedArray}
     copies = {key: value.plain().copy() for key, value in arrays.items()}
     before = {key: copy.tobytes() for key, copy in copies.items()}
     plain = [copies.get(at, value) for at, value in enumerate(plain)]
