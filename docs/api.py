@@ -12,8 +12,8 @@ _METRICS = "constraint_step_metrics constraint_episode_metrics"
 # Each public name, with the members that it has beyond Gymnasium's and PettingZoo's own.
 SECTIONS = {
     ("Compiling and reviewing", shieldc): dict.fromkeys(
-        ["synthesize", "summarize", "verify", "inspect", "explain", "simulate", "diff", "plot",
-         "export"], ""
+        ["synthesize", "summarize", "verify", "inspect", "explain", "trace", "simulate", "diff",
+         "plot", "export"], ""
     ),
     ("Shields and episodes", shieldc_runtime): {
         "load": "",

@@ -27,7 +27,7 @@ from shieldc.tracing.heap.surroundings import Surroundings, outside
 from shieldc.tracing.patches import other_threads, swaps
 from shieldc.tracing.patches.stray_draws import GeneratorWatch
 from shieldc.tracing.paths.handlers import Caught, has_handlers, noting_errors
-from shieldc.tracing.paths.loops import watching_loops
+from shieldc.tracing.paths.loops import Describe, watching_loops
 from shieldc.tracing.paths.path import Path
 from shieldc.tracing.paths.run import Rules
 from shieldc.tracing.paths.splitting import SplittingPath
@@ -157,6 +157,11 @@ class Tracer:
         """Raise if a run has changed what copies share. Large values are read only `thoroughly`."""
         self._surroundings.check(thoroughly=thoroughly)
         constants = self.snapshotter.constants
+        if (space := constants.edited_space()) is not None:
+            raise ModelError(
+                f"the simulator changes the space `{space}`, which its copies would share. Keep "
+                "what changes in an attribute of its own."
+            )
         if (thoroughly or self._may_edit_shared) and (names := constants.edited()):
             if names <= self.snapshotter.settings.unshared:
                 raise outside(min(names))
@@ -218,7 +223,7 @@ class Tracer:
                 self.check_shared(thoroughly=False)
             copy.load(snapshot)
             if has_loops:
-                return watching_loops(path, partial(run, copy), partial(self._describe, copy))
+                return watching_loops(path, partial(run, copy), partial(self._describer, copy))
             return run(copy)
 
         try:
@@ -286,8 +291,9 @@ class Tracer:
             place, reason = stop.place or place, stop.reason
         raise cannot_follow(method, place, reason) from None
 
-    def _describe(self, copy: Copy, values: list[object]) -> Snapshot:
-        return self.snapshotter.take([copy.root, *values], exactly=True)
+    def _describer(self, copy: Copy, first: list[object]) -> Describe:
+        describe = self.snapshotter.describer([copy.root, *first])
+        return lambda values: describe([copy.root, *values])
 
     def _copy_of(self, snapshot: Snapshot) -> Copy:
         if len(self._copies) >= _MAX_COPIES:

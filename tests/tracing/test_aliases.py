@@ -1,13 +1,16 @@
 """What can be reached in two ways stays one thing in a copy, or the simulator is refused."""
 
+import dataclasses
 import functools
 import heapq
 import itertools
 import json
 import math
 import random
+from collections import namedtuple
 from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -76,7 +79,7 @@ def test_so_does_a_view_of_a_dictionary_but_an_iterator_is_refused():
     viewed = Stony(with_part(lambda: {0: 0}, dict.values), write, lambda env: max(env.part))
     assert leaps(viewed) == [True, True, False, True]
     make = with_part(lambda: [0], lambda cell: itertools.repeat(cell))
-    with pytest.raises(SpecError, match="`part` holds on to `whole`"):
+    with pytest.raises(SpecError, match=r"`part` holds (on to `whole`|a repeat)"):
         leaps(Stony(make, write, lambda env: next(env.part)[0]))
 
 
@@ -226,3 +229,67 @@ def test_a_hidden_number_that_multiplies_itself_is_no_count():
 
     with pytest.raises(SpecError, match="size"):
         leaps(Doubling())
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    id: object
+    weight: int = dataclasses.field(default=0, compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Boxed:
+    id: object
+
+
+Pair = namedtuple("Pair", ["id"])
+
+
+class Lagging(Ford):
+    """Keeps `wrap(whether it has just leapt)`, and slips if `read` finds that it has."""
+
+    def __init__(self, wrap, read):
+        self.wrap, self.read = wrap, read
+
+    def reset(self, **arguments):
+        self.kept = self.wrap(False)
+        return super().reset(**arguments)
+
+    def step(self, action):
+        result = super().step(action)
+        self.kept = self.wrap(bool(action == 1))
+        return result
+
+    def slips(self):
+        return self.read(self.kept)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "read"),
+    [
+        (lambda leapt: Job(0, int(leapt)), lambda job: job.weight == 1),
+        (lambda leapt: Boxed(1.0 if leapt else 1), lambda box: type(box.id) is float),
+        (lambda leapt: Pair(1.0 if leapt else 1), lambda pair: type(pair.id) is float),
+        (lambda leapt: {1.0 if leapt else 1: 0}, lambda keys: type(min(keys)) is float),
+    ],
+)
+def test_values_that_are_equal_but_not_alike_are_hidden_state(wrap, read):
+    with pytest.raises(SpecError, match="hides state"):
+        leaps(Lagging(wrap, read))
+
+
+def test_an_array_that_is_reshaped_in_place_keeps_its_new_shape():
+    def write(env, number):
+        env.whole.shape = (2, 2) if number == 2 else (4,)
+
+    env = Stony(lambda: {"whole": np.zeros(4)}, write, lambda env: env.whole.ndim)
+    assert leaps(env) == [True, True, False, True]
+
+
+def test_a_space_that_steps_edit_is_refused():
+    def write(env, number):
+        env.box.high[0] = 1 + number
+
+    env = Stony(lambda: {"box": gym.spaces.Box(0, 1, (1,))}, write, lambda env: env.box.high[0])
+    with pytest.raises(SpecError, match="changes the space `box`"):
+        leaps(env)

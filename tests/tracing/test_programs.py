@@ -152,6 +152,25 @@ def until_positive(rng):
     return int(value > 1)
 
 
+def placed_by_a_helper(rng):
+    def place(queue):
+        while queue:
+            (cell := queue.pop())[0] = int(rng.integers(3))
+            if cell[0] == 0:
+                queue.append(cell)
+
+    cells = [[0], [0]]
+    place(list(cells))
+    return 3 * cells[0][0] + cells[1][0]
+
+
+def written_while_enumerated(rng):
+    counts = rng.poisson(1, 2).clip(0, 2)
+    for _, last in np.ndenumerate(counts):  # noqa: B007
+        counts[1] = 3
+    return int(last)
+
+
 def two_that_differ(rng):
     taken = []
     for _ in range(2):
@@ -179,5 +198,10 @@ def three_tries(rng):
 def test_a_loop_that_draws_until_it_is_satisfied_is_solved():
     assert traced(until_positive)[1] == pytest.approx(2 * stats.norm.sf(1))
     assert list(traced(two_that_differ).values()) == pytest.approx([1 / 12] * 12)
+    assert traced(placed_by_a_helper) == pytest.approx(dict.fromkeys([4, 5, 7, 8], 0.25))
     assert traced(on_one_line) == pytest.approx({1: 0.5, 2: 0.5})
     assert traced(three_tries) == pytest.approx({0: 1 / 8, 1: 7 / 8})
+
+
+def test_enumerating_an_array_sees_what_is_written_meanwhile():
+    assert traced(written_while_enumerated) == pytest.approx({3: 1})

@@ -5,10 +5,12 @@ from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import fields
 from enum import Enum
+from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
 from typing import Any, NoReturn
 
+import gymnasium as gym
 import numpy as np
 
 from shieldc.tracing.paths.stops import SharedWrite
@@ -27,10 +29,22 @@ def is_atom(value: object) -> bool:
     if kind in ATOMS:
         return True
     if issubclass(kind, tuple | frozenset):
-        return all(map(is_atom, value))  # type: ignore[call-overload]
-    if (options := getattr(kind, "__dataclass_params__", None)) and options.frozen and options.eq:
+        is_compared_whole = kind.__eq__ in (tuple.__eq__, frozenset.__eq__)
+        return is_compared_whole and all(map(is_atom, value))  # type: ignore[call-overload]
+    if _is_frozen_record(kind):
         return all(is_atom(getattr(value, field.name)) for field in fields(kind))
     return issubclass(kind, Enum)
+
+
+@lru_cache(1024)
+def _is_frozen_record(kind: Any) -> bool:
+    """Tell whether a class is a frozen dataclass whose `==` sees every field."""
+    options = getattr(kind, "__dataclass_params__", None)
+    return (
+        bool(options and options.frozen and options.eq)
+        and kind.__eq__.__code__.co_qualname.startswith("__create_fn__")  # It is not the user's.
+        and all(field.compare for field in fields(kind))
+    )
 
 
 def _read_only(kind: type, mutators: str) -> Any:
@@ -84,6 +98,7 @@ class Constants:
         self._numbers = {id(item): number for number, item in enumerate(self.items)}
         self._by_content: dict[bytes, int] = {}
         self._contents: dict[int, tuple[str, bytes]] = {}  # by number: of what must not change
+        self._spaces: dict[int, tuple[str, object]] = {}  # by number: the name and the bounds
         self._originals: list[object] = []  # kept alive, so that their ids stay theirs
 
     def number_of(self, value: object) -> int | None:
@@ -95,6 +110,18 @@ class Constants:
         if self.is_open and id(value) not in self._numbers:
             self._add(value, "")
         return self._numbers.get(id(value))
+
+    def share_unchanging(self, name: str, value: object) -> int | None:
+        """Share an object that is not meant to change. A space can, so it is watched."""
+        number = self.share(value)
+        if number is not None and number not in self._spaces and isinstance(value, gym.Space):
+            self._spaces[number] = name, _bounds(value)
+        return number
+
+    def edited_space(self) -> str | None:
+        """Name a space that code has written to."""
+        noted = self._spaces.items()
+        return next((name for at, (name, was) in noted if _bounds(self.items[at]) != was), None)
 
     def share_watched(self, name: str, value: object) -> int | None:
         """Share some data as it is, and note its content, unless it is too late for that."""
@@ -152,13 +179,15 @@ class Constants:
         return copy
 
     def __getstate__(self) -> object:
-        return self._sources, {number: name for number, (name, _) in self._contents.items()}
+        watched = {number: name for number, (name, _) in self._contents.items()}
+        return self._sources, watched, self._spaces
 
-    def __setstate__(self, state: tuple[list[tuple[object, str]], dict[int, str]]) -> None:
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         Constants.__init__(self, ())
-        for source in state[0]:
+        sources, watched, self._spaces = state
+        for source in sources:
             self._add(*source)
-        for number, name in state[1].items():
+        for number, name in watched.items():
             self.share_watched(name, self.items[number])
         self.is_open = False
 
@@ -178,6 +207,15 @@ def _size(value: Any) -> float:
     if kind in (list, tuple, set):
         return len(value) if set(map(type, value)) <= ATOMS else sum(map(_size, value))
     return 1 if is_atom(value) else -np.inf
+
+
+def _bounds(space: Any) -> object:
+    parts = getattr(space, "spaces", ())
+    own = (vars(space).get(name) for name in ("n", "start", "nvec", "low", "high"))
+    return (
+        [each.tobytes() if type(each) is np.ndarray else each for each in own],
+        [*map(_bounds, parts.values() if isinstance(parts, dict) else parts)],
+    )
 
 
 def _content(value: object) -> bytes:

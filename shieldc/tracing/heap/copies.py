@@ -57,6 +57,9 @@ class Copy:
             for at in compress(count(), map(is_not, snapshot.leaves, before.leaves)):
                 container, key, _, _ = places[at]
                 container[key] = objects[at] = self._live(at, snapshot.leaves[at])
+        if self._has_reshaped_array():
+            self._build()
+            return
         for (kind, blob), content in zip(self._blobs, snapshot.blobs, strict=True):
             if kind == "array" and blob.flags.writeable:
                 if blob.tobytes() != content:
@@ -74,6 +77,8 @@ class Copy:
         self._changed = changed = self._scan()
         snapshot, snapshotter, places = self.snapshot, self._snapshotter, self._places
         if changed is _RESHAPED or (changed and changed[-1] >= len(places)):
+            return snapshotter.take(self.root)
+        if self._has_reshaped_array():
             return snapshotter.take(self.root)
         leaves, types, new_arrays = snapshot.leaves, snapshot.types, dict[int, Any]()
         for at in changed:
@@ -130,6 +135,13 @@ class Copy:
             ):
                 if name not in names and kinds.blob_of(kind, blob) != content:
                     names.add(name)
+
+    def _has_reshaped_array(self) -> bool:
+        """Tell whether code has assigned to an array's `shape` or `dtype`."""
+        for array, shape, dtype in self._layouts:
+            if array.shape != shape or array.dtype is not dtype:
+                return True
+        return False
 
     def _names_in_reshaped(self) -> set[str]:
         names, objects = set[str](), iter(self._objects)
@@ -281,6 +293,7 @@ class Copy:
         self._objects += chain.from_iterable(dictionaries)
         self._blobs = [(parts[number].kind, follow(number, None)) for number in numbers]
         self._has_pickles = any(kind == "pickle" for kind, _ in self._blobs)
+        self._layouts = [(a, a.shape, a.dtype) for kind, a in self._blobs if kind == "array"]
         self._blob_names = [parts[number].name for number in numbers]
         self._ids = {*map(id, built.values()), *map(id, shared)}
         self._changed = None

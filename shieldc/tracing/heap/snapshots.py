@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
 from functools import cache
 from math import copysign
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from zlib import crc32
 import numpy as np
 
 from shieldc.tracing.heap import kinds
+from shieldc.tracing.heap.constants import ATOMS
 
 LEAF = -1  # In `Part.links`. Other parts are numbered from 0, and shared objects from -2 down.
 _MAX_NAMED_KEYS = 64
@@ -35,7 +37,7 @@ class Part(NamedTuple):
     links: tuple[int, ...]  # for each item
     fixed: tuple[object, ...]  # the items of an immutable object, with None where they are links
     name: str  # of the attribute that it lies in
-    types: int  # of `fixed`, as in a snapshot
+    types: int  # of `fixed` or of the keys, as in a snapshot
 
     @property
     def has_names(self) -> bool:
@@ -107,14 +109,18 @@ def types_of(leaves: Iterable[object]) -> int:
     return sum(itertools.starmap(type_at, enumerate(leaves)))
 
 
-def type_at(position: int, leaf: object) -> int:
+def type_at(position: int, leaf: Any) -> int:
     """Return one leaf's share in the hash of types."""
     kind: type = type(leaf)
     inner = 0
-    if kind is tuple:
-        inner = types_of(leaf)  # type: ignore[arg-type]
-    elif kind in (float, np.float64) and not leaf:
-        inner = int(copysign(1, leaf))  # type: ignore[arg-type]
+    if kind in ATOMS:
+        inner = int(copysign(1, leaf)) if kind in (float, np.float64) and not leaf else 0
+    elif issubclass(kind, tuple):
+        inner = types_of(leaf)
+    elif issubclass(kind, frozenset):
+        inner = sum(type_at(0, item) for item in leaf)
+    elif is_dataclass(kind):
+        inner = types_of(getattr(leaf, field.name) for field in fields(kind))
     return hash((position, _code_of(kind), inner))
 
 

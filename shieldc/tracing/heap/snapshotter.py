@@ -8,7 +8,7 @@ the aliases of its original. There are three exceptions, and each is sound for i
 - An object that can only be pickled loses its aliases. Those are noted, and must never change.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
@@ -51,7 +51,7 @@ _FIXED = {"_np_random": np.random.default_rng(0), "_np_random_seed": 0, "render_
 
 
 @dataclass
-class _Taking:
+class Taking:
     """One snapshot in the making."""
 
     objects: list[object]  # one for each part
@@ -86,14 +86,39 @@ class Snapshotter:
         self.spans: list[tuple[str, Ends]] | None = None  # if wanted: of what was hidden
         self.lost_something = False  # whether a known value was hidden
 
-    def take(
-        self, root: object, *, without: frozenset[str] = frozenset(), exactly: bool = False
-    ) -> Snapshot:
-        """Take a snapshot, leaving out some attributes. `exactly` hides nothing."""
-        taking = _Taking([root], without if exactly else without | self.settings.absent, exactly)
+    def take(self, root: object, *, without: frozenset[str] = frozenset()) -> Snapshot:
+        """Take a snapshot, leaving out some attributes."""
+        return self._finished(self._begun(root, without | self.settings.absent, exactly=False))
+
+    def describer(self, first: object) -> Callable[[object], Hashable]:
+        """Return what describes a root exactly, along with all objects that `first` holds now.
+
+        A caller may keep any of those, so they count even once the root has let go of them.
+        """
+        known = self._begun(first, frozenset(), exactly=True)
+
+        def describe(root: object) -> Hashable:
+            taking = self._begun(root, frozenset(), exactly=True)
+            for value, name in zip(known.objects, known.names, strict=True):
+                if taking.numbers.setdefault(id(value), len(taking.objects)) == len(taking.objects):
+                    taking.objects.append(value)
+                    taking.names.append(name)
+            self._add_parts(taking)
+            return self._finished(taking), tuple(taking.numbers[id(o)] for o in known.objects)
+
+        return describe
+
+    def _begun(self, root: object, absent: frozenset[str], *, exactly: bool) -> Taking:
+        taking = Taking([root], absent, exactly)
         taking.numbers[id(root)] = 0
-        for value, name in zip(taking.objects, taking.names, strict=True):
-            self._add_part(taking, value, name)
+        self._add_parts(taking)
+        return taking
+
+    def _add_parts(self, taking: Taking) -> None:
+        while (at := len(taking.parts)) < len(taking.objects):
+            self._add_part(taking, taking.objects[at], taking.names[at])
+
+    def _finished(self, taking: Taking) -> Snapshot:
         self._check_aliases(taking)
         shape, leaves = shape_of(tuple(taking.parts)), tuple(taking.leaves)
         return Snapshot(shape, leaves, tuple(taking.blobs), types_of(leaves))
@@ -143,7 +168,7 @@ class Snapshotter:
         items = [self.leaf(name, item, False) for item in array.items.flat]
         return np.array(items, array.dtype).reshape(array.items.shape)
 
-    def _add_part(self, taking: _Taking, value: object, name: str) -> None:
+    def _add_part(self, taking: Taking, value: object, name: str) -> None:
         if type(value) is TracedArray and not taking.is_exact:
             value = self._stored(value, name)
         kind, details, keys, items = kinds.opened(value, self.settings.orders_attributes)
@@ -168,10 +193,11 @@ class Snapshotter:
             taking.leaves += own
         fixed = () if kind in kinds.CONTAINERS else tuple(own)
         details, keys = tuple(map(self._detail, details)), None if keys is None else tuple(keys)
-        taking.parts.append(Part(kind, details, keys, tuple(links), fixed, name, types_of(fixed)))
+        types = types_of(fixed if is_named or keys is None else keys)
+        taking.parts.append(Part(kind, details, keys, tuple(links), fixed, name, types))
 
     def _item(
-        self, taking: _Taking, holder: kinds.Kind, name: str, item: Any, index: int | None
+        self, taking: Taking, holder: kinds.Kind, name: str, item: Any, index: int | None
     ) -> tuple[int, object]:
         """Return an item's link, and its leaf if that is `LEAF`. An attribute has no `index`."""
         if holder == "object" and name in _FIXED and not _is_harmless_mode(item):
@@ -191,7 +217,7 @@ class Snapshotter:
             taking.names.append(name)
         return link, item if link == LEAF else None
 
-    def _check_aliases(self, taking: _Taking) -> None:
+    def _check_aliases(self, taking: Taking) -> None:
         copied = taking.numbers.keys()
         if names := frozenset(taking.hidden[at] for at in taking.hidden.keys() & copied):
             raise Retry(self.settings.revealing(names))
@@ -216,7 +242,7 @@ class Snapshotter:
             raise Retry(self.settings.revealing(frozenset([name])))
         raise Retry(self.settings.hiding(frozenset([name]), self._read))
 
-    def _shared(self, taking: _Taking, name: str, value: Any, holder: kinds.Kind) -> int | None:
+    def _shared(self, taking: Taking, name: str, value: Any, holder: kinds.Kind) -> int | None:
         """Return the link to a shared object, `LEAF` for one that came too late, or None."""
         constants, number = self.constants, self.constants.number_of(value)
         if number is not None:
@@ -226,7 +252,7 @@ class Snapshotter:
                 note_fixed_seed()
             number = constants.number_of(generator)
         elif kinds.is_unchanging(value) or (self.is_ignored(name) and not _can_copy(value)):
-            number = constants.share(value)
+            number = constants.share_unchanging(name, value)
             return LEAF if number is None else -2 - number
         elif id(value) in self.outside:
             number = constants.share_watched(name, value)
@@ -238,7 +264,7 @@ class Snapshotter:
                 taking.shared |= dict.fromkeys(editable_within([value]), name)
         return None if number is None else -2 - number
 
-    def _share_base(self, taking: _Taking, name: str, base: object) -> bool:
+    def _share_base(self, taking: Taking, name: str, base: object) -> bool:
         """Tell whether a view can be a read-only copy, since its base is too large to be copied."""
         if name in self.settings.unshared or id(base) in self.outside or not is_large(base):
             return False

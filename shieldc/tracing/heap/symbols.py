@@ -18,7 +18,7 @@ from shieldc.program.values import Role
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.hiding import NUMBERS
 from shieldc.tracing.heap.snapshots import Snapshot
-from shieldc.tracing.heap.snapshotter import NO_LEAF, Snapshotter
+from shieldc.tracing.heap.snapshotter import NO_LEAF, Snapshotter, Taking
 from shieldc.tracing.paths.run import context, current
 from shieldc.tracing.values.arrays import TracedArray, has_traced
 from shieldc.tracing.values.numbers import Traced, number_of, traced, value_of
@@ -100,12 +100,9 @@ class SymbolicSnapshotter(Snapshotter):
 
     carried: list[Carried]  # of the last snapshot
 
-    def take(
-        self, root: object, *, without: frozenset[str] = frozenset(), exactly: bool = False
-    ) -> Snapshot:
-        """Take a snapshot, and note the hidden numbers in it."""
+    def _begun(self, root: object, absent: frozenset[str], *, exactly: bool) -> Taking:
         self.carried, self._names, self._arrays = [], Counter[str](), dict[str, list[Any]]()
-        return super().take(root, without=without, exactly=exactly)
+        return super()._begun(root, absent, exactly=exactly)
 
     def take_symbolic(self, root: object, replaced: list[object]) -> Snapshot:
         """Take a snapshot of a copy whose variables have been `put`."""

@@ -15,6 +15,7 @@ import numpy as np
 from shieldc.program.primitives import Number, any_order_sum, is_float, is_truth
 from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.paths.run import context
+from shieldc.tracing.paths.stops import Untraceable
 from shieldc.tracing.values import dispatch, shaping
 from shieldc.tracing.values.arrays import (
     ArrayLike,
@@ -153,6 +154,19 @@ class _Row(StandIn):
         return dispatch.call(np.hstack, parts) if is_plain and has_traced(parts) else np.r_[parts]
 
 
+def _enumerate(array: Any) -> object:
+    """Serve `np.ndenumerate`, which must see what is written to the array meanwhile."""
+    if type(array) is not TracedArray:
+        return np.ndenumerate(array)
+    return ((at, array[at]) for at in np.ndindex(array.shape))
+
+
+def _iterate(*arguments: Any, **options: Any) -> object:
+    if has_traced([*arguments, *options.values()]):
+        raise Untraceable("it passes traced numbers to `nditer`")
+    return np.nditer(*arguments, **options)
+
+
 def _as_operand(value: object) -> object:
     return as_traced(value) if isinstance(value, list | tuple) and has_traced(value) else value
 
@@ -210,6 +224,8 @@ SYMBOLIC_BUILT_INS = {"min": partial(_extreme, min), "max": partial(_extreme, ma
 BY_ID: dict[int, object] = {
     id(int): BUILT_INS["int"],
     id(np.r_): _Row(),
+    id(np.ndenumerate): type_stand_in(np.ndenumerate, _enumerate),
+    id(np.nditer): type_stand_in(np.nditer, _iterate),
     id(float): BUILT_INS["float"],
     **{id(module): _Module(module) for module in (math, np, np.linalg)},
     **{id(kind): _number_type(kind) for kind in KINDS if issubclass(kind, np.generic)},

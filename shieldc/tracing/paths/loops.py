@@ -3,31 +3,44 @@
 import sys
 from collections.abc import Callable, Hashable
 from types import FrameType
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from shieldc import limits
+from shieldc.program import Input
 from shieldc.tracing.paths.bytecode import loops_by_checkpoint
 from shieldc.tracing.paths.handlers import TraceFunction
 from shieldc.tracing.paths.path import Path
 from shieldc.tracing.paths.stops import Untraceable
 
 T = TypeVar("T")
+Describe = Callable[[list[object]], Hashable]
+
+
+class _Entry(NamedTuple):
+    """How things stood as a loop began."""
+
+    visit: Hashable
+    draws: list[Input]  # A caller may hold one, whose range the loop narrows.
+    describe: Describe
+
+    def state(self, path: Path, values: list[object]) -> Hashable:
+        return self.visit, tuple(map(path.ends, self.draws)), self.describe(values)
 
 
 def watching_loops(
-    path: Path, run: Callable[[], T], describe: Callable[[list[object]], Hashable]
+    path: Path, run: Callable[[], T], describer: Callable[[list[object]], Describe]
 ) -> T:
     """Call `run`, and tell the path each time that it passes the checkpoint of a `while` loop.
 
-    `describe(values)` must capture all that the rest of the run depends on, given the values of
-    the local variables that are still needed. The frames outside stand still meanwhile.
+    `describer(values)` is given the locals that a loop needs as it begins. Given them in a later
+    round, its result must capture all that the loop can have changed, for itself or its callers.
     """
     passes = 0
 
     def on_call(frame: FrameType, event: str, argument: object) -> TraceFunction | None:
         loops = loops_by_checkpoint(frame.f_code)
         frame.f_trace_opcodes = bool(loops)  # A loop on one line gives no event for a new line.
-        entries: dict[int, Hashable] = {}  # for each loop that the frame is in: when it came in
+        entries: dict[int, _Entry] = {}  # of the loops that the frame is in
         rounds: set[Hashable] = set()
 
         def on_instruction(frame: FrameType, event: str, argument: object) -> TraceFunction:
@@ -39,7 +52,10 @@ def watching_loops(
             if event == "opcode" and here in loops:
                 passes += 1
                 visit = path.position(), passes
-                entry = entries.setdefault(loops[here].start, visit)
+                start, values = loops[here].start, [*map(frame.f_locals.get, loops[here].live)]
+                if start not in entries:
+                    entries[start] = _Entry(visit, [*path.draws], describer(values))
+                entry = entries[start]
                 is_new = visit[0] not in rounds
                 rounds.add(visit[0])
                 if len(rounds) > limits.LOOP_STATES:
@@ -47,8 +63,7 @@ def watching_loops(
                         "it draws until it is satisfied, but counts its tries or keeps what it drew"
                     )
                 if is_new:  # Rounds that draw nothing need no point of their own.
-                    values = [frame.f_locals.get(name) for name in loops[here].live]
-                    path.pass_point(visit, lambda: (entry, describe(values)))
+                    path.pass_point(visit, lambda: entry.state(path, values))
             return on_instruction
 
         frame.f_trace = on_instruction if loops else None  # From 3.12, only this starts them.

@@ -43,9 +43,10 @@ class ActionCells(ActionSpace):
 
     def sample(self, number: int, shares: Shares) -> Array:
         """Return the action that lies some share of the way across a cell."""
-        low, high = (corner[number] for corner in self.corners)
-        point: Array = np.clip(low + shares(low.size) * (high - low), low, high).astype(low.dtype)
-        return point.reshape(self.low.shape)
+        lows, highs = self.corners
+        low, high = lows[number], highs[number]
+        point: Array = np.minimum(low + shares(low.size) * (high - low), high)  # It may round up.
+        return point.astype(low.dtype).reshape(self.low.shape)
 
     def number(self, action: object) -> int:
         """Return the cell that is nearest to an action, or raise `ArgumentError`."""

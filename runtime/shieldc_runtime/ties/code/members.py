@@ -32,6 +32,8 @@ _SERVED = frozenset({"action_space", "observation_space", "metadata", "render_mo
 _KEPT_AS = {"np_random": "_np_random", "np_random_seed": "_np_random_seed"}
 _DISPLAY_METADATA = ("render_modes", "render_fps", "autoreset_mode")
 _LINKS = frozenset({"env", "aec_env"})  # from a wrapper to the layer inside it
+# What Python keeps in a class for itself: from 3.14, a function that gives the annotations.
+_OF_PYTHON = ("_abc_impl", "__annotate__", "__annotate_func__")
 
 
 def implicit_methods(layers: Iterable[object]) -> set[str]:
@@ -131,7 +133,7 @@ def class_members(kind: type, scope: Scope, *, is_layer: bool) -> dict[str, obje
             is_implied = is_own_code and not is_layer and (is_special or name in hooks)
             is_shadowed = depth > 0 and name not in scope.inherited and not is_special
             is_machinery = type(member).__name__ in ("member_descriptor", "_tuplegetter")
-            is_machinery |= name == "_abc_impl" or (is_special and not is_own_code)
+            is_machinery |= name in _OF_PYTHON or (is_special and not is_own_code)
             if (is_reached or is_implied) and not (is_shadowed or is_machinery):
                 found[name + "'" * depth] = member
     if isinstance(kind, EnumType):
