@@ -278,6 +278,7 @@ def test_values_that_are_equal_but_not_alike_are_hidden_state(wrap, read):
         leaps(Lagging(wrap, read))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # NumPy 2.5 advises against it.
 def test_an_array_that_is_reshaped_in_place_keeps_its_new_shape():
     def write(env, number):
         env.whole.shape = (2, 2) if number == 2 else (4,)

@@ -150,9 +150,10 @@ def fields_of(value: object) -> dict[str, Any]:
 
 
 def closure_of(function: FunctionType) -> dict[str, CellType]:
-    """Return a function's cells by name, without the one that `super()` uses."""
+    """Return a function's cells by name, without those that `super()` and annotations use."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     cells.pop("__class__", None)
+    cells.pop("__classdict__", None)
     return cells
 
 
