@@ -48,6 +48,8 @@ np.digitize(v, [0, 2]); np.array_equal(v, m[0]); np.isclose(m, 2.0); np.allclose
 np.insert(v, 1, 2.5); np.pad(v, 1); np.isin(m, [2, 3]); np.sort(v); np.average(v, weights=m[1]); np.ptp(v)
 np.trace(m); m.trace(); np.einsum('ij,j->i', m, v); np.einsum('i,j->ji', v, v); np.r_[x, v]; v.sort()
 np.digitize(v, [2, 0]); np.clip(m, max=2); np.array(m, order='C'); np.add.at(m, 0, 1); np.put(m, 0, 7)
+(m.T * 1).ravel('K'); np.clip(m.T, 0, 9).ravel('K'); np.where(m.T > 1, m.T, 0).ravel('K'); m.T.copy().ravel('K')
+m.T.round().ravel('K'); (m.T + np.ones((3, 2))).ravel('K'); np.diff(m.T, 1, 0).ravel('K')
 np.linalg.det(m[:, :2] * 1.0); np.add.reduce(m); np.maximum(m, 2, where=True); m.tobytes(); f'{x:.1f}'
 """
 EXPRESSIONS = re.split(r"; |\n", CALLS.strip())

@@ -115,9 +115,8 @@ class TracedArray(NDArrayOperatorsMixin):
 
     def plain(self) -> NDArray[Any]:
         """Settle every item. The result is read-only, since no write to it would show here."""
-        found = np.array(list(map(number_of, self.items.flat)), self.dtype).reshape(
-            self.items.shape
-        )
+        found = np.empty_like(self.items, self.dtype)
+        found[...] = np.array([*map(number_of, self.items.flat)], self.dtype).reshape(found.shape)
         found.flags.writeable = False
         return found
 
@@ -162,7 +161,7 @@ def example_of(value: ArrayLike) -> ArrayLike:
     if kind is Traced:
         return value.value.kind(1)
     if kind is TracedArray:
-        return np.ones(value.items.shape, value.dtype)
+        return np.ones_like(value.items, value.dtype)
     if kind is np.ndarray and has_traced(value):
         return np.array(example_of(value.tolist()))
     if isinstance(value, _SEQUENCES) and has_traced(value):

@@ -29,6 +29,7 @@ from shieldc.tracing.values.arrays import (
     packed,
     settled,
 )
+from shieldc.tracing.values.layouts import laid_out
 from shieldc.tracing.values.numbers import Traced
 
 Rule = Callable[..., ArrayLike]
@@ -69,17 +70,17 @@ def call(function: Any, *arguments: object, **options: object) -> ArrayLike:
     """Call one of NumPy's functions, or the method of this name, on values that may be traced."""
     rule, out = _rules.get(function), options.get("out")
     others = {name: value for name, value in options.items() if name != "out"}
+    name = function if isinstance(function, str) else function.__name__
+    real = partial(_call_method, name) if isinstance(function, str) else function
     if rule is not None and _accepts(rule, len(arguments), *others):
         with suppress(Unsupported):
-            result = rule(*arguments, **others)
+            result = laid_out(rule(*arguments, **others), real, arguments, others)
             return result if out is None else _written_to(out, result)
-    if not isinstance(function, str):
-        return call_settled(function, function.__name__, arguments, options)
+    return call_settled(real, name, arguments, options)
 
-    def method(array: object, *others: object, **named: object) -> object:
-        return getattr(array, function)(*others, **named)
 
-    return call_settled(method, function, arguments, options)
+def _call_method(name: str, array: object, /, *others: object, **named: object) -> object:
+    return getattr(array, name)(*others, **named)
 
 
 def call_settled(
@@ -94,7 +95,7 @@ def call_settled(
         raise
     given = [*enumerate(arguments), *options.items()]
     arrays = {key: value for key, value in given if type(value) is TracedArray}
-    copies = {key: value.plain().copy() for key, value in arrays.items()}
+    copies = {key: value.plain().copy("K") for key, value in arrays.items()}
     before = {key: copy.tobytes() for key, copy in copies.items()}
     plain = [copies.get(at, value) for at, value in enumerate(plain)]
     result = function(*plain, **{key: copies.get(key, value) for key, value in named.items()})
@@ -143,7 +144,7 @@ def _on_ufunc(
         with np.errstate(all="ignore"):
             getattr(ufunc, method)(*example_of(inputs), out=np.empty(out.shape, out.dtype))
     if is_plain_call and _is_simple(ufunc):
-        result = elementwise(ufunc, *inputs)
+        result = laid_out(elementwise(ufunc, *inputs), ufunc, inputs, {})
     elif is_plain_call and ufunc in _rules:
         result = call(ufunc, *inputs)
     elif out is not None and options:
