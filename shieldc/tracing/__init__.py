@@ -5,6 +5,7 @@ A `Tracer` follows a step from one known state, and gives each outcome with its 
 
     paths/     replays a run until every fork is taken
     values/    the numbers, arrays and generators that the simulator is given
+    sets/      what keeps the order of a set out of a model
     patches/   what takes the place of real generators and functions meanwhile
     heap/      snapshots of the simulator, and the copies that are run
 """

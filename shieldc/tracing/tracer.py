@@ -42,6 +42,9 @@ from shieldc.tracing.paths.stops import (
     place_of,
 )
 from shieldc.tracing.reaching import reach_of, wrappers_of
+from shieldc.tracing.sets.blindness import Blindness
+from shieldc.tracing.sets.plain import PlainSets
+from shieldc.tracing.sets.source import Code
 from shieldc_runtime import ModelError
 from shieldc_runtime.ties.libraries import own_bases
 
@@ -55,6 +58,10 @@ _MAX_COPIES = 2000
 _CLOSELY_WATCHED = 300  # runs, after each of which the globals are checked
 # These write to a list or an array that is read-only.
 _UNGUARDED = frozenset({"at", "heapify", "heappop", "heappush", "heappushpop", "heapreplace"})
+_TELLS_AN_ORDER = (
+    "it may depend on the order of a set, which another process need not share. Go through "
+    "`sorted(...)` of it"
+)
 # Swaps belong to the whole process, and a Dask worker may have several threads.
 swapping = RLock()
 
@@ -89,6 +96,10 @@ class Tracer:
         for name in sorted(both.union("stored_globals") - ignored):
             raise outside(name)
         layers = [env.unwrapped, *wrappers]
+        blindness = Blindness(Code(stepping.uses))
+        plain_sets = PlainSets(blindness, stepping, layers)
+        if place := plain_sets.place_that_tells(merges_loops="step" in settings.has_loops):
+            raise cannot_follow("step", place, _TELLS_AN_ORDER)
         self._functions = list(both.uses)
         kinds = (*both.classes, *map(type, layers))
         self._classes = {base for kind in kinds for base in own_bases(kind)}
@@ -115,6 +126,7 @@ class Tracer:
             any(map(_tests_identity, codes)),
             any(map(has_handlers, codes)),
             settings.needs_chances,
+            blindness.is_blind_at,
         )
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes

@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from shieldc.tracing.paths.stops import SharedWrite
+from shieldc.tracing.sets.unordered import UnorderedSet, members_of, unordered
 from shieldc.tracing.values.generators import FORKING
 from shieldc_runtime.ties.libraries import StandIn
 
@@ -30,7 +31,7 @@ def is_atom(value: object) -> bool:
         return True
     if issubclass(kind, tuple | frozenset):
         is_compared_whole = kind.__eq__ in (tuple.__eq__, frozenset.__eq__)
-        return is_compared_whole and all(map(is_atom, value))  # type: ignore[call-overload]
+        return is_compared_whole and all(map(is_atom, members_of(value)))
     if _is_frozen_record(kind):
         return all(is_atom(getattr(value, field.name)) for field in fields(kind))
     return issubclass(kind, Enum)
@@ -65,7 +66,8 @@ def _read_only(kind: type, mutators: str) -> Any:
         return self.plain
 
     members |= {"stands_for": property(plain), "__slots__": ("attribute", "plain")}
-    return type(kind.__name__, (kind, StandIn), members)
+    bases = (UnorderedSet,) if kind is set else (kind, StandIn)
+    return type(kind.__name__, bases, members)
 
 
 _MUTATORS: dict[type, str] = {
@@ -168,9 +170,11 @@ class Constants:
             return view
         if kind not in _READ_ONLY:
             is_deep = kind is tuple and not is_atom(value)
-            return tuple(self._frozen(item, name) for item in value) if is_deep else value
+            return (
+                tuple(self._frozen(item, name) for item in value) if is_deep else unordered(value)
+            )
         items = (
-            ((key, self._frozen(item, name)) for key, item in value.items())
+            ((unordered(key), self._frozen(item, name)) for key, item in value.items())
             if kind is dict
             else (self._frozen(item, name) for item in value)
         )
@@ -190,6 +194,11 @@ class Constants:
         for number, name in watched.items():
             self.share_watched(name, self.items[number])
         self.is_open = False
+
+
+def is_read_only(value: object) -> bool:
+    """Tell whether a value is the shared copy of a list, a dictionary or a set."""
+    return type(value) in _READ_ONLY.values()
 
 
 def is_large(value: object) -> bool:

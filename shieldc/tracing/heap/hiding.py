@@ -10,12 +10,13 @@ from shieldc.program.primitives.registry import KINDS, is_truth
 from shieldc.tracing.paths.handlers import is_handled
 from shieldc.tracing.paths.run import is_tracing
 from shieldc.tracing.paths.stops import Untraceable
+from shieldc.tracing.sets.unordered import UnorderedSet
 from shieldc.tracing.values.arrays import TracedArray
 from shieldc_runtime.ties.libraries import StandIn
 from shieldc_runtime.ties.values import ABSENT
 
 NUMBERS = frozenset(kind for kind in KINDS if not is_truth(kind))
-COLLECTIONS = frozenset({list, set, deque, np.ndarray, TracedArray})
+COLLECTIONS = frozenset({list, set, UnorderedSet, deque, np.ndarray, TracedArray})
 
 
 class Hidden:

@@ -30,11 +30,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from shieldc.tracing.heap.constants import is_atom
+from shieldc.tracing.patches.stand_ins import SETS
 from shieldc.tracing.patches.swaps import Switch
 from shieldc.tracing.paths.run import context
+from shieldc.tracing.sets.unordered import UnorderedSet, members_of, unordered
 from shieldc.tracing.values.arrays import TracedArray, from_items, packed
 from shieldc.tracing.values.generators import stand_in_for
 from shieldc_runtime import ModelError
+from shieldc_runtime.ties.libraries import real
 
 # Containers hold their items, and can be written to. Blobs are compared and stored whole.
 # The others are immutable, and are made from their items.
@@ -98,8 +101,9 @@ def opened(value: Any, keeps_order: bool = False) -> Opened:
     if kind in (list, deque):
         return "list", (kind, getattr(value, "maxlen", None)), None, value
     if issubclass(kind, dict) and not getattr(value, "__dict__", None) and is_atom(tuple(value)):
-        return "dict", (kind, getattr(value, "default_factory", None)), tuple(value), value.values()
-    if kind is set and is_atom(tuple(value)):
+        factory = real(getattr(value, "default_factory", None))
+        return "dict", (kind, factory), unordered(tuple(value)), value.values()
+    if kind in (set, UnorderedSet) and is_atom(members_of(value)):
         return "set", (), None, ()
     if issubclass(kind, tuple):
         return "tuple", (kind,), None, value
@@ -124,7 +128,8 @@ def blob_of(kind: Kind, value: Any) -> object:
     if kind == "array":
         return value.tobytes()
     if kind == "set":
-        return frozenset(value)
+        members = members_of(value)
+        return frozenset(zip(map(repr, members), members, strict=True))  # 1 is not 1.0.
     if issubclass(type(value), set | frozenset | dict | list):
         raise TypeError("it holds objects that would lose their identity")
     return cloudpickle.dumps(value)
@@ -139,7 +144,7 @@ def made(kind: Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
         case "list":
             return [] if details[0] is list else deque(maxlen=details[1])
         case "dict" if issubclass(details[0], defaultdict):
-            return details[0](details[1])
+            return details[0](SETS["set"] if details[1] is set else details[1])
         case "dict":
             base = OrderedDict if issubclass(details[0], OrderedDict) else dict
             return base.__new__(details[0])
@@ -150,7 +155,7 @@ def made(kind: Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
             array.flags.writeable = details[3]
             return array
         case "set":
-            return set(items[0])
+            return UnorderedSet(unordered(member) for _, member in items[0])
         case "pickle":
             return pickle.loads(items[0])
         case "tuple":

@@ -14,6 +14,7 @@ import numpy as np
 
 from shieldc.tracing.heap import kinds
 from shieldc.tracing.heap.constants import ATOMS
+from shieldc.tracing.sets.unordered import members_of
 
 LEAF = -1  # In `Part.links`. Other parts are numbered from 0, and shared objects from -2 down.
 _MAX_NAMED_KEYS = 64
@@ -118,7 +119,7 @@ def type_at(position: int, leaf: Any) -> int:
     elif issubclass(kind, tuple):
         inner = types_of(leaf)
     elif issubclass(kind, frozenset):
-        inner = sum(type_at(0, item) for item in leaf)
+        inner = sum(type_at(0, item) for item in members_of(leaf))
     elif is_dataclass(kind):
         inner = types_of(getattr(leaf, field.name) for field in fields(kind))
     return hash((position, _code_of(kind), inner))
@@ -130,6 +131,8 @@ def _code_of(kind: type) -> int:
 
 
 def _shown(part: Part, blob: Any) -> object:
+    if part.kind == "set":
+        return f"{{{', '.join(sorted(text for text, _ in blob))}}}"
     return np.frombuffer(blob, part.details[0]).tolist() if part.kind == "array" else blob
 
 

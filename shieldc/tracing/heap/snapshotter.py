@@ -23,7 +23,7 @@ from shieldc.program.distributions import LARGEST_COUNT
 from shieldc.program.primitives import Ends, is_float
 from shieldc.tracing.heap import kinds
 from shieldc.tracing.heap.aliases import editable_within
-from shieldc.tracing.heap.constants import ATOMS, Constants, is_atom, is_large
+from shieldc.tracing.heap.constants import ATOMS, Constants, is_atom, is_large, is_read_only
 from shieldc.tracing.heap.hiding import COLLECTIONS, NUMBERS, Log, hidden
 from shieldc.tracing.heap.settings import Retry, Settings
 from shieldc.tracing.heap.snapshots import (
@@ -38,11 +38,11 @@ from shieldc.tracing.heap.snapshots import (
 )
 from shieldc.tracing.paths.run import current
 from shieldc.tracing.paths.stops import Untraceable
+from shieldc.tracing.sets.unordered import unordered
 from shieldc.tracing.values.arrays import TracedArray, has_traced
 from shieldc.tracing.values.generators import note_fixed_seed, stand_in_for
 from shieldc.tracing.values.numbers import Traced, number_of
 from shieldc_runtime import ModelError
-from shieldc_runtime.ties.libraries import StandIn
 
 NO_LEAF = object()
 EVERYTHING = "*"  # for the name of an attribute: the simulator itself
@@ -148,7 +148,7 @@ class Snapshotter:
             raise Untraceable("it keeps a hidden collection", [self._needed(name, value).name])
         if kind is tuple and has_traced(value):
             value = tuple(self.leaf(name, item, False) for item in value)
-        return value if is_atom(value) else NO_LEAF
+        return unordered(value) if is_atom(value) else NO_LEAF
 
     def is_ignored(self, name: str) -> bool:
         """Tell whether the spec ignores an attribute, or the dictionary that an entry lies in."""
@@ -256,8 +256,8 @@ class Snapshotter:
             return LEAF if number is None else -2 - number
         elif id(value) in self.outside:
             number = constants.share_watched(name, value)
-        elif isinstance(value, StandIn) and isinstance(value, list | dict | set):
-            raise Retry(self.settings.unsharing([value.attribute]))  # type: ignore[union-attr]
+        elif is_read_only(value):
+            raise Retry(self.settings.unsharing([value.attribute]))
         elif holder in ("object", "cell") and name not in self.settings.unshared:
             number = constants.share_if_large(name, value)
             if number is not None and name not in constants.tables:

@@ -16,6 +16,7 @@ from shieldc.program.primitives import Number, any_order_sum, is_float, is_truth
 from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.paths.run import context
 from shieldc.tracing.paths.stops import Untraceable
+from shieldc.tracing.sets.unordered import STAND_INS, new_set
 from shieldc.tracing.values import dispatch, shaping
 from shieldc.tracing.values.arrays import (
     ArrayLike,
@@ -30,6 +31,7 @@ from shieldc_runtime.ties.libraries import StandIn
 
 Function = Callable[..., object]
 
+_DISGUISED = Traced, TracedArray, *STAND_INS.values()
 # What these make may be given traced numbers later.
 _BLANKS = (np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like, np.empty_like)
 
@@ -89,10 +91,22 @@ def type_of(with_stand_ins: bool) -> type:
     def make(value: Any, *arguments: Any) -> object:
         if arguments:
             return type(value, *arguments)
-        kind = value.__class__ if type(value) in (Traced, TracedArray) else type(value)
+        kind = value.__class__ if type(value) in _DISGUISED else type(value)
+        if kind in STAND_INS:
+            return SETS[kind.__name__]
         return BY_ID.get(id(kind), kind) if with_stand_ins else kind
 
     return type_stand_in(type, make)
+
+
+def _unbound_methods(real: type) -> dict[str, object]:
+    """Let `set.union(a, b)` do what `a.union(b)` does."""
+
+    def method(name: str, held: object, *others: object) -> object:
+        return getattr(held, name)(*others)
+
+    names = (name for name in vars(real) if not name.startswith("_"))
+    return {name: partial(method, name) for name in names}
 
 
 def _is_symbolic() -> bool:
@@ -218,6 +232,10 @@ def stand_in_for(value: object) -> object:
 
 _WRAPPED = {"math": _of_math, "numpy": _of_numpy, "numpy.linalg": _of_numpy}
 BUILT_INS: dict[str, object] = {"int": _number_type(int), "float": _number_type(float)}
+SETS = {
+    real.__name__: type_stand_in(real, partial(new_set, real), **_unbound_methods(real))
+    for real in STAND_INS
+}
 # In a symbolic run, these would fork where a primitive does not.
 SYMBOLIC_BUILT_INS = {"min": partial(_extreme, min), "max": partial(_extreme, max), "sum": _sum}
 # By the id of what they stand in for, which each keeps alive.

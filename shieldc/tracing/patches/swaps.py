@@ -90,11 +90,12 @@ def install(
     swap(undo, gym.Space, "np_random", property(Switch(own, lambda space: FORKING[_GENERATOR])))
     for holder, name in other_threads.handovers():
         handover = holder[name] if type(holder) is dict else getattr(holder, name)
-        kind = Switch if type(holder) is dict else MethodSwitch
-        swap(undo, holder, name, kind(handover, other_threads.refusing(handover)))
+        switch = Switch if type(holder) is dict else MethodSwitch
+        swap(undo, holder, name, switch(handover, other_threads.refusing(handover)))
     for namespace in namespaces:
-        if "type" not in namespace:
-            swap(undo, namespace, "type", stand_ins.type_of(with_stand_ins))
+        for name, kind in {"type": stand_ins.type_of(with_stand_ins), **stand_ins.SETS}.items():
+            if name not in namespace:
+                swap(undo, namespace, name, kind)
     if with_stand_ins:
         built_ins = stand_ins.BUILT_INS | (stand_ins.SYMBOLIC_BUILT_INS if is_symbolic else {})
         for namespace in namespaces:

@@ -3,7 +3,7 @@
 No state is saved at a fork. The next run simply starts afresh, and repeats the choices up to it.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import isclose
@@ -13,17 +13,20 @@ from shieldc import limits
 from shieldc.interpret.splitting import LEAST
 from shieldc.tracing.paths.chains import START, Edge, expected_visits
 from shieldc.tracing.paths.run import Options, Rules, Run, context
-from shieldc.tracing.paths.stops import Dependence, Merged, TooDeep, Untraceable, noted
+from shieldc.tracing.paths.stops import Merged, Stop, TooDeep, Untraceable, noted, place_now
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Audit = Callable[[Callable[[], Edge[Any]]], Edge[Any]]
+Objection = Callable[[], Stop]
+
+_SORT_IT = "which no copy of it would share. Go through `sorted(...)` of it"
 
 
 @dataclass(slots=True)
 class _Fork:
     options: Options[Any]
-    hidden: frozenset[str]  # the hidden numbers that decide it; none if chance does
+    if_unlike: Objection | None  # what to raise if its sides differ; None if chance decides it
     firsts: list[int]  # for each option taken so far, where its edges begin
     taken: int = 0
 
@@ -47,7 +50,19 @@ class Path(Run):
         self.choices.append(choice := self.fork(options))
         return choice
 
-    def fork(self, options: Callable[[], Options[T]], hidden: frozenset[str] = frozenset()) -> T:
+    def in_any_order(self, members: Sequence[T]) -> T:
+        """Fork over the members of a set that may come next. All must come to the same."""
+        self._orders *= len(members)
+        if self._orders > limits.SET_ORDERS:
+            raise Untraceable(f"it may depend on the order of a large set, {_SORT_IT}")
+        objection = partial(Untraceable, f"it depends on the order of a set, {_SORT_IT}")
+        options = [(1 / len(members), member) for member in members]
+        self.choices.append(
+            member := self.fork(options.copy, partial(objection, place=place_now()))
+        )
+        return member
+
+    def fork(self, options: Callable[[], Options[T]], if_unlike: Objection | None = None) -> T:
         """Return one of the options. They are worked out when a run first comes this way."""
         if self._depth == len(self._forks):
             if self._depth >= self._max_depth:
@@ -55,7 +70,7 @@ class Path(Run):
             found = options()
             if len(found) > 1 and self._runs >= self._max_runs:
                 raise too_many(self._max_runs)
-            self._forks.append(_Fork(found, hidden, [len(self._edges)]))
+            self._forks.append(_Fork(found, if_unlike, [len(self._edges)]))
         fork = self._forks[self._depth]
         self._depth += 1
         weight, option = fork.options[fork.taken]
@@ -77,6 +92,7 @@ class Path(Run):
                 raise Merged
             self._first_passes[visit] = point
         self._point, self.chance = point, 1.0
+        self.has_skipped_orders = True  # Runs whose sets differ in order alone have met here.
 
     def follow_all(
         self, run: Callable[[], T], observe: Callable[[T], Hashable] | None, audit: Audit
@@ -104,7 +120,7 @@ class Path(Run):
 
     def begin_run(self) -> None:
         """Forget what the last run has drawn and assumed."""
-        self.draws, self.choices = [], []
+        self.draws, self.choices, self._orders, self.has_skipped_orders = [], [], 1, False
         self.chance, self._point, self._depth, noted.stop = 1.0, START, 0, None
 
     def _run_once(self, run: Callable[[], T]) -> Edge[T]:
@@ -127,17 +143,15 @@ class Path(Run):
                 fork.taken += 1
                 fork.firsts.append(len(self._edges))
                 return True
-            if fork.hidden and observe is not None:
-                self._require_alike(fork, observe)
+            if fork.if_unlike and observe is not None and not self._sides_agree(fork, observe):
+                raise fork.if_unlike()
             self._forks.pop()
         return False
 
-    def _require_alike(self, fork: _Fork, observe: Callable[[T], Hashable]) -> None:
+    def _sides_agree(self, fork: _Fork, observe: Callable[[T], Hashable]) -> bool:
         edges = self._edges[fork.firsts[0] :]
         if len(edges) == len(fork.firsts) == 2 and not self._points:  # the usual case, made quick
-            if observe(edges[0].result) != observe(edges[1].result):
-                raise Dependence(names=fork.hidden)
-            return
+            return observe(edges[0].result) == observe(edges[1].result)
         sides = []
         for first, stop in zip(fork.firsts, [*fork.firsts[1:], len(self._edges)], strict=True):
             side: dict[Hashable, float] = {}
@@ -145,8 +159,7 @@ class Path(Run):
                 seen = observe(edge.result) if edge.target is None else object()
                 side[seen] = side.get(seen, 0.0) + edge.chance
             sides.append(side)
-        if not all(side == sides[0] or alike(side, sides[0]) for side in sides):
-            raise Dependence(names=fork.hidden)
+        return all(side == sides[0] or alike(side, sides[0]) for side in sides)
 
 
 def too_many(limit: int = limits.TRACED_RUNS) -> Untraceable:

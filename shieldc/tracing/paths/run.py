@@ -22,6 +22,8 @@ class Rules(NamedTuple):
     tests_identity: bool = False  # as in `is True`, which no traced number can pass
     has_handlers: bool = False  # of exceptions
     needs_chances: bool = False
+    # Of a file, a span of its text and whether a set has floats: whether its order cannot show.
+    is_blind_at: Callable[[str, tuple[int | None, ...], bool], bool] = lambda *place: False
 
 
 class Run(ABC):
@@ -34,6 +36,7 @@ class Run(ABC):
         self.draws: list[Input] = []
         self.n_settled = 0  # times that the code has needed the number that a value is
         self.chance = 1.0
+        self.has_skipped_orders = False  # whether it has gone through a set in just one order
 
     def draw(self, distribution: Distribution, kind: type) -> Input:
         """Return a new random input."""
@@ -43,6 +46,10 @@ class Run(ABC):
     @abstractmethod
     def choose(self, options: Callable[[], Options[T]]) -> T:
         """Return the result of a draw among a few. They are worked out only if need be."""
+
+    def in_any_order(self, members: Sequence[T]) -> T:
+        """Return whichever of these members of a set comes next."""
+        return self.choose(lambda: [(1 / len(members), member) for member in members])
 
     @abstractmethod
     def settle(self, value: Value, max_pieces: int = MAX_PIECES) -> Number:

@@ -1,11 +1,13 @@
 """The path of a step from one known state: it settles a value by splitting the range of a draw."""
 
+from functools import partial
+
 from shieldc.interpret import splitting
 from shieldc.interpret.splitting import MAX_PIECES, Range
 from shieldc.program import Input, Value
 from shieldc.program.primitives import Ends, Number, is_truth
-from shieldc.tracing.paths.path import Path
-from shieldc.tracing.paths.stops import Untraceable
+from shieldc.tracing.paths.path import Objection, Path
+from shieldc.tracing.paths.stops import Dependence, Untraceable
 
 _EITHER = [(0.5, False), (0.5, True)]
 
@@ -32,7 +34,7 @@ class SplittingPath(Path):
                 return number
             if split is None:
                 return self._guess(value)
-            self.ranges[split.input] = self.fork(split.pieces.copy, splitting.hidden_in(value))
+            self.ranges[split.input] = self.fork(split.pieces.copy, _objection_to(value))
 
     def known(self, value: Value) -> Number | None:
         """Return a value's number if the ranges leave it just one."""
@@ -65,9 +67,14 @@ class SplittingPath(Path):
         hidden = splitting.hidden_in(value)
         if splitting.is_hidden_test(value):
             self.has_guessed = True
-            return value.kind(self.fork(_EITHER.copy, hidden))
+            return value.kind(self.fork(_EITHER.copy, _objection_to(value)))
         reason = "it needs the value of a hidden number" if hidden else _why_not(value)
         raise Untraceable(reason, hidden, conversion=not is_truth(value.kind))
+
+
+def _objection_to(value: Value) -> Objection | None:
+    hidden = splitting.hidden_in(value)
+    return partial(Dependence, names=hidden) if hidden else None
 
 
 def _why_not(value: Value) -> str:

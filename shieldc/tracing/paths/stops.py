@@ -40,9 +40,11 @@ class Untraceable(Stop):
 
     blames_hidden = False  # whether any hidden attribute may be the cause
 
-    def __init__(self, reason: str, names: Iterable[str] = (), *, conversion: bool = False) -> None:
+    def __init__(
+        self, reason: str, names: Iterable[str] = (), *, conversion: bool = False, place: str = ""
+    ) -> None:
         super().__init__(reason, names)
-        self.conversion, self.place = conversion, place_now()
+        self.conversion, self.place = conversion, place or place_now()
 
 
 class Dependence(Stop):
