@@ -26,7 +26,8 @@ from shieldc.tracing.heap.snapshotter import Snapshotter
 from shieldc.tracing.heap.surroundings import Surroundings, outside
 from shieldc.tracing.patches import other_threads, swaps
 from shieldc.tracing.patches.stray_draws import GeneratorWatch
-from shieldc.tracing.paths.handlers import Caught, has_handlers, noting_errors
+from shieldc.tracing.paths import handlers
+from shieldc.tracing.paths.handlers import Caught, noting_errors
 from shieldc.tracing.paths.loops import Describe, watching_loops
 from shieldc.tracing.paths.path import Path
 from shieldc.tracing.paths.run import Rules
@@ -124,7 +125,7 @@ class Tracer:
         self._rules = Rules(
             settings.has_stand_ins,
             any(map(_tests_identity, codes)),
-            any(map(has_handlers, codes)),
+            any(map(handlers.has_handlers, codes)),
             settings.needs_chances,
             blindness.is_blind_at,
         )
@@ -195,21 +196,16 @@ class Tracer:
             Dependence: What `observe` makes of the results depends on a hidden number.
             CannotFollow: No settings will help.
         """
-        has_loops = method in self.settings.has_loops
+        has_loops, has_handlers = method in self.settings.has_loops, self._rules.has_handlers
         path = SplittingPath(
             self._rules, _MAX_DEPTH if has_loops else _SUSPICIOUS_DEPTH, self._max_runs
         )
 
         def checked(copy: Copy) -> T:
             caught: list[Caught] = []
-            result = self._noting_errors(partial(run, copy), caught)
-            is_traced = path.draws or path.trail or caught
-            if (
-                rerun
-                and observe
-                and is_traced
-                and self._checker.is_due((len(path.draws), *path.trail), caught)
-            ):
+            result = noting_errors(partial(run, copy), caught) if has_handlers else run(copy)
+            is_due = rerun and self._checker.is_due((len(path.draws), *path.trail), caught)
+            if is_due and rerun and observe and (path.draws or path.trail or caught):
                 self._check(path, snapshot, method, rerun, observe(result), caught)
             return result
 

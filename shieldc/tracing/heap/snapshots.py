@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from math import copysign
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -14,6 +14,7 @@ import numpy as np
 
 from shieldc.tracing.heap import kinds
 from shieldc.tracing.heap.constants import ATOMS
+from shieldc.tracing.heap.hiding import Hidden
 from shieldc.tracing.sets.unordered import members_of
 
 LEAF = -1  # In `Part.links`. Other parts are numbered from 0, and shared objects from -2 down.
@@ -114,15 +115,22 @@ def type_at(position: int, leaf: Any) -> int:
     """Return one leaf's share in the hash of types."""
     kind: type = type(leaf)
     inner = 0
-    if kind in ATOMS:
+    if kind in ATOMS or kind is Hidden:
         inner = int(copysign(1, leaf)) if kind in (float, np.float64) and not leaf else 0
     elif issubclass(kind, tuple):
-        inner = types_of(leaf)
+        inner = _of_whole_numbers(*map(type, leaf)) or types_of(leaf)
     elif issubclass(kind, frozenset):
         inner = sum(type_at(0, item) for item in members_of(leaf))
     elif is_dataclass(kind):
         inner = types_of(getattr(leaf, field.name) for field in fields(kind))
     return hash((position, _code_of(kind), inner))
+
+
+@lru_cache(1024)
+def _of_whole_numbers(*kinds: type) -> int:
+    """Hash the types of a tuple's items, or return 0 if their values may count too."""
+    are_whole = all(issubclass(kind, int | np.integer) for kind in kinds)
+    return hash(tuple(map(_code_of, kinds))) if are_whole else 0
 
 
 @cache

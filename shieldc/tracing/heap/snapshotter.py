@@ -126,6 +126,8 @@ class Snapshotter:
     def leaf(self, name: str, value: Any, is_attribute: bool, index: int | None = None) -> object:
         """Return what a snapshot keeps of a value, or `NO_LEAF` if it is an object of its own."""
         kind = type(value)
+        if kind is tuple and ATOMS.issuperset(map(type, value)):  # the usual case, made quick
+            return value
         if is_attribute and name in self.settings.unknown:
             is_capped = kind in NUMBERS and name in self.settings.capped
             if is_capped and value < self.settings.unknown[name][0]:

@@ -1,6 +1,6 @@
 """The path of a step from one known state: it settles a value by splitting the range of a draw."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 from shieldc.interpret import splitting
 from shieldc.interpret.splitting import MAX_PIECES, Range
@@ -48,7 +48,7 @@ class SplittingPath(Path):
         """Tell whether a test must be a real truth value, or is of draws that can be split."""
         if self.rules.tests_identity:
             return True
-        if any(each.role == "hidden" for each in test.inputs):
+        if _objection_to(test):
             return False
         return splitting.next_split(test, self.ranges, MAX_PIECES) != (None, None)
 
@@ -72,6 +72,7 @@ class SplittingPath(Path):
         raise Untraceable(reason, hidden, conversion=not is_truth(value.kind))
 
 
+@lru_cache(1 << 12)
 def _objection_to(value: Value) -> Objection | None:
     hidden = splitting.hidden_in(value)
     return partial(Dependence, names=hidden) if hidden else None

@@ -154,9 +154,9 @@ def is_number(value: object) -> bool:
 def apply(function: Function, *operands: Number) -> Number:
     """Apply a pure function to numbers, of which some may be traced."""
     run = current()
-    values = [each.value if type(each) is Traced else constant(each) for each in operands]
-    result = _usual.get(key := (function, *values))
+    result = _usual.get(key := (function, *map(_identity, operands)))
     if result is None:
+        values = list(map(value_of, operands))
         primitive = find(function, len(operands)) or unbounded(function)
         ready = _values_for(primitive, values)
         if not any(value.inputs for value in ready):
@@ -177,6 +177,11 @@ def apply(function: Function, *operands: Number) -> Number:
     if result.kind in _TRUTHS and run.settles_at_once(result):
         return run.settle(result)
     return Traced(result)
+
+
+def _identity(number: Number) -> object:
+    kind = type(number)
+    return number.value if kind is Traced else number if kind is int else constant(number)
 
 
 def cast(kind: type, number: Number) -> Number:

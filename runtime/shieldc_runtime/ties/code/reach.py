@@ -187,25 +187,28 @@ class Reach:
         namespaces = [function.__globals__ for function in self.uses]
         pending = list(read | {"render"} if self._may_compute_any_attribute() else read)
         passed, editors = {pair for uses in self.uses.values() for pair in uses.passed}, set[str]()
+        handled = set[str]()  # in ways that may edit them
         for name in pending:
             for function in [*self._methods(name), *(each.get(name) for each in namespaces)]:
                 if type(function) is FunctionType and not is_library_function(function):
                     uses = uses_of(function)
                     stored, passed = stored | uses.stored_in_held, passed | uses.passed
-                    stored |= self._editable_among(uses.may_edit)
+                    handled |= self._with_what_they_read(uses.may_edit)
                     editors.update([name] if uses.edits_arguments else [])
                     pending += (uses.called_on_held | uses.displayed).difference(pending)
+        for value in self.seen.values() if handled else ():
+            held = fields_of(value) if own_bases(type(value)) else {}
+            stored.update(name for name in handled & held.keys() if is_editable(held[name]))
         return read, frozenset(stored | {name for callee, name in passed if callee in editors})
 
-    def _editable_among(self, names: Iterable[str]) -> set[str]:
-        """Name what can be edited in place, of these attributes and of what these methods read."""
+    def _with_what_they_read(self, names: Iterable[str]) -> set[str]:
+        """Add, to some names of attributes and of methods, the names that those methods read."""
         pending = list(names)
         for name in pending:
             for method in self._methods(name):
                 if type(function := getattr(method, "fget", method)) is FunctionType:
                     pending += uses_of(function).read.difference(pending)
-        held = [fields_of(value) for value in self.seen.values() if own_bases(type(value))]
-        return {name for name in pending if any(is_editable(each.get(name)) for each in held)}
+        return set(pending)
 
     def _methods(self, name: str) -> list[object]:
         """List the methods and properties of this name, on any class that has been met."""
