@@ -97,7 +97,8 @@ class Tracer:
         for name in sorted(both.union("stored_globals") - ignored):
             raise outside(name)
         layers = [env.unwrapped, *wrappers]
-        blindness = Blindness(Code(stepping.uses))
+        opens_info = any(uses.opens_info for uses in stepping.uses.values())
+        blindness = Blindness(Code(stepping.uses), opens_info=opens_info)
         plain_sets = PlainSets(blindness, stepping, layers)
         if place := plain_sets.place_that_tells(merges_loops="step" in settings.has_loops):
             raise cannot_follow("step", place, _TELLS_AN_ORDER)
@@ -127,7 +128,7 @@ class Tracer:
             any(map(_tests_identity, codes)),
             any(map(handlers.has_handlers, codes)),
             settings.needs_chances,
-            blindness.is_blind_at,
+            blindness.is_blind_in,
         )
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes

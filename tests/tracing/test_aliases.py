@@ -294,3 +294,26 @@ def test_a_space_that_steps_edit_is_refused():
     env = Stony(lambda: {"box": gym.spaces.Box(0, 1, (1,))}, write, lambda env: env.box.high[0])
     with pytest.raises(SpecError, match="changes the space `box`"):
         leaps(env)
+
+
+@pytest.mark.parametrize(
+    ("make", "holds"),
+    [
+        (lambda: {"one": [0] * 80, "two": [0] * 80}, lambda env: env.one is not env.two),
+        (lambda: {"rows": [[0] * 10] * 10}, lambda env: env.rows[0] is env.rows[1]),
+        (lambda: {"map": np.zeros((20, 20), order="F")}, lambda env: np.isfortran(env.map)),
+    ],
+)
+def test_a_large_constant_keeps_its_identity_and_its_layout(make, holds):
+    env = Stony(make, lambda env, number: None, lambda env: env.stone * holds(env))
+    assert leaps(env) == [True, True, False, True]
+
+
+def test_state_in_any_attribute_of_a_space_is_refused():
+    def make():
+        (space := gym.spaces.Discrete(2)).last = 0
+        return {"space": space}
+
+    env = Stony(make, lambda env, n: setattr(env.space, "last", n), lambda env: env.space.last)
+    with pytest.raises(SpecError, match="changes the space `space`"):
+        leaps(env)

@@ -2,8 +2,8 @@
 
 import copy
 import random
-from collections import defaultdict, namedtuple
-from dataclasses import dataclass
+from collections import Counter, defaultdict, namedtuple
+from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +20,17 @@ Pair = namedtuple("Pair", "first second")
 @dataclass(frozen=True)
 class Bag:
     items: frozenset
+
+    def __lt__(self, other):
+        return False
+
+
+@dataclass
+class Record:
+    tags: set = field(default_factory=set)
+
+
+BAG = Bag(frozenset(["a", "bb"]))
 
 
 def thinned(size, kept):
@@ -44,7 +55,9 @@ class Ring(gym.Env):
         self.numbers, self.texts, self.weights = {0, 1, 2}, {"a", "bb"}, {0.1, 0.2, 0.3}
         self.frozen, self.groups = frozenset([0, 8]), defaultdict(set)
         self.pair, self.bag = Pair(1, self.frozen), Bag(self.frozen)
-        self.keyed = {self.frozen: 1}
+        self.keyed, self.bags = {self.frozen: 1}, {self.bag, Bag(frozenset())}
+        self.worth, self.letters = {"a": 0.1, "bb": 0.2, "c": 0.3}, {"a", "bb", "c"}
+        self.huge = {"a": 1e16, "bb": 1.0, "c": -1e16}
         return self.place, {}
 
     def step(self, action):
@@ -147,7 +160,56 @@ def in_a_retry_loop(env, action):
     return turns.pop()
 
 
+def joined(env, action):
+    flat = []
+    for cell in env.few:
+        flat += cell
+    return flat[1]
+
+
+def through_a_held_dictionary(env, action):
+    env.keyed.clear()
+    for cell in env.few:
+        env.keyed[cell] = 1
+    return next(iter(env.keyed))[1]
+
+
+def spread(cells, old, new):
+    for _, y in cells:
+        if old[y]:
+            new[y + 1] = 1
+    return new.sum()
+
+
+def extended(env, action):
+    listed = []
+    listed += NAMES
+    return listed[0] == "north"
+
+
+def updated(env, action):
+    entries = {}
+    entries.update({("key", 1), ("key", 2)})
+    return entries["key"]
+
+
+def in_a_field(env, action):
+    (record := Record()).tags.update(["a", "bb"])
+    return len(record.tags.pop())
+
+
+def with_a_default(env, action, names=frozenset(["a", "bb"])):
+    return len(next(iter(names)))
+
+
 TELLING = {
+    "a view": lambda env, action: len(next(iter(env.worth.keys() - ["c"]))),
+    "in a global object": lambda env, action: len(next(iter(BAG.items))),
+    "counted": lambda env, action: Counter(NAMES).most_common(1)[0][0] == "north",
+    "floats by key": lambda env, action: np.cumsum([env.huge[k] for k in env.letters])[-1],
+    "a seeded choice": lambda env, action: random.Random(1).choice(list(env.few))[1],
+    "sorted with ties": lambda env, action: len(sorted(env.bags)[0].items),
+    "aliased arguments": lambda env, action: spread(env.few, grid := np.eye(9)[0], grid),
     "pop": round_robin,
     "first": lambda env, action: next(iter(env.few))[1],
     "listed": lambda env, action: list(env.few)[action][1],
@@ -177,7 +239,8 @@ TELLING = {
         move.__name__: move
         for move in (
             last_seen, overwritten, spreading, first_that_fits, counted_until, through_a_dictionary,
-            through_another_set, grouped, with_texts_added, rounded, in_a_retry_loop,
+            through_another_set, grouped, with_texts_added, rounded, in_a_retry_loop, joined,
+            through_a_held_dictionary, extended, updated, in_a_field, with_a_default,
         )
     },
 }  # fmt: skip
@@ -242,7 +305,19 @@ def in_any_order(env, action):
     return product
 
 
+def grown(env, action):
+    cells, mask = set(env.many), np.zeros(400)
+    for x, y in list(cells):
+        for across, down in ((0, 1), (1, 0)):
+            cells.add((x + across, y + down))
+    mask[[20 * x + y for x, y in cells]] = 1
+    return mask.sum() + action + 1
+
+
 BLIND = {
+    "products": lambda env, action: sum(x * y << 1 for x, y in env.many) + action,
+    "no ties": lambda env, action: min(env.many, key=lambda c: (abs(c[1] - action), c))[1],
+    "a sample": lambda env, action: random.sample(list(env.many), 1)[0][1],
     "sorted": lambda env, action: sorted(env.many)[action][1],
     "nearest": lambda env, action: min(env.distance(cell) for cell in env.large) + action,
     "any": lambda env, action: any(y == env.place for _, y in env.many) + action,
@@ -254,7 +329,7 @@ BLIND = {
     "numbers in braces": lambda env, action: next(iter({env.place + 9, action})),
     **{
         move.__name__: move
-        for move in (painted, searched, tallied, respawned, flooded, in_any_order)
+        for move in (painted, searched, tallied, respawned, flooded, grown, in_any_order)
     },
 }
 

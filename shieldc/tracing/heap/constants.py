@@ -1,11 +1,11 @@
 """What all copies of a simulator share: its classes, its functions and its large constants."""
 
 import pickle
-from collections.abc import Collection
-from copy import deepcopy
+from collections.abc import Callable, Collection
+from copy import copy, deepcopy
 from dataclasses import fields
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import sha256
 from io import BytesIO
 from typing import Any, NoReturn
@@ -98,7 +98,7 @@ class Constants:
         self.tables, self._trusts_originals = tables, trusts_originals
         self._sources: list[tuple[object, str]] = []  # of the items that follow the generators
         self._numbers = {id(item): number for number, item in enumerate(self.items)}
-        self._by_content: dict[bytes, int] = {}
+        self._by_content: dict[tuple[bytes, int], int] = {}
         self._contents: dict[int, tuple[str, bytes]] = {}  # by number: of what must not change
         self._spaces: dict[int, tuple[str, object]] = {}  # by number: the name and the bounds
         self._originals: list[object] = []  # kept alive, so that their ids stay theirs
@@ -137,15 +137,20 @@ class Constants:
         noted = self._contents.items()
         return {name for number, (name, was) in noted if _content(self.items[number]) != was}
 
-    def share_if_large(self, name: str, value: Any) -> int | None:
-        """Share the value of an attribute, if it is large, plain data."""
+    def share_if_large(self, name: str, value: Any, met: dict[bytes, list[int]]) -> int | None:
+        """Share the value of an attribute, if it is large, plain data.
+
+        `met` has the ids of one snapshot's large values, by content, so that two stay two.
+        """
         if not self.is_open or name in self.tables:
             return self.share(value) if name in self.tables else None
         if not is_large(value):
             return None
         is_huge = type(value) is np.ndarray and value.nbytes > _HUGE_BYTES
         content = id(value).to_bytes(8) if is_huge else _content(value)
-        number = self._by_content.setdefault(content, len(self.items))
+        equals = met.setdefault(content, [])
+        equals += [id(value)] if id(value) not in equals else []
+        number = self._by_content.setdefault((content, equals.index(id(value))), len(self.items))
         if number == len(self.items):
             self._add(value, name)
         if is_huge or self._trusts_originals:
@@ -154,33 +159,39 @@ class Constants:
         return number
 
     def _add(self, value: object, name: str) -> None:
-        item = self._frozen(value, name) if name else value
+        item = self._frozen(value, name, {}) if name else value
         self._numbers[id(item)] = len(self.items)
         self.items.append(item)
         self._sources.append((item, name))
         if name and not (type(item) is np.ndarray and item.nbytes > _HUGE_BYTES):
             self._contents[len(self.items) - 1] = name, _content(item)
 
-    def _frozen(self, value: Any, name: str) -> Any:
+    def _frozen(self, value: Any, name: str, done: dict[int, object]) -> Any:
+        """Return a read-only copy. An object that is met twice has one, which is in `done`."""
+        if type(value) in ATOMS:
+            return value
+        if id(value) not in done:
+            done[id(value)] = self._copied(value, name, partial(self._frozen, name=name, done=done))
+        return done[id(value)]
+
+    def _copied(self, value: Any, name: str, frozen: Callable[[object], object]) -> Any:
         kind = type(value)
         if kind is np.ndarray:
             self.array_names.add(name)
-            view = value.view() if value.nbytes > _HUGE_BYTES else value.copy()
+            view = value.view() if value.nbytes > _HUGE_BYTES else value.copy("K")
             view.flags.writeable = False
             return view
         if kind not in _READ_ONLY:
             is_deep = kind is tuple and not is_atom(value)
-            return (
-                tuple(self._frozen(item, name) for item in value) if is_deep else unordered(value)
-            )
+            return tuple(frozen(item) for item in value) if is_deep else unordered(value)
         items = (
-            ((unordered(key), self._frozen(item, name)) for key, item in value.items())
+            ((unordered(key), frozen(item)) for key, item in value.items())
             if kind is dict
-            else (self._frozen(item, name) for item in value)
+            else (frozen(item) for item in value)
         )
-        copy = _READ_ONLY[kind](items)
-        copy.attribute = name
-        return copy
+        read_only = _READ_ONLY[kind](items)
+        read_only.attribute = name
+        return read_only
 
     def __getstate__(self) -> object:
         watched = {number: name for number, (name, _) in self._contents.items()}
@@ -220,9 +231,9 @@ def _size(value: Any) -> float:
 
 def _bounds(space: Any) -> object:
     parts = getattr(space, "spaces", ())
-    own = (vars(space).get(name) for name in ("n", "start", "nvec", "low", "high"))
+    own = (each for name, each in vars(space).items() if name[0] != "_" and each is not parts)
     return (
-        [each.tobytes() if type(each) is np.ndarray else each for each in own],
+        [each.tobytes() if type(each) is np.ndarray else copy(each) for each in own],
         [*map(_bounds, parts.values() if isinstance(parts, dict) else parts)],
     )
 

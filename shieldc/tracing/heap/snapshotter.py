@@ -62,6 +62,7 @@ class Taking:
     # By id, with the name of its attribute: what has been hidden, and what has been shared.
     hidden: dict[int, str] = field(default_factory=dict)
     shared: dict[int, str] = field(default_factory=dict)
+    large: dict[bytes, list[int]] = field(default_factory=dict)  # ids, by content
     parts: list[Part] = field(default_factory=list)
     leaves: list[object] = field(default_factory=list)
     blobs: list[object] = field(default_factory=list)
@@ -261,7 +262,7 @@ class Snapshotter:
         elif is_read_only(value):
             raise Retry(self.settings.unsharing([value.attribute]))
         elif holder in ("object", "cell") and name not in self.settings.unshared:
-            number = constants.share_if_large(name, value)
+            number = constants.share_if_large(name, value, taking.large)
             if number is not None and name not in constants.tables:
                 taking.shared |= dict.fromkeys(editable_within([value]), name)
         return None if number is None else -2 - number

@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 from typing import NamedTuple, TypeVar
 
 from shieldc.interpret.splitting import MAX_PIECES
@@ -22,8 +23,8 @@ class Rules(NamedTuple):
     tests_identity: bool = False  # as in `is True`, which no traced number can pass
     has_handlers: bool = False  # of exceptions
     needs_chances: bool = False
-    # Of a file, a span of its text and whether a set has floats: whether its order cannot show.
-    is_blind_at: Callable[[str, tuple[int | None, ...], bool], bool] = lambda *place: False
+    # Whether what a frame is about to do with a set's members cannot tell their order.
+    is_blind_in: Callable[[FrameType, Sequence[object]], bool] = lambda frame, members: False
 
 
 class Run(ABC):

@@ -5,40 +5,71 @@ They do if none reads what another writes, and all that write to one place do so
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
 
-from shieldc.tracing.sets.source import Code, is_named, is_whole, loads_of, name_of
+from shieldc.tracing.sets.premises import Premises, chain_of
+from shieldc.tracing.sets.source import Code, is_named, loads_of, name_of, stored_in
 
-_MAPPINGS = frozenset({"Counter", "OrderedDict", "defaultdict", "dict"})
-_VIEWS = frozenset({"asarray", "ravel", "reshape", "squeeze", "transpose", "view"})
+_OF_WHOLE_NUMBERS = frozenset({"abs", "max", "min", "range"})
+_KEEP_WHOLE = ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod, ast.LShift, ast.BitAnd, ast.BitOr
+
+
+def is_whole(node: ast.AST, around: ast.AST, premises: Premises) -> bool:
+    """Tell whether an expression in a loop gives whole numbers, which add up in any order."""
+    match node:
+        case ast.Constant(value):
+            return isinstance(value, int)
+        case ast.Call(ast.Name("bool" | "int" | "len")) | ast.Compare():
+            return True
+        case ast.BinOp(left, sign, right) if isinstance(sign, _KEEP_WHOLE):
+            parts = [left, right]
+        case ast.IfExp(_, left, right):
+            parts = [left, right]
+        case ast.Call(ast.Name(name), parts, []) if name in _OF_WHOLE_NUMBERS:
+            pass
+        case _ if (chain := chain_of(node))[0] in stored_in(around):
+            parts = [value for value in _values_given(chain[0], around) if len(chain) == 1]
+            if not parts or any(loads_of(chain[0], ast.walk(value)) for value in parts):
+                return False
+        case _:
+            premises.whole.add(chain_of(node))
+            return True
+    return all(is_whole(part, around, premises) for part in parts)
+
+
+def _values_given(name: str, around: ast.AST) -> list[ast.expr]:
+    """List what a variable takes its values from."""
+    return [
+        node.value if isinstance(node, ast.Assign) else node.iter
+        for node in ast.walk(around)
+        if isinstance(node, ast.Assign | ast.For | ast.comprehension)
+        and name in stored_in(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+    ]
 
 
 class Rounds:
     """What the rounds of one loop read and write."""
 
-    def __init__(self, code: Code, loop: ast.For) -> None:
-        self._code, self._loop = code, loop
-        self._own = _stored_in(loop.target)  # the variables that each round has for itself
+    def __init__(self, code: Code, loop: ast.For, premises: Premises) -> None:
+        self._code, self._loop, self._premises = code, loop, premises
+        self._own = stored_in(loop.target)  # the variables that each round has for itself
         self._read: set[str] = set()
         self._writes: dict[str, set[str]] = defaultdict(set)  # how each name is written to
         self._n_exits = 0
 
     def commute(self) -> bool:
-        """Tell whether any order of the rounds comes to the same."""
+        """Tell whether any order of the rounds comes to the same, and add to the premises."""
         loop = self._loop
         outside = set(ast.walk(self._code.function_around(loop))) - set(ast.walk(loop))
         kept = {node.id for node in outside if isinstance(node, ast.Name) and self._reads(node)}
         updated = {name_of(n.target) for n in ast.walk(loop) if isinstance(n, ast.AugAssign)}
-        self._own |= _stored_in(loop) - kept - updated
-        if self._own & kept or not self._block(loop.body, _stored_in(loop.target)):
+        self._own |= stored_in(loop) - kept - updated
+        if self._own & kept or not self._block(loop.body, stored_in(loop.target)):
             return False
         if self._n_exits > 1 or any(len(ways) > 1 for ways in self._writes.values()):
             return False
         if self._n_exits and any(ways != {"on exit"} for ways in self._writes.values()):
             return False
-        written = [self._aliases({name}) for name in self._writes]
-        names = [name for aliases in written for name in aliases]
-        return len(set(names)) == len(names) and self._aliases(self._read).isdisjoint(names)
+        return self._read.isdisjoint(self._writes)
 
     def _reads(self, name: ast.Name) -> bool:
         """Tell whether a variable outside the loop may see what the loop has left in it."""
@@ -47,17 +78,10 @@ class Rounds:
             node = self._code.parents[node]
             binders = getattr(node, "generators", [node] if isinstance(node, ast.For) else [])
             is_around = self._loop in ast.walk(node) if binders else False
-            if not is_around and any(name.id in _stored_in(each.target) for each in binders):
+            if not is_around and any(name.id in stored_in(each.target) for each in binders):
                 return False
         is_updated = isinstance(self._code.parents[name], ast.AugAssign)
         return is_updated or isinstance(name.ctx, ast.Load)
-
-    def _aliases(self, names: set[str]) -> set[str]:
-        found = list(names)
-        for name in found:
-            for value in self._code.values_of(name):
-                found += {name_of(each) for each in _viewed_by(value)}.difference(found, [""])
-        return set(found)
 
     def _block(self, statements: list[ast.stmt], defined: set[str]) -> bool:
         """`defined` are the round's own variables that have been set by now."""
@@ -74,69 +98,63 @@ class Rounds:
             case ast.If(test, body, others):
                 blocks = (self._block(block, defined) for block in (body, others) if block)
                 return self._takes(test, defined) and all(blocks)
-            case ast.Assign([target], value) if _stored_in(target) & self._own:
-                is_known = self._takes(value, defined) and _stored_in(target) <= self._own
-                defined |= _stored_in(target)
+            case ast.For(target, items, body, []) if stored_in(target) <= self._own:
+                return self._takes(items, defined) and self._block(
+                    body, defined | stored_in(target)
+                )
+            case ast.Assign([target], value) if stored_in(target) & self._own:
+                is_known = self._takes(value, defined) and stored_in(target) <= self._own
+                defined |= stored_in(target)
                 return is_known and all(map(_is_variable, ast.walk(target)))
             case ast.Assign([ast.Name(name) as target], ast.Call(ast.Name("min" | "max"), [a, b])):
                 is_update = name_of(a) == name and isinstance(a, ast.Name)
                 way = name_of(statement.value)
                 return is_update and self._takes(b, defined) and self._write(target, way, defined)
             case ast.Assign([target], value) if self._is_steady(value):
-                is_whole_place = not self._own & self._code.names_read(target)
-                way = "on exit" if exits and is_whole_place else ast.dump(value)
+                is_one_place = not self._own & self._code.names_read(target)
+                way = "on exit" if exits and is_one_place else ast.dump(value)
                 return self._write(target, way, defined)
-            case ast.AugAssign(target, ast.Add() | ast.Sub() as sign, value):
-                is_count = is_whole(value)
-                way = "counted" if is_count else ast.dump(sign) + ast.dump(value)
-                is_alike = self._takes(value, defined) if is_count else self._is_steady(value)
-                return is_alike and self._write(target, way, defined)
-            case ast.Expr(ast.Call(ast.Attribute(target, "add" | "discard" as way), [value], [])):
-                is_a_sets = way not in self._code.definitions
-                return (
-                    is_a_sets and self._takes(value, defined) and self._write(target, way, defined)
+            case ast.AugAssign(target, sign, value) if self._is_steady(value):
+                return self._write(target, ast.dump(sign) + ast.dump(value), defined)
+            case ast.AugAssign(target, ast.Add() | ast.Sub() | ast.BitOr() as sign, value):
+                self._premises.counters.add(chain_of(target))
+                is_count = self._takes(value, defined) and is_whole(
+                    value, self._loop, self._premises
                 )
+                way = "joined" if isinstance(sign, ast.BitOr) else "counted"
+                return is_count and self._write(target, way, defined)
+            case ast.Expr(
+                ast.Call(ast.Attribute(target, "add" | "discard" | "remove" as way), [v])
+            ):
+                is_a_sets = way not in self._code.definitions
+                return is_a_sets and self._takes(v, defined) and self._write(target, way, defined)
         return False
 
     def _takes(self, value: ast.expr, defined: set[str]) -> bool:
         """Note what an expression reads. Tell whether it is pure, and sees no earlier round."""
-        variables = {each.id for each in loads_of(None, ast.walk(value))} - _stored_in(value)
+        variables = {each.id for each in loads_of(None, ast.walk(value))} - stored_in(value)
         self._read |= self._code.names_read(value)
+        for node in filter(is_named, ast.walk(value)):
+            parent = self._code.parents.get(node)
+            is_owner = isinstance(parent, ast.Attribute) and name_of(node) == "self"
+            if not is_owner and chain_of(node)[0] not in self._own:
+                self._premises.read.add(chain_of(node))
         return self._code.is_pure(value) and variables & self._own <= defined
 
     def _is_steady(self, value: ast.expr) -> bool:
         return self._takes(value, set())
 
     def _write(self, target: ast.expr, way: str, defined: set[str]) -> bool:
-        name = name_of(target)
+        name, chain = name_of(target), chain_of(target)
         self._writes[name].add(way)
+        self._premises.written.add(chain)
         while isinstance(target, ast.Subscript):
-            if not self._takes(target.slice, defined) or any(map(_is_mapping, self._made(name))):
+            self._premises.indexed.add(chain)
+            if not self._takes(target.slice, defined):
                 return False
             target = target.value
-        return is_named(target) and name not in self._own and name not in self._code.definitions
-
-    def _made(self, name: str) -> Iterator[ast.expr]:
-        return (value for each in self._aliases({name}) for value in self._code.values_of(each))
-
-
-def _viewed_by(value: ast.expr) -> list[ast.expr]:
-    """List what an expression may give a view of."""
-    if not isinstance(value, ast.Call):
-        return [value]
-    owner = getattr(value.func, "value", None) if name_of(value) in _VIEWS else None
-    return [owner, *value.args[:1]] if owner else []
-
-
-def _is_mapping(value: ast.expr) -> bool:
-    """Tell whether a value is a new dictionary, which keeps the order in which it is filled."""
-    return isinstance(value, ast.Dict | ast.DictComp) or name_of(value) in _MAPPINGS
+        return is_named(target) and chain[0] not in self._own and name not in self._code.definitions
 
 
 def _is_variable(node: ast.AST) -> bool:
     return isinstance(node, ast.Name | ast.Tuple | ast.List | ast.Store)
-
-
-def _stored_in(node: ast.AST) -> set[str]:
-    variables = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-    return {each.id for each in variables if isinstance(each.ctx, ast.Store)}

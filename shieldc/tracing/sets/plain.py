@@ -1,4 +1,4 @@
-"""Follow, in the source, the sets that can have no stand-in: those in braces, and global ones.
+"""Follow, in the source, the sets that can have no stand-in: such as those in braces.
 
 With numbers that were added in a known order, such a set has its real order. Any other must reach
 no code that could tell its order. Values are followed by name, which finds too much.
@@ -7,10 +7,11 @@ no code that could tell its order. Values are followed by name, which finds too 
 import ast
 import dis
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +21,15 @@ from shieldc.tracing.sets.source import name_of
 from shieldc.tracing.sets.unordered import MAKERS, hashes_alike
 from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
-from shieldc_runtime.ties.values import fields_of
+from shieldc_runtime.ties.values import fields_of, held_by
 
 # These keep or look at a set without going through it in order.
 _KEEPERS = frozenset({
-    *MAKERS, "append", "bool", "deepcopy", "difference_update", "intersection_update", "isdisjoint",
-    "isinstance", "issubset", "issuperset", "print", "update",
+    *MAKERS, "bool", "deepcopy", "difference_update", "intersection_update", "isdisjoint",
+    "isinstance", "issubset", "issuperset", "print",
 })  # fmt: skip
 _MAKE_TEXT = frozenset({"chr", "format", "join", "repr", "str"})
+_VIEWS = frozenset({"items", "keys"})
 _MAX_DEPTH = 3
 
 
@@ -41,8 +43,8 @@ class _Flow(NamedTuple):
 class PlainSets:
     """Finds the first place at which a step could tell the order of such a set."""
 
-    def __init__(self, blindness: Blindness, reach: Reach, layers: Iterable[object]) -> None:
-        self._code, self._is_blind_to = blindness.code, blindness.is_blind_to
+    def __init__(self, blindness: Blindness, reach: Reach, layers: Sequence[object]) -> None:
+        self._code, self._blindness = blindness.code, blindness
         self._reach, self._layers = reach, layers
 
     def place_that_tells(self, *, merges_loops: bool) -> str | None:
@@ -51,18 +53,22 @@ class PlainSets:
         Where the tracer `merges_loops`, it compares sets by their members, and so loses any order.
         """
         code = self._code
-        depths = {name: _depths_of_sets(value) for name, value in self._shared}
+        places = {(name, depth) for name, each in self._shared for depth in _depths_of_sets(each)}
+        made = (
+            name for name in self._fields_made_by_set() if self._may_lose_its_order(ast.Name(name))
+        )
+        places |= {(name, 0) for name in made}
         builders = [f for f in code.functions if _builds_a_set(f.__code__)]
-        if not builders and not any(depths.values()):
+        if not builders and not places:
             return None
-        for function in builders:
+        for function in (f for f in builders if _builds_a_set(f.__code__, views=frozenset())):
             if function not in code.trees and self._may_tell(function.__code__, merges_loops):
                 return _place(function.__code__, function.__code__.co_firstlineno)
-        braces = (node for node in code.parents if isinstance(node, ast.Set | ast.SetComp))
+        braces = filter(_makes_a_set, code.parents)
         flows = [
             _Flow(node, 0) for node in braces if merges_loops or self._may_lose_its_order(node)
         ]
-        flows += [f for name, found in depths.items() for d in found for f in self._named(name, d)]
+        flows += [flow for place in sorted(places) for flow in self._named(*place)]
         for flow in flows:
             onward = self._onward(flow)
             if onward is None:
@@ -84,7 +90,7 @@ class PlainSets:
 
     @cached_property
     def _shared(self) -> list[tuple[str, object]]:
-        """List the globals and the class attributes that the code names."""
+        """List the globals, defaults and class attributes in use, with their fields."""
         reach = self._reach
         owners: list[object] = [base for kind in self._classes for base in own_bases(kind)]
         owners += [each for each in reach.seen.values() if type(each) is ModuleType]
@@ -93,18 +99,36 @@ class PlainSets:
         for function, uses in reach.uses.items():
             namespace = function.__globals__
             found += [(name, namespace[name]) for name in uses.global_names & namespace.keys()]
+            code, defaults = function.__code__, function.__defaults__ or ()
+            found += zip(code.co_varnames[: code.co_argcount][::-1], defaults[::-1], strict=False)
+            found += (function.__kwdefaults__ or {}).items()
+        for value in held_by((value for _, value in found), self._layers).values():
+            is_record = isinstance(value, tuple) and hasattr(value, "_fields")
+            is_object = own_bases(type(value)) or type(value) is SimpleNamespace
+            if is_object and not any(value is layer for layer in self._layers):
+                found += (value._asdict() if is_record else fields_of(value)).items()  # type: ignore[attr-defined]
         return found
+
+    def _fields_made_by_set(self) -> list[str]:
+        records = (kind for kind in self._classes if is_dataclass(kind))
+        return [
+            each.name for kind in records for each in fields(kind) if each.default_factory is set
+        ]
 
     @property
     def _classes(self) -> list[type]:
         return [*self._reach.classes, *map(type, self._layers)]
 
     @cached_property
+    def _held(self) -> list[tuple[str, object]]:
+        """List all that is shared, and the attributes of the simulator's objects."""
+        objects = (each for each in self._reach.seen.values() if own_bases(type(each)))
+        return [*self._shared, *(item for each in objects for item in fields_of(each).items())]
+
+    @cached_property
     def _unsteady(self) -> set[str]:
         """Name all that holds a set, or a value whose hash varies."""
-        objects = (each for each in self._reach.seen.values() if own_bases(type(each)))
-        named = [*self._shared, *(item for each in objects for item in fields_of(each).items())]
-        return {name for name, value in named if not _is_steady(value)}
+        return {name for name, value in self._held if not _is_steady(value)}
 
     @cached_property
     def _sources(self) -> Mapping[str, list[ast.AST]]:
@@ -139,7 +163,7 @@ class PlainSets:
 
     def _may_lose_its_order(self, braces: ast.AST) -> bool:
         pending, names = [braces], set[str]()
-        if isinstance(holder := self._code.parents[braces], ast.Assign):
+        if isinstance(holder := self._code.parents.get(braces), ast.Assign):
             pending += holder.targets  # for all that is added later
         elif isinstance(holder, ast.Attribute):
             pending.append(self._code.parents[holder])  # as in `{a}.union(others)`
@@ -182,11 +206,15 @@ class PlainSets:
                 return self._into(target, depth - 1) if depth else None
             case ast.Assign(targets):
                 return [each for target in targets for each in self._into(target, depth)]
+            case ast.AugAssign(op=ast.Add()) if not depth:
+                return None
             case ast.AugAssign() | ast.AnnAssign() | ast.NamedExpr():
                 return self._into(parent.target, depth)
             case ast.Return():
                 calls = self._named(self._function_name(parent), depth)
-                return [_Flow(code.parents[each.node], depth) for each in calls]
+                called = (each.node for each in calls)
+                results = [code.parents[each] for each in called if _is_called(each, code.parents)]
+                return [*calls, *(_Flow(each, depth) for each in results)]  # It may be a property.
             case ast.Starred() | ast.YieldFrom() if not depth:
                 return [] if isinstance(code.parents[parent], ast.Set) else None
             case ast.keyword():
@@ -195,14 +223,34 @@ class PlainSets:
                 return self._passed(parent, flow)
         return []
 
+    def _is_blind_to(self, node: ast.AST) -> bool:
+        premises = self._blindness.premises_of([node])
+        return premises is not None and premises.are_none
+
     def _passed(self, call: ast.AST, flow: _Flow) -> list[_Flow] | None:
         name = name_of(call)
         if name in self._code.definitions:
             parameters = self._parameters(call, flow.node)
             return [each for given in parameters for each in self._named(given.arg, flow.depth)]
+        if name in ("append", "update") and isinstance(call, ast.Call):
+            owner = name_of(getattr(call.func, "value", call))
+            if name == "append" or flow.depth or self._is_a_set(owner):
+                return self._named(owner, flow.depth + (name == "append"))
         if name in _KEEPERS or flow.depth:
             return [_Flow(call, flow.depth)]
-        return [] if name[:1].isupper() or self._is_blind_to(flow.node) else None
+        return [] if self._is_in_an_error(call) or self._is_blind_to(flow.node) else None
+
+    def _is_a_set(self, name: str) -> bool:
+        is_held = any(isinstance(value, set) for each, value in self._held if each == name)
+        is_made = any(
+            _makes_a_set(v) or name_of(v) == "set" for v in self._sources.get(name, ())[:1]
+        )
+        return is_held or is_made
+
+    def _is_in_an_error(self, node: ast.AST) -> bool:
+        while not isinstance(node, ast.stmt | ast.Lambda):
+            node = self._code.parents[node]
+        return isinstance(node, ast.Raise)
 
     def _into(self, target: ast.expr, depth: int) -> list[_Flow]:
         if isinstance(target, ast.Tuple | ast.List):
@@ -226,6 +274,17 @@ class PlainSets:
         while not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             node = self._code.parents[node]
         return node.name
+
+
+def _is_called(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> bool:
+    return getattr(parents[node], "func", None) is node
+
+
+def _makes_a_set(node: ast.AST) -> bool:
+    """Tell whether an expression is a set in braces, or an operation on a dictionary's view."""
+    sides = (node.left, node.right) if isinstance(node, ast.BinOp) else ()
+    views = (side for side in sides if isinstance(side, ast.Call) and name_of(side) in _VIEWS)
+    return isinstance(node, ast.Set | ast.SetComp) or any(views)
 
 
 def _values_in(tree: ast.AST) -> Iterator[ast.AST]:
@@ -270,9 +329,11 @@ def _codes_in(code: CodeType) -> list[CodeType]:
     return [code, *(found for each in inner for found in _codes_in(each))]
 
 
-def _builds_a_set(code: CodeType) -> bool:
+def _builds_a_set(code: CodeType, views: frozenset[str] = _VIEWS) -> bool:
     return any(
-        dis.opmap["BUILD_SET"] in each.co_code[::2] or frozenset in map(type, each.co_consts)
+        dis.opmap["BUILD_SET"] in each.co_code[::2]
+        or frozenset in map(type, each.co_consts)
+        or views.intersection(each.co_names)
         for each in _codes_in(code)
     )
 

@@ -2,18 +2,17 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from types import FunctionType
 
 from shieldc_runtime.ties.code.hashes import Definition, definition_of
 
-_OF_WHOLE_NUMBERS = frozenset({"abs", "max", "min"})
-_PURE_CALLS = _OF_WHOLE_NUMBERS | {
-    "all", "any", "array", "array_equal", "asarray", "bool", "clip", "dist", "divmod", "exp",
-    "float", "frozenset", "get", "hypot", "int", "isinstance", "len", "list", "norm", "range",
-    "round", "set", "sign", "sorted", "sqrt", "sum", "tuple", "zip",
-}  # fmt: skip
+_PURE_CALLS = frozenset({
+    "abs", "all", "any", "array", "array_equal", "asarray", "bool", "clip", "dist", "divmod", "exp",
+    "float", "frozenset", "get", "hypot", "int", "isinstance", "len", "list", "max", "min", "norm",
+    "range", "round", "set", "sign", "sorted", "sqrt", "sum", "tuple", "zip",
+})  # fmt: skip
 
 
 class Code:
@@ -74,13 +73,6 @@ class Code:
             names |= found
         return names
 
-    def values_of(self, name: str) -> Iterator[ast.expr]:
-        """Yield what is assigned to any variable or attribute of this name."""
-        for node in self.parents:
-            targets = node.targets if isinstance(node, ast.Assign) else ()
-            if name in (name_of(part) for each in targets for part in _unpacked(each)):
-                yield from _unpacked(node.value)  # type: ignore[attr-defined]
-
 
 def name_of(node: ast.AST) -> str:
     """Return the last name in `a.b`, `a.b[i]` or `a.b(x)`, or none if there is no such name."""
@@ -95,26 +87,12 @@ def loads_of(name: str | None, nodes: Iterable[ast.AST]) -> list[ast.Name]:
     return [v for v in variables if isinstance(v.ctx, ast.Load) and name in (None, v.id)]
 
 
-def is_whole(node: ast.AST) -> bool:
-    """Tell whether an expression is a whole number, as long as its plain variables are."""
-    match node:
-        case ast.Constant(value):
-            return isinstance(value, int)
-        case ast.BinOp(left, ast.Add() | ast.Sub(), right) | ast.IfExp(_, left, right):
-            return is_whole(left) and is_whole(right)
-        case ast.Call(ast.Name(name), arguments, []) if name in _OF_WHOLE_NUMBERS:
-            return all(map(is_whole, arguments))
-        case ast.Call(ast.Name("bool" | "int" | "len")) | ast.Compare():
-            return True
-        case ast.Subscript(value, ast.Constant(int())):
-            return is_named(value)
-    return is_named(node)
-
-
 def is_named(node: ast.AST) -> bool:
     """Tell whether a node is a variable or an attribute."""
     return isinstance(node, ast.Name | ast.Attribute)
 
 
-def _unpacked(node: ast.expr) -> list[ast.expr]:
-    return node.elts if isinstance(node, ast.Tuple) else [node]
+def stored_in(node: ast.AST) -> set[str]:
+    """Name the variables that some code assigns."""
+    variables = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    return {each.id for each in variables if isinstance(each.ctx, ast.Store)}

@@ -7,12 +7,9 @@ give the same outcomes. A reset may take any order, since each real start is che
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import fields, is_dataclass
-from itertools import islice
 from numbers import Number
 from types import FrameType
 from typing import Any, ClassVar
-
-import numpy as np
 
 from shieldc.tracing.paths.run import context, current
 from shieldc.tracing.paths.stops import frames_of_run, is_users
@@ -122,19 +119,10 @@ def _asking_frame() -> FrameType | None:
 def _may_show_its_order(held: Any) -> bool:
     if len(held) < 2 or (frame := _asking_frame()) is None or _has_its_real_order(held):
         return False
-    run, code, kinds = current(), frame.f_code, _kinds_in(members_of(held))
-    span = next(islice(code.co_positions(), frame.f_lasti // 2, None))
-    has_floats = any(issubclass(kind, float | np.floating) for kind in kinds)
-    can_be_sorted = not any(issubclass(kind, frozenset) for kind in kinds)
-    if can_be_sorted and run.rules.is_blind_at(code.co_filename, span, has_floats):
-        run.has_skipped_orders = True
+    if current().rules.is_blind_in(frame, members_of(held)):
+        current().has_skipped_orders = True
         return False
     return True
-
-
-def _kinds_in(values: tuple[Any, ...]) -> set[type]:
-    inner = tuple(item for value in values if type(value) is tuple for item in value)
-    return {*map(type, values), *(_kinds_in(inner) if inner else ())}
 
 
 def _has_its_real_order(held: Any) -> bool:
