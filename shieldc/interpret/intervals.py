@@ -73,10 +73,11 @@ class Enclosure:
                 if side.inputs and precision in (np.float64, side.kind):
                     given[side] = _within_type(side.kind, rounded(found, np.float64))
         child = replace(self, given=given, possible=possible, _known=dict(self._known))
-        return child._compacted() if possible.ndim and possible.mean() < 0.5 else child
+        is_sparse = possible.ndim and 2 * np.count_nonzero(possible) < possible.size
+        return child._compacted() if is_sparse else child
 
     def _compacted(self) -> "Enclosure":
-        chosen = np.nonzero(np.broadcast_to(self.possible, self.cells.shape))
+        chosen = np.broadcast_to(self.possible, self.cells.shape)
 
         def cut(end: End) -> End:
             return np.broadcast_to(end, self.cells.shape)[chosen] if np.ndim(end) else end

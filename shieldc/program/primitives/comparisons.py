@@ -31,13 +31,15 @@ def _less(is_strict: bool, x: Interval, y: Interval) -> Interval:
 def _narrow_less(is_strict: bool, truth: bool, x: Interval, y: Interval) -> Sequence[Interval]:
     if not truth:
         return _narrow_less(not is_strict, True, y, x)[::-1]
-    most, least = y[1], x[0]
-    if is_strict:
-        most, least = np.nextafter(most, -inf), np.nextafter(least, inf)
-    # Where the other side may be NaN, it says nothing of this one.
-    most, least = np.where(np.isnan(most), inf, most), np.where(np.isnan(least), -inf, least)
-    below = np.minimum(x[0], most), np.minimum(x[1], most)
-    return below, (np.maximum(y[0], least), np.maximum(y[1], least))
+    return _cut(x, np.fmin, y[1], -inf, is_strict), _cut(y, np.fmax, x[0], inf, is_strict)
+
+
+def _cut(x: Interval, keep: np.ufunc, limit: End, inwards: float, is_strict: bool) -> Interval:
+    """Cut an interval off at a limit. One that is NaN says nothing."""
+    if not np.ndim(x[0]) and not np.ndim(x[1]) and x[0] == x[1]:
+        return x
+    limit = np.nextafter(limit, inwards) if is_strict else limit
+    return intervals.undefined(np.isnan(x[0]), (keep(x[0], limit), keep(x[1], limit)))
 
 
 def _register_order(

@@ -185,5 +185,10 @@ def _cell(edges: Array, values: End) -> End:
 def _without_duplicates(piece: _Piece) -> _Piece:
     is_new = np.ones(len(piece.choices), bool)
     for back in range(1, _LOOK_BACK + 1):
-        is_new[back:] &= np.any([column[back:] != column[:-back] for column in piece], axis=0)
+        is_same = piece.choices[back:] == piece.choices[:-back]
+        if not is_same.any():
+            break
+        for column in piece[1:]:
+            is_same &= column[back:] == column[:-back]
+        is_new[back:] &= ~is_same
     return piece if is_new.all() else _Piece(*(column[is_new] for column in piece))

@@ -11,6 +11,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -35,7 +36,9 @@ class GeneratorWatch:
         wanted = {*_subclasses(np.random.BitGenerator), *_subclasses(_RANDOM)} - {
             random.SystemRandom
         }
-        generators = [g for g in gc.get_objects() if type(g) in wanted and id(g) not in own]
+        objects = gc.get_objects()
+        found = compress(objects, map(wanted.__contains__, map(type, objects)))
+        generators = [each for each in found if id(each) not in own]
         self._quiet: list[StateReader] = [partial(_state, g) for g in generators]
         self._quiet += [_torch_state, _numba_state]
         self._suspects: list[StateReader] = []  # Someone has drawn from these.
