@@ -7,8 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from shieldc import ShieldWarning
-from shieldc.solve import kernels
+from shieldc import ShieldWarning, kernels
 
 SECTIONS = [
     "solving",

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks.specs import SPECS
-from shieldc import synthesize
-from shieldc.solve import kernels
+from shieldc import kernels, synthesize
 
 pytest.register_assert_rewrite("tests.runtime.envs.trajectories")
 settings.register_profile(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldc.solve.kernels import INDEX, read_only, runner
+from shieldc.kernels import INDEX, read_only, runner
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.records import Bools, Ints

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shieldc.solve.threads import interruptibly
+from shieldc.kernels.threads import interruptibly
 from shieldc_runtime.core.records import Floats, Ints
 
 SMALL = 1000  # states

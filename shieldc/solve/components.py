@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shieldc.kernels import INDEX, Runner
 from shieldc.solve.game import FlatMonitor, Game, Graph
-from shieldc.solve.kernels import INDEX, Runner
 from shieldc_runtime.core.records import Bools, Ints
 
 _DONE = 2**31 - 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shieldc.solve.kernels import read_only
+from shieldc.kernels import read_only
 from shieldc_runtime.core.model import Model, Monitor
 from shieldc_runtime.core.records import Bools, Floats, Ints
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shieldc.kernels import INDEX, Runner, read_only
 from shieldc.solve.game import FlatMonitor, Game, Graph
-from shieldc.solve.kernels import INDEX, Runner, read_only
 from shieldc_runtime.core.guarantees import SMALLEST
 from shieldc_runtime.core.records import Bools, Floats, Ints
 

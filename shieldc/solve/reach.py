@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shieldc.kernels import read_only, runner
 from shieldc.solve.game import FlatMonitor, Game, Graph
-from shieldc.solve.kernels import read_only, runner
 from shieldc_runtime.core.records import Bools, Ints
 
 ENDING, BLOCKED_ACTION = 1, 2

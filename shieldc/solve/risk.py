@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc import limits, progress
+from shieldc.kernels import INDEX, runner
 from shieldc.solve.chains import SMALL
 from shieldc.solve.components import find_components
 from shieldc.solve.game import Game
-from shieldc.solve.kernels import INDEX, runner
 from shieldc.solve.open_game import OpenGame, open_states
 from shieldc.solve.policies import improve_by_policies
 from shieldc_runtime.core.guarantees import SMALLEST

@@ -7,10 +7,10 @@ The solver works on the model's own edges, with bit sets over monitor states.
 
 import numpy as np
 
+from shieldc.kernels import runner
 from shieldc.solve import boxes
 from shieldc.solve.bit_sets import BitSets
 from shieldc.solve.game import Game
-from shieldc.solve.kernels import runner
 from shieldc.solve.sweeps import sweep_losses
 from shieldc.solve.work_list import Losses, push_losses
 from shieldc_runtime.core.records import Bools, Ints

@@ -5,9 +5,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from shieldc.kernels import INDEX, Runner, on_all_cores
 from shieldc.solve.bit_sets import BitSets
 from shieldc.solve.game import Game, Graph
-from shieldc.solve.kernels import INDEX, Runner, on_all_cores
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.records import Bools, Ints
 

@@ -65,7 +65,7 @@ def test_a_simulator_cannot_swallow_sigterm(folder):
 ENDLESS = """
 import numpy as np
 from shieldc.cli.process import guarded
-from shieldc.solve.kernels import runner
+from shieldc.kernels import runner
 
 def spin(flag):
     while flag[0]:
@@ -95,7 +95,7 @@ def test_ctrl_c_does_not_wait_for_a_kernel():
 def test_a_damaged_numba_cache_is_rebuilt(folder):
     (folder / "adding.py").write_text("def add(a, b):\n    return a + b\n")
     script = (
-        "import adding; from shieldc.solve.kernels import *; print(run_compiled(adding.add, 2, 3))"
+        "import adding; from shieldc.kernels import *; print(run_compiled(adding.add, 2, 3))"
     )
 
     def run():

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.grids import boost
 from benchmarks.specs import solved
-from shieldc import verify
-from shieldc.solve import kernels, safety
+from shieldc import kernels, verify
+from shieldc.solve import safety
 from shieldc.solve.game import Game
 from shieldc_runtime import Dynamics
 from shieldc_runtime.core import rows

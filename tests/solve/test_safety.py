@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.specs import avoiding, lake_spec, never, solved
-from shieldc import summarize, synthesize, verify
-from shieldc.solve import kernels, sweeps
+from shieldc import kernels, summarize, synthesize, verify
+from shieldc.solve import sweeps
 from shieldc.solve.game import Game
 from shieldc.solve.safety import steps_to_violation
 from shieldc_runtime import Dynamics

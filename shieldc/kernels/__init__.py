@@ -12,8 +12,8 @@ from typing import Protocol, TypeVar, TypeVarTuple, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from shieldc.solve.compilation import Compiled
-from shieldc.solve.threads import interruptibly, side_by_side
+from shieldc.kernels.compilation import Compiled
+from shieldc.kernels.threads import interruptibly, side_by_side
 from shieldc_runtime.core.cores import n_cores
 from shieldc_runtime.core.records import Array
 
