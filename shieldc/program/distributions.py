@@ -5,6 +5,7 @@ Doubles are indexed one by one, so a range of indices can be cut exactly where `
 
 import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -182,6 +183,21 @@ class Binomial(_ByTails):
         return f"binomial({self.last}, {self.chance})"
 
 
+@dataclass(frozen=True)
+class Listed(Distribution):
+    """A few numbers, each with its probability."""
+
+    table: tuple[tuple[float, ...], tuple[float, ...]]  # the probabilities, and the numbers
+
+    def value(self, index: int) -> float:
+        """Look the number up."""
+        return self.table[1][index]
+
+    def ordinary(self, low: int, high: int) -> float:
+        """Return the first number of the range."""
+        return self.value(low)
+
+
 class AnyInteger(Distribution):
     """An integer of which only a range is known."""
 
@@ -224,6 +240,13 @@ def binomial(trials: int, chance: float) -> Distribution:
     if 0 < chance < 1:
         return Binomial(0, trials, chance)
     return Distribution(trials * int(chance), trials * int(chance))
+
+
+def listed(options: Sequence[tuple[float, float]]) -> Distribution:
+    """Return the distribution of some numbers, each of which comes after its probability."""
+    ordered = sorted(options, key=lambda option: option[1])
+    chances, numbers = zip(*ordered, strict=True)
+    return Listed(0, len(numbers) - 1, (chances, numbers))
 
 
 def anything(is_whole: bool, low: float = -math.inf, high: float = math.inf) -> Distribution:

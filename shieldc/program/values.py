@@ -7,6 +7,7 @@ are as a rule one object, so they are compared by identity, and common work is d
 
 from collections.abc import Callable, Container, Hashable, Iterable
 from typing import Literal, TypeVar
+from weakref import WeakValueDictionary
 
 from shieldc.program.distributions import Distribution
 from shieldc.program.primitives import Function, Number, Primitive, kind_of_result
@@ -19,6 +20,7 @@ Role = Literal["variable", "action", "draw", "hidden", "turns"]
 
 _MAX_INTERNED = 200_000
 _interned: dict[Hashable, "Value"] = {}
+_inputs: WeakValueDictionary[Hashable, "Input"] = WeakValueDictionary()  # Two must never be equal.
 
 
 class Value:
@@ -47,7 +49,7 @@ class Constant(Value):
 class Input(Value):
     """A number that a program is given."""
 
-    __slots__ = ("attribute", "distribution", "name", "role")
+    __slots__ = ("__weakref__", "attribute", "distribution", "name", "role")
 
     def __init__(
         self, role: Role, name: str, kind: type, distribution: Distribution, attribute: str
@@ -89,15 +91,20 @@ def input_of(
 ) -> Input:
     """Return the input of this name. Two inputs of one run must not have the same."""
     fields = role, name, kind, distribution, attribute
-    return _intern(fields, Input, *fields)
+    return _inputs.get(fields) or _inputs.setdefault(fields, Input(*fields))
 
 
-def equation(primitive: Primitive, function: Function, *operands: Value) -> Equation:
-    """Return the result of a function, which is one of the primitive's, on some values."""
+def equation(
+    primitive: Primitive, function: Function, *operands: Value, kind: type | None = None
+) -> Equation:
+    """Return the result of a function, which is one of the primitive's, on some values.
+
+    Its `kind` is found by trying the function, unless it is given.
+    """
     found = _interned.get(key := (function, *operands))
     if found is None:
         examples = (o.number if type(o) is Constant else o.kind for o in operands)
-        kind = kind_of_result(function, *examples)
+        kind = kind or kind_of_result(function, *examples)
         return _intern(key, Equation, primitive, function, operands, kind)
     return found  # type: ignore[return-value]
 

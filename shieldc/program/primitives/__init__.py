@@ -8,6 +8,7 @@ from shieldc.program.primitives import arithmetic, casts, comparisons, elementar
 from shieldc.program.primitives.arithmetic import any_order_sum
 from shieldc.program.primitives.ends import Ends
 from shieldc.program.primitives.intervals import Interval
+from shieldc.program.primitives.lookups import LOOK_UP, Lookup
 from shieldc.program.primitives.registry import (
     REGISTRY,
     Function,
@@ -22,10 +23,12 @@ from shieldc.program.primitives.registry import (
 from shieldc.program.primitives.selection import select
 
 __all__ = [
+    "LOOK_UP",
     "REGISTRY",
     "Ends",
     "Function",
     "Interval",
+    "Lookup",
     "Number",
     "Primitive",
     "any_order_sum",
