@@ -1,8 +1,11 @@
 """Long stages report their progress here. Nothing is shown unless a display is installed."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+
+log = logging.getLogger("shieldc")
 
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]

@@ -23,7 +23,7 @@ from shieldc_runtime.envs.gate import diverted
 
 T = TypeVar("T")
 
-_OPERATORS = {
+OPERATORS = {
     "==": operator.eq, "!=": operator.ne, "<": operator.lt,
     "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
@@ -69,27 +69,38 @@ class StepReader:
 
     def state(self, root: Root, observation: object) -> tuple[str, frozenset[str]]:
         """Return the key and the labels of the state that the simulator is in."""
-        env, key_fn, simulator_label_fn, label_fn, _, _ = root
-        labels = frozenset[str]()
-        if self.variables:
-            simulator = env.unwrapped
-            key: Any = tuple([v.read(simulator, observation) for v in self.variables])
+        if not self.variables and root.key_fn is None:
+            key = plain_key(observation := settled(observation))
         else:
-            key = (observation := settled(observation)) if key_fn is None else key_fn(env.unwrapped)
-        key = plain_key(key if key is observation else settled(key))
+            key = plain_key(settled(self.key(root, observation)))
+        labels = self.labels_from_functions(root, observation)
         if self.comparisons:
-            values = {
-                variable.name: value for variable, value in zip(self.variables, key, strict=True)
-            }
-            labels = frozenset(
-                [name for name, test in self.comparisons.items() if holds(test, values)]
-            )
-        if simulator_label_fn is not None:
-            labels |= label_set(simulator_label_fn(env.unwrapped))
-        if label_fn is not None:
-            seen: Any = observation
-            labels |= joined_labels(label_fn, seen) if self.is_game else label_set(label_fn(seen))
+            values = {v.name: value for v, value in zip(self.variables, key, strict=True)}
+            labels |= {name for name, test in self.comparisons.items() if holds(test, values)}
         return ascii(key), labels
+
+    def key(self, root: Root, observation: object) -> object:
+        """Return the key as the simulator has it, which may be traced."""
+        if self.variables:
+            simulator = root.env.unwrapped
+            return tuple([variable.read(simulator, observation) for variable in self.variables])
+        return observation if root.key_fn is None else root.key_fn(root.env.unwrapped)
+
+    def labels_from_functions(self, root: Root, observation: Any) -> frozenset[str]:
+        """Call the spec's label functions."""
+        labels = frozenset[str]()
+        if root.simulator_label_fn is not None:
+            labels |= label_set(root.simulator_label_fn(root.env.unwrapped))
+        if (label_fn := root.label_fn) is not None and self.is_game:
+            labels |= joined_labels(label_fn, observation)
+        elif label_fn is not None:
+            labels |= label_set(label_fn(observation))
+        return labels
+
+    @property
+    def has_signals(self) -> bool:
+        """Whether labels read a step's reward or its `info`."""
+        return self.reads_reward or self.signals is not None
 
     def signal(self, reward: Any, info: Mapping[str, Any]) -> float:
         """Return what tells a step's outcomes apart, beside their target and their ending."""
@@ -126,7 +137,7 @@ def holds(test: Comparison, values: dict[str, Any]) -> bool:
                 f"the variable {name!r} is compared with a number, but it is "
                 f"{shortened(repr(value))}. Name each part of it by an index."
             )
-    return bool(_OPERATORS[test.operator](*sides))
+    return bool(OPERATORS[test.operator](*sides))
 
 
 class _LazyView(UserDict[str, Any]):

@@ -11,8 +11,10 @@ A `Tracer` follows a step from one known state, and gives each outcome with its 
 """
 
 from shieldc.tracing.assumptions import Assumptions, InertCopy, Visit
+from shieldc.tracing.compiling import StepTracer, TracedPath
 from shieldc.tracing.heap.constants import Constants
 from shieldc.tracing.heap.copies import Copy
+from shieldc.tracing.heap.frames import Split
 from shieldc.tracing.heap.hiding import Hidden
 from shieldc.tracing.heap.root import Root
 from shieldc.tracing.heap.settings import Retry, Settings, retrying
@@ -21,19 +23,56 @@ from shieldc.tracing.heap.snapshotter import Snapshotter
 from shieldc.tracing.heap.symbols import put
 from shieldc.tracing.patches.stray_draws import GeneratorWatch
 from shieldc.tracing.patches.swaps import swap
+from shieldc.tracing.paths.guided import World
 from shieldc.tracing.paths.path import alike
 from shieldc.tracing.paths.run import current, is_tracing
-from shieldc.tracing.paths.stops import Dependence, Stop
+from shieldc.tracing.paths.stops import Dependence, Stop, Untraceable
 from shieldc.tracing.reaching import reach_of, wrappers_of
 from shieldc.tracing.symbolic import Call, Quantity, SymbolicTracer
 from shieldc.tracing.tracer import CannotFollow, Tracer, swapping
-from shieldc.tracing.values.arrays import has_traced, settled, traced_array
+from shieldc.tracing.values.arrays import TracedArray, has_traced, settled, traced_array
+from shieldc.tracing.values.numbers import Traced, value_of
 from shieldc.tracing.variants import VariantSearch
 
 __all__ = [
-    "Assumptions", "Call", "CannotFollow", "Constants", "Copy", "Dependence", "GeneratorWatch",
-    "Hidden", "InertCopy", "Quantity", "Retry", "Root", "Settings", "Snapshot", "Snapshotter",
-    "Stop", "SymbolicTracer", "Tracer", "VariantSearch", "Visit", "alike", "current", "has_traced",
-    "is_tracing", "put", "reach_of", "retrying", "settled", "swap", "swapping", "traced_array",
+    "Assumptions",
+    "Call",
+    "CannotFollow",
+    "Constants",
+    "Copy",
+    "Dependence",
+    "GeneratorWatch",
+    "Hidden",
+    "InertCopy",
+    "Quantity",
+    "Retry",
+    "Root",
+    "Settings",
+    "Snapshot",
+    "Snapshotter",
+    "Split",
+    "StepTracer",
+    "Stop",
+    "SymbolicTracer",
+    "Traced",
+    "TracedArray",
+    "TracedPath",
+    "Tracer",
+    "Untraceable",
+    "VariantSearch",
+    "Visit",
+    "World",
+    "alike",
+    "current",
+    "has_traced",
+    "is_tracing",
+    "put",
+    "reach_of",
+    "retrying",
+    "settled",
+    "swap",
+    "swapping",
+    "traced_array",
+    "value_of",
     "wrappers_of",
 ]  # fmt: skip

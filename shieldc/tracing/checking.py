@@ -11,6 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from shieldc.program import Input
 from shieldc.program.primitives import Number
+from shieldc.tracing.paths.guided import GuidedRun
 from shieldc.tracing.paths.handlers import Caught, noting_errors
 from shieldc.tracing.paths.path import Path
 from shieldc.tracing.paths.run import running
@@ -60,7 +61,7 @@ class Checker:
 
     @staticmethod
     def rerun(
-        path: Path,
+        path: Path | GuidedRun,
         number_of: Callable[[Input], Number],
         run: Callable[[], T],
         caught: Sequence[Caught],

@@ -106,7 +106,8 @@ class Tracer:
         kinds = (*both.classes, *map(type, layers))
         self._classes = {base for kind in kinds for base in own_bases(kind)}
         self._surroundings = Surroundings(layers, both, ignored)
-        self.read = stepping.scope.names
+        self.read, self.stored = stepping.scope.names, stepping.union("stored")
+        self.global_names, self.reached = stepping.union("global_names"), stepping.seen.values()
         self.stored_by_reset = reach_of(env, wrappers, ["reset"], (), tables).union("stored")
         self.settings = settings = replace(
             settings,
@@ -114,9 +115,7 @@ class Tracer:
             orders_attributes=bool(both.union("listed")),
         )
         passed = (pair for uses in both.uses.values() for pair in uses.passed)
-        edited = stepping.union("stored") | {
-            name for callee, name in passed if callee in _UNGUARDED
-        }
+        edited = self.stored | {name for callee, name in passed if callee in _UNGUARDED}
         self.snapshotter = self.snapshotter_type(
             settings.unsharing(edited), constants, self.read, ignored
         )
@@ -133,7 +132,7 @@ class Tracer:
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes
         self._undo: ExitStack | None = None
-        self._checker, self._max_runs, self._runs = Checker(), max_runs, 0
+        self._checker, self._max_runs, self.n_runs = Checker(), max_runs, 0
         self._last_method: Method = "reset"
 
     @contextmanager
@@ -181,6 +180,12 @@ class Tracer:
                 raise outside(min(names))
             raise Retry(self.settings.unsharing(names))
 
+    def check_if_due(self) -> None:
+        """Count a run, and check after each of the first, since a later one may undo its work."""
+        self.n_runs += 1
+        if self.n_runs < _CLOSELY_WATCHED:
+            self.check_shared(thoroughly=False)
+
     def follow(
         self,
         snapshot: Snapshot,
@@ -227,9 +232,7 @@ class Tracer:
         has_loops = method in self.settings.has_loops
 
         def run_once() -> T:
-            self._runs += 1
-            if self._runs < _CLOSELY_WATCHED:  # A later run may undo what an earlier one did.
-                self.check_shared(thoroughly=False)
+            self.check_if_due()
             copy.load(snapshot)
             if has_loops:
                 return watching_loops(path, partial(run, copy), partial(self._describer, copy))

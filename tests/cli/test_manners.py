@@ -94,9 +94,7 @@ def test_ctrl_c_does_not_wait_for_a_kernel():
 @pytest.mark.slow
 def test_a_damaged_numba_cache_is_rebuilt(folder):
     (folder / "adding.py").write_text("def add(a, b):\n    return a + b\n")
-    script = (
-        "import adding; from shieldc.kernels import *; print(run_compiled(adding.add, 2, 3))"
-    )
+    script = "import adding; from shieldc.kernels import *; print(run_compiled(adding.add, 2, 3))"
 
     def run():
         assert python("-c", script, env={"NUMBA_CACHE_DIR": "cache"}).stdout == "5\n"

@@ -14,9 +14,19 @@ and an `Assembler` adds the code as the tracer follows that one path.
     assembler.py  from a program's values to instructions
 """
 
+from shieldc.interpret.compiled import kernel
 from shieldc.interpret.compiled.assembler import Assembler
 from shieldc.interpret.compiled.kernel import Arrives, Stopped
 from shieldc.interpret.compiled.machine import Machine
-from shieldc.interpret.compiled.words import CannotCompile
+from shieldc.interpret.compiled.words import LARGEST, CannotCompile, Words
 
-__all__ = ["Arrives", "Assembler", "CannotCompile", "Machine", "Stopped"]
+__all__ = [
+    "LARGEST",
+    "Arrives",
+    "Assembler",
+    "CannotCompile",
+    "Machine",
+    "Stopped",
+    "Words",
+    "kernel",
+]

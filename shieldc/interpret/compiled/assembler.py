@@ -8,7 +8,7 @@ code only once a branch or the outcome needs it, so all else is sliced away, dra
 import operator
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,11 +21,19 @@ from shieldc.interpret.compiled.words import CannotCompile
 from shieldc.interpret.splitting import MAX_PIECES, Range
 from shieldc.program import Constant, Equation, Input, Value, in_order
 from shieldc.program.distributions import Listed
-from shieldc.program.primitives import Lookup, Number, any_order_sum, find, is_float, is_truth, select
+from shieldc.program.primitives import (
+    Lookup,
+    Number,
+    any_order_sum,
+    find,
+    is_float,
+    is_truth,
+    select,
+)
 
-_ZERO, _ONE = "zero", "one"
+_ZERO, _ONE = -2, -1  # for the position of an operand that is such a constant
 # For whole numbers: the instruction, and which operands it takes, by position.
-_NATIVE = {
+_NATIVE: dict[object, list[Any]] = {
     find(function, arity): found
     for function, arity, *found in (
         (operator.add, 2, kernel.ADD, 0, 1),
@@ -39,7 +47,7 @@ _NATIVE = {
         (max, 2, kernel.MAXIMUM, 0, 1),
     )
 }
-_NATIVE_TESTS = {
+_NATIVE_TESTS: dict[object, list[Any]] = {
     find(function, arity): found
     for function, arity, *found in (
         (operator.lt, 2, kernel.LESS, 0, 1),
@@ -82,7 +90,7 @@ class Assembler:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self._forks: dict[int, Fork] = {}  # by the address of their instruction
-        self._known: dict[Hashable, int] = {}
+        self._known: dict[Any, int] = {}
         self._trail: list[tuple[Hashable, int]] = []
         self.context: Hashable = None
 
@@ -190,8 +198,8 @@ class Assembler:
             negative = self._instruction(kernel.SUBTRACT, machine.constant(0), *operands)
             return self._instruction(kernel.MAXIMUM, negative, *operands)
         operation, *taken = _NATIVE.get(value.primitive) or _NATIVE_TESTS[value.primitive]
-        registers = dict(enumerate(operands)) | {_ZERO: machine.constant(0), _ONE: machine.constant(1)}
-        return self._instruction(operation, *map(registers.__getitem__, taken))
+        registers = [*operands, machine.constant(0), machine.constant(1)]
+        return self._instruction(operation, *(registers[at] for at in taken))
 
     def _instruction(self, operation: int, *operands: int) -> int:
         result = self.machine.registers.write([0])
@@ -210,7 +218,7 @@ class Assembler:
         known = {each for each in self._known if type(each) in (Input, Equation)}
         if type(value) is Equation and value.function is any_order_sum:
             known -= {term for term in value.operands if term not in _parts_to_compute(value)}
-        template, parts = template_of(value, known)  # type: ignore[arg-type]
+        template, parts = template_of(value, known)
         ranges = [self._range_register(draw) for draw in template.draws]
         return template, [*map(self._known.__getitem__, parts), *ranges]
 
@@ -266,7 +274,9 @@ def _parts_to_compute(value: Value) -> Sequence[Value]:
         return value.operands
     parts = list(value.operands)
     if value.function is any_order_sum:
-        parts = [each for term in parts for each in (term.operands if _is_product(term) else [term])]
+        parts = [
+            each for term in parts for each in (term.operands if _is_product(term) else [term])
+        ]
     return [each for each in parts if type(each) is not Constant]
 
 

@@ -97,7 +97,7 @@ class Stopped(IntEnum):
     OTHER_ROW = 9
 
 
-def search(  # noqa: PLR0912, PLR0915
+def search(
     code: Ints,
     registers: Ints,
     answers: Ints,
@@ -276,7 +276,7 @@ def search(  # noqa: PLR0912, PLR0915
                 if counters[N_FURTHER] >= counters[NEXT_LOOK]:
                     counters[RECORD], stopped = end, Stopped.FURTHER_VARIANT
                     break
-        elif operation == ASK or operation == BACK:  # noqa: PLR1714, SIM109
+        elif operation == ASK or operation == BACK:  # noqa: SIM109
             if operation == ASK:
                 record = record_of(pc + 4, code[pc + 3]) & INDEX
                 answer = records[record - VALUE] & INDEX

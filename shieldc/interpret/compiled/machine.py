@@ -98,7 +98,8 @@ class Machine:
         """Add code that runs each action, and return its address. It may run `after` another's."""
         actions = ((kernel.ENTER, 0, kernel.END_ROW, a) for a in range(self.n_actions))
         body = [kernel.BEGIN, *(word for each in actions for word in each), kernel.JUMP, _START]
-        address = self.code.write([n_inputs, *body]) + 1
+        address = self.code.size + 3  # The path that is being written goes on after it.
+        self.code.write([kernel.JUMP, address + len(body), n_inputs, *body])
         if after is not None:
             code, exit_at = self.code.array, len(body) - 1
             code[address + exit_at], code[after + exit_at] = code[after + exit_at], address

@@ -4,8 +4,8 @@ A question is about a **template**: a value whose known parts have been replaced
 templates share their answers, on whichever path they occur.
 """
 
-from collections.abc import Container, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Template(NamedTuple):
         if value.function is any_order_sum:
             _require_exact(value, numbers)
         (number,) = evaluate([value], numbers)
-        if type(number) is not value.kind:
+        if value.kind not in (type(number), object):
             raise CannotCompile(f"`{value.primitive.name}` gives numbers of several types")
         return number
 
@@ -71,10 +71,12 @@ def template_of(value: Value, known: Container[Value]) -> tuple[Template, list[V
         for at, part in enumerate(parts)
     )
     draws = tuple(each for each in unknown if type(each) is Input)
-    return Template(replaced(value, dict(zip(parts, operands, strict=True))), operands, draws), parts
+    return Template(
+        replaced(value, dict(zip(parts, operands, strict=True))), operands, draws
+    ), parts
 
 
-def replaced(value: Value, parts: dict[Value, Value] | dict[Input, Value]) -> Value:
+def replaced(value: Value, parts: Mapping[Any, Value]) -> Value:
     """Return a value with others in the place of some of its parts."""
     new: dict[Value, Value] = dict(parts.items())
     for each in in_order([value], new):

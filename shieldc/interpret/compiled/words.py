@@ -1,6 +1,5 @@
 """Code any immutable value as one of the machine's words."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ class Words:
 
     def __init__(self) -> None:
         self.others: list[Any] = []
-        self._words: dict[Hashable, int] = {}
+        self._words: dict[object, int] = {}
 
     def word_of(self, value: Any) -> int:
         """Return the word for a value. The type of a whole number or a truth is not in it."""

@@ -19,14 +19,21 @@ class CarryOver:
         self.names: frozenset[str] | None = None
         self._n_changed = 0
 
-    def new_in(self, snapshots: list[Snapshot], changed: Collection[str]) -> list[Snapshot]:
-        """Return, of those that a step from these can give, one for each new way to carry over."""
+    def names_among(self, changed: Collection[str]) -> frozenset[str]:
+        """Name what `reset` reads or keeps, of all that steps have `changed`."""
         if self.names is None or len(changed) > self._n_changed:
-            self.names, self._n_changed = self._not_overwritten(self._kept(changed)), len(changed)
+            holders = {name: name.partition(".")[0] for name in self._kept(changed)}
+            left = self._not_overwritten(frozenset(holders.values()))
+            self.names = frozenset(name for name, holder in holders.items() if holder in left)
+            self._n_changed = len(changed)
             self._visited.clear()
             self._values.clear()
             self._is_new(self._first)
-        if not self.names:
+        return self.names
+
+    def new_in(self, snapshots: list[Snapshot], changed: Collection[str]) -> list[Snapshot]:
+        """Return, of those that a step from these can give, one for each new way to carry over."""
+        if not self.names_among(changed):
             return []
         fresh = [snapshot for snapshot in snapshots if snapshot not in self._visited]
         self._visited.update(fresh)

@@ -1,16 +1,17 @@
 """Follow every action from one snapshot. This is what runs in the workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from shieldc.interpret.compiled import Arrives
 from shieldc.program.primitives import Ends
 from shieldc.simulator.reading import Arrival, StepReader
 from shieldc.sources.explore.moves import Moves
-from shieldc.tracing import Copy, Dependence, Retry, Snapshot, Tracer, current, has_traced
+from shieldc.tracing import Copy, Dependence, Retry, Snapshot, Snapshotter, Traced, Tracer, current
 from shieldc_runtime.envs.gate import Step
 
 T = TypeVar("T")
@@ -71,6 +72,13 @@ class Expander:
             return expansions, error
         return expansions, None
 
+    def expand_here(self, snapshots: list[Snapshot]) -> Iterator[Expansion]:
+        """Yield the expansions of some snapshots, and then raise the first error, if any."""
+        expansions, error = self.expand_all(snapshots)
+        yield from expansions
+        if error is not None:
+            raise error
+
     def variant(
         self, copy: Copy, key: str, truncated: bool = False, snapshot: Snapshot | None = None
     ) -> Variant:
@@ -80,7 +88,7 @@ class Expander:
             snapshotter.spans = []
         snapshot = snapshot or copy.read()
         if has_ranges:
-            self.check_ranges()
+            self.check_ranges(snapshotter)
         return Variant(
             key, snapshot, self.identity(copy) if snapshotter.ignored else snapshot, truncated
         )
@@ -89,13 +97,26 @@ class Expander:
         """Return a snapshot without the attributes that the spec ignores."""
         return self._snapshotter.take(copy.root, without=self._snapshotter.ignored)
 
-    def check_ranges(self) -> None:
+    def check_ranges(self, snapshotter: Snapshotter) -> None:
         """Give up on the range of each hidden number that a snapshot has just found outside it."""
-        spans, self._snapshotter.spans = self._snapshotter.spans or [], None
+        spans, snapshotter.spans = snapshotter.spans or [], None
         for name, (low, high) in spans:
             least, most = self._ranges.get(name, _ANY_VALUE)
             if low < least or high > most:
                 raise Retry(self.tracer.settings.revealing(frozenset([name])))
+
+    def arrives(self, terminated: bool, truncated: Any) -> Arrives:
+        """Tell what follows a step."""
+        if terminated:
+            return Arrives.AT_AN_END
+        # Forking on a time limit pays only where it bounds a hidden number.
+        if type(truncated) is Traced and not self._ranges:
+            truncated = (
+                all(each.role == "variable" for each in truncated.value.inputs) and truncated
+            )
+        if not truncated:
+            return Arrives.LIVE
+        return Arrives.AT_AN_END if self._is_game else Arrives.CUT_SHORT
 
     def snapshot_after(self, source: Snapshot, key: str, labels: frozenset[str]) -> Snapshot:
         """Return how the simulator stands once a step has given this state, or else `source`."""
@@ -159,10 +180,8 @@ class Expander:
         observation, reward, terminated, truncated, info = self._make(copy.root.env, action)
         terminated, path = bool(terminated), current()
         signal = self.reader.signal(reward, info)
-        # Forking on a time limit pays only where it bounds a hidden number.
-        is_open = has_traced(truncated) and not self._ranges
-        truncated = not (terminated or is_open) and bool(truncated)
-        is_over = terminated or (truncated and self._is_game)
+        arrives = self.arrives(terminated, truncated)
+        is_over, truncated = arrives is Arrives.AT_AN_END, arrives is Arrives.CUT_SHORT
         if self.reads_observation or is_over or path.draws or self._ranges:
             key, labels = self.reader.state(copy.root, observation)
             variant = None if is_over else self.variant(copy, key, truncated)

@@ -1,8 +1,8 @@
 """The model source that explores a simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import zip_longest
+from itertools import count, zip_longest
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,20 +12,24 @@ from shieldc import limits
 from shieldc.simulator import user_code
 from shieldc.simulator.environment import Environment
 from shieldc.simulator.reading import StepReader, check_variables, root_of, with_lazy_view
-from shieldc.sources.classes import Classes
+from shieldc.sources.classes import Classes, LabelClasses, united, unlabelled
+from shieldc.sources.explore import routes
+from shieldc.sources.explore.carry_over import CarryOver
 from shieldc.sources.explore.expansion import Expander
+from shieldc.sources.explore.found import Found
+from shieldc.sources.explore.growth import Growth
 from shieldc.sources.explore.hidden import Advisor
 from shieldc.sources.explore.moves import Moves
 from shieldc.sources.explore.search import Search
-from shieldc.sources.explore.starts import Starts
+from shieldc.sources.explore.starts import Start, Starts
 from shieldc.sources.explore.workers import Pool, open_pool
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.spec import schema
 from shieldc.spec.document import Spec
 from shieldc.tracing import Assumptions, CannotFollow, Constants, Root, Settings, Tracer, retrying
-from shieldc_runtime import ModelError, ModelMismatchError
-from shieldc_runtime.core.model import classify, for_coalition
+from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
+from shieldc_runtime.core.model import for_coalition
 from shieldc_runtime.core.records import Ints
 from shieldc_runtime.core.states import ByKey, ByKeyFunction, ByVariables, StateMap
 from shieldc_runtime.core.ties import TableTie
@@ -61,6 +65,7 @@ class Explored(Source):
         self.is_worth_tracing = bool(self._ignored) or (
             self._resets is not None and spec.fields.risk is not None
         )
+        self._numbers: dict[str, int] = {}
         self._seeds: Sequence[int] | None = None
 
     def labels_now(self, observation: object, state: int) -> frozenset[str]:
@@ -81,29 +86,20 @@ class Explored(Source):
             check_variables(spec, env)  # Gymnasium's checker also inspects that first reset.
             try:
                 search_all = partial(retrying, partial(self._search_with, pool=pool), settings)
-                notes, _ = with_lazy_view(env, spec.reads_observation, search_all)
+                (found, notes), _ = with_lazy_view(env, spec.reads_observation, search_all)
             except CannotFollow as error:
                 raise ModelError(
                     f"{error} Sampling would prove nothing. If the state is continuous, give its "
                     "variables a `range` and `cells`. Otherwise give a `model`."
                 ) from None
-            search, state_map = self._search, self._state_map()
-            size = len(search.keys)
-            self._states: Ints = np.arange(size)
-            if state_map.identities is None:
-                size, self._states = int(env.observation_space.n), np.array(search.keys, np.int64)  # type: ignore[attr-defined]
-                if self._states.min() < 0 or self._states.max() >= size:
-                    raise ModelError(f"an observation is outside {env.observation_space}.")
-            signals = self._reader.signals
-            dynamics = search.dynamics(self._states, size, spec.reads_reward or signals is not None)
-            assumed = self._assumptions()
+            self._keys, self._labels, self._starts = found.keys, found.labels, found.starts
+            state_map = self._state_map()
+            dynamics, classes = self._numbered(found, state_map)
+            assumed = self._assumptions(found)
         answers = None
         if (team := self.environment.team) is not None:
             dynamics, answers = for_coalition(dynamics, team, None)
-        labels = [frozenset[str]()] * size
-        for state, found in zip(self._states.tolist(), search.labels, strict=True):
-            labels[state] = found
-        classes = Classes(*classify(labels))
+        signals = self._reader.signals
         draft = Draft(dynamics, state_map, classes, {"explored": notes}, signals, answers)
         return draft._replace(assumptions=assumed)
 
@@ -122,13 +118,13 @@ class Explored(Source):
 
     def starts(self, tie: TableTie) -> tuple[Ints, bool]:
         """Return the starts that the search began from, which are all unless seeds were tried."""
-        return self._states[list(self._search.starts)], self._resets is None
+        return self._states[self._starts], self._resets is None
 
     def seeds(self, steps: int) -> Sequence[int]:
         """Return the seeds whose starts were explored."""
         return self._seeds or range(steps)
 
-    def _search_with(self, settings: Settings, pool: Pool) -> dict[str, int]:
+    def _search_with(self, settings: Settings, pool: Pool) -> tuple[Found, dict[str, object]]:
         spec, env = self.spec, self.environment.env
         constants = Constants(table_attributes(env.unwrapped))
         tracer = Tracer(self._root, settings, constants, self._ignored, self._skipped)
@@ -136,65 +132,103 @@ class Explored(Source):
         expander = Expander(tracer, self._reader, moves, spec.reads_observation)
         named_by = "state" if spec.variables else "key_fn" if self._options.key_fn else ""
         advisor = Advisor(env.unwrapped, named_by, self._ignored)
-        self._search = search = Search(expander, advisor, self._max_states())
+        search = Search(expander, advisor, self._growth(limits.REPLAYED_STATES))
         starts = Starts(self._root, expander, search, advisor)
         first = starts.check_carried_over(plays=self._resets is not None)
+        carry_over = CarryOver(self._root, expander, first) if self._resets is None else None
         if self._resets is None:
             starts.follow(first)
         else:
             starts.sample(range(self._resets))
         constants.is_open = False
-        with pool.expanding(expander, first) as expand_all:
-            search.run(expand_all)
-            notes = {} if self._resets is None else self._try_more_seeds(starts, self._resets)
-            search.run(expand_all)
-            if self._resets is None:
-                starts.follow_later_resets(first, partial(search.run, expand_all))
-            else:
-                starts.hide_what_no_reset_assigns()
+        further = self._further_starts(starts)
+        with tracer.swapped():
+            is_small = search.run_briefly(expander.expand_here, routes.FIRST_RUNS)
+        growth = self._growth(limits.EXPLORED_STATES)
+        found = (
+            ""
+            if is_small
+            else routes.search_compiled(search, expander, growth, carry_over, further)
+        )
+        notes: dict[str, object] = {"route": "program"}
+        if isinstance(found, str):
+            notes = {"route": "replay", **({"obstacle": found} if found else {})}
+            with pool.expanding(expander, first) as expand_all:
+                search.run(expand_all)
+                for start in further(search.is_live):
+                    search.add_variant(*start)
+                search.run(expand_all)
+                if carry_over is not None:
+                    starts.follow_later_resets(carry_over, first, partial(search.run, expand_all))
+            found = search.found()
+        if self._resets is not None:
+            starts.hide_what_no_reset_assigns(found.changed)
+            unexplored = self._resets + _FURTHER_RESETS - len(self.seeds(0))
+            notes |= {
+                "resets": self._resets,
+                "further_resets": _FURTHER_RESETS,
+                "further_resets_unexplored": unexplored,
+            }
         tracer.check_shared()
         self._tracer, self._first = tracer, first
-        return {"states": len(search.keys), **notes}
+        return found, {"states": len(found.keys), **notes}
 
-    def _try_more_seeds(self, starts: Starts, resets: int) -> dict[str, int]:
-        """Look for variants of the starts that the first seeds did not show."""
-        search = self._search
-        # The runtime accepts any seed whose start is known, so such seeds are looked at too.
-        accepted = []
-        for seed in range(resets, resets + _FURTHER_RESETS):
-            variant, labels = starts.real(seed)
-            if search.numbers.get(variant.key) in search.first_variants:
-                search.add_variant(variant, labels)
-                accepted.append(seed)
-        self._seeds = [
-            s for pair in zip_longest(range(resets), accepted) for s in pair if s is not None
-        ]
-        unexplored = _FURTHER_RESETS - len(accepted)
-        return {
-            "resets": resets,
-            "further_resets": _FURTHER_RESETS,
-            "further_resets_unexplored": unexplored,
+    def _further_starts(self, starts: Starts) -> Callable[[Callable[[str], bool]], list[Start]]:
+        """Return what picks, among the starts of some more seeds, those of live states.
+
+        The runtime accepts any seed whose start is known, so such seeds are looked at too.
+        """
+        resets = self._resets or 0
+        tried = {
+            seed: starts.real(seed) for seed in range(resets, resets + _FURTHER_RESETS) if resets
         }
 
-    def _assumptions(self) -> Assumptions:
-        search, states = self._search, self._states.tolist()
-        starts = [(states[state], snapshot) for state, snapshot in search.after_resets]
-        later = [(states[state], snapshot) for state, snapshot in search.visits]
-        snapshotter, changed = self._tracer.snapshotter, frozenset(search.changed)
-        ranges = self._tracer.settings.unknown
-        assumed = Assumptions(snapshotter, self._first, starts, later, changed, ranges)
+        def pick(is_live: Callable[[str], bool]) -> list[Start]:
+            accepted = [seed for seed, (variant, _) in tried.items() if is_live(variant.key)]
+            pairs = zip_longest(range(resets), accepted)
+            self._seeds = [seed for pair in pairs for seed in pair if seed is not None]
+            return [tried[seed] for seed in accepted]
+
+        return pick
+
+    def _numbered(self, found: Found, state_map: StateMap) -> tuple[Dynamics, LabelClasses]:
+        """Return the table and the labels, by the search's numbers or by the observation's."""
+        size, rows = len(found.keys), found.rows
+        if self.environment.team is not None:
+            rows = rows.with_rests(size)
+        self._states: Ints = np.arange(size)
+        if state_map.identities is not None:
+            return rows.dynamics(None, size), found.labels
+        space = self.environment.env.observation_space
+        size, self._states = int(space.n), np.array(found.keys, np.int64)  # type: ignore[attr-defined]
+        if self._states.min() < 0 or self._states.max() >= size:
+            raise ModelError(f"an observation is outside {space}.")
+        values = [*found.labels.values, frozenset[str]()]
+        codes = np.full(size, len(values) - 1, np.min_scalar_type(len(values)))
+        codes[self._states] = found.labels.codes
+        return rows.dynamics(self._states, size), united([Classes(codes, values), unlabelled(size)])
+
+    def _assumptions(self, found: Found) -> Assumptions:
+        starts = [(int(self._states[state]), snapshot) for state, snapshot in found.after_resets]
+        later = [(int(self._states[state]), snapshot) for state, snapshot in found.visits]
+        snapshotter, ranges = self._tracer.snapshotter, self._tracer.settings.unknown
+        assumed = Assumptions(snapshotter, self._first, starts, later, found.changed, ranges)
         assumed.check_aliases(self._tracer.stored_by_reset)
         return assumed
 
-    def _max_states(self) -> int:
+    def _growth(self, default: int) -> Growth:
         space, options = self.environment.env.observation_space, self._options
+        if "max_states" in options.model_fields_set:
+            return Growth(self._reader, options.max_states, is_default=False)
         has_floats = isinstance(space, gym.spaces.Box) and np.dtype(space.dtype).kind == "f"
-        is_chosen = self.spec.variables or options.model_fields_set & {"key_fn", "max_states"}
-        # Such keys may never repeat.
-        return limits.EXPLORED_FLOAT_STATES if has_floats and not is_chosen else options.max_states
+        if has_floats and not (
+            self.spec.variables or options.key_fn
+        ):  # Such keys may never repeat.
+            default = limits.EXPLORED_FLOAT_STATES
+        return Growth(self._reader, default, is_default=True)
 
     def _state_map(self) -> StateMap:
-        keys = tuple(self._search.keys)
+        keys = self._keys
         if self.spec.variables:
             return ByVariables(keys, True, self.spec.variables)
         if self._options.key_fn is not None:
@@ -202,16 +236,23 @@ class Explored(Source):
         size = discrete_size(self.environment.env.observation_space)
         return StateMap() if size and size <= _MAX_OBSERVATIONS else ByKey(keys, True)
 
+    def _number_of(self, key: str) -> int | None:
+        """Look a key up. Most that play meets were found early, so the index grows on demand."""
+        while key not in self._numbers and (done := len(self._numbers)) < len(self._keys):
+            self._numbers |= zip(self._keys[done : 2 * done + 1000], count(done))
+        return self._numbers.get(key)
+
     def _state_of(self, root: Root, observation: object) -> int:
         key, labels = self._reader.state(root, observation)
-        found, shown = self._search.numbers.get(key), partial(self._reader.describe_key, key)
+        found, shown = self._number_of(key), partial(self._reader.describe_key, key)
         if found is None:
             raise ModelMismatchError(
                 f"play reached {shown()}, which the search did not. {self.remedy}"
             )
-        if labels != self._search.labels[found]:
+        known = self._labels.values[self._labels.codes[found]]
+        if labels != known:
             raise ModelMismatchError(
                 f"the key hides state: {shown()} has had the labels "
-                f"{sorted(self._search.labels[found])}, and in play {sorted(labels)}. {self.remedy}"
+                f"{sorted(known)}, and in play {sorted(labels)}. {self.remedy}"
             )
         return int(self._states[found])

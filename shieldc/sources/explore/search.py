@@ -1,32 +1,34 @@
-"""Breadth-first search. States are numbered in its order, which no worker can change."""
+"""Breadth-first search by replay. States are numbered in its order, which no worker can change."""
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 import numpy as np
 
 from shieldc import limits, progress
 from shieldc.simulator.reading import Arrival
+from shieldc.sources.classes import Classes
 from shieldc.sources.explore.expansion import Expander, Expansion, Variant
+from shieldc.sources.explore.found import Found, Rows
+from shieldc.sources.explore.growth import Growth
 from shieldc.sources.explore.hidden import Advisor
 from shieldc.tracing import Retry, Snapshot, alike
-from shieldc_runtime import Dynamics, ModelError
-from shieldc_runtime.core import rows
-from shieldc_runtime.core.records import Ints
+from shieldc_runtime.core.model import classify
 
 ExpandAll = Callable[[list[Snapshot]], Iterator[Expansion]]
 
 _SUSPICIOUS_VARIANTS = 32  # of one state, which suggests a counter with no end
+_COMPARED_ROWS = 4  # of another search, for each of this one's. Both begin alike.
 _SPOT_CHECKS = 30  # of variants that differ only in what the spec ignores
 
 
 class Search:
     """Expands every variant of every state in reach, and requires that those of one state agree."""
 
-    def __init__(self, expander: Expander, advisor: Advisor, max_states: int) -> None:
-        self._expander, self._advisor, self._max_states = expander, advisor, max_states
+    def __init__(self, expander: Expander, advisor: Advisor, growth: Growth) -> None:
+        self._expander, self._advisor, self._growth = expander, advisor, growth
         self._reader, self._tracer = expander.reader, expander.tracer
         self.numbers: dict[str, int] = {}
         self.keys: list[str] = []
@@ -104,56 +106,81 @@ class Search:
         """Expand all that is queued, and all that it leads to."""
         with progress.stage("Exploring states") as advance:
             while self._frontier:
-                visits, self._frontier = self._frontier, []
-                expansions = expand_all([snapshot for _, snapshot in visits])
-                for (state, snapshot), expansion in zip(visits, expansions, strict=True):
-                    if state in self._rows:
-                        self._compare(state, snapshot, expansion)
-                    else:
-                        self._record(state, snapshot, expansion)
-                    for variant in expansion.successors:
-                        self.add(variant)
-                    self.changed |= expansion.changed
-                    advance(1)
+                self._expand(len(self._frontier), expand_all, advance)
 
-    def dynamics(self, states: Ints, size: int, with_signals: bool) -> Dynamics:
-        """Return what was found, with the search's state `i` as `states[i]` of `size` states."""
-        if self._expander.moves.is_game:
-            self._rest_where_cut_short()
-        width, offsets = self._expander.moves.size, np.asarray(self._offsets)
-        expanded = states[list(self._rows)]
-        choices = (np.argsort(expanded)[:, None] * width + np.arange(width)).ravel()
-        entries = rows.spans(offsets[choices], np.diff(offsets)[choices])
-        lengths = np.zeros((size, width), np.int64)
-        lengths[expanded] = np.diff(offsets).reshape(-1, width)
-        return Dynamics(
-            size,
-            width,
-            rows.indptr_of(lengths.ravel()),
-            states[np.asarray(self._targets)[entries]],
-            np.asarray(self._chances)[entries],
-            np.asarray(self._signals)[entries] if with_signals else None,
-            np.asarray(self._endings)[entries],
+    def run_briefly(self, expand_all: ExpandAll, runs: int) -> bool:
+        """Expand what is queued for about so many runs of a step. Tell whether that was all."""
+        first, done = self._tracer.n_runs, 0
+        while self._frontier and (spent := self._tracer.n_runs - first) < runs:
+            count = max((runs - spent) * done // max(spent, 1), 1)
+            done += self._expand(count, expand_all, lambda _: None)
+        return not self._frontier
+
+    def _expand(self, count: int, expand_all: ExpandAll, advance: progress.Advance) -> int:
+        visits, self._frontier = self._frontier[:count], self._frontier[count:]
+        expansions = expand_all([snapshot for _, snapshot in visits])
+        for (state, snapshot), expansion in zip(visits, expansions, strict=True):
+            if state in self._rows:
+                self._compare(state, snapshot, expansion)
+            else:
+                self._record(state, snapshot, expansion)
+            for variant in expansion.successors:
+                self.add(variant)
+            self.changed |= expansion.changed
+            self._growth.check(self.keys.__getitem__, len(self.keys), len(self._targets))
+            advance(1)
+        return len(visits)
+
+    def judge(self, suspects: Sequence[tuple[str, frozenset[str], Snapshot]]) -> None:
+        """Expand some variants, each with its key and labels, and raise for what is wrong there."""
+        trial = Search(self._expander, self._advisor, self._growth)
+        for key, labels, snapshot in suspects:
+            trial.add_variant(Variant(key, snapshot, snapshot, False), labels)
+        trial._expand(len(suspects), self._expander.expand_here, lambda _: None)
+
+    def is_live(self, key: str) -> bool:
+        """Tell whether an episode can go on from the state with this key."""
+        return self.numbers.get(key) in self.first_variants
+
+    def found(self) -> Found:
+        """Return the result."""
+        rows = Rows(
+            self._expander.moves.size,
+            np.array(list(self._rows), np.int32),
+            np.array(self._offsets),
+            np.array(self._targets),
+            np.array(self._chances),
+            np.array(self._signals) if self._reader.has_signals else None,
+            np.array(self._endings, bool),
         )
+        labels, changed = Classes(*classify(self.labels)), frozenset(self.changed)
+        starts, after_resets = list(self.starts), list(self.after_resets)
+        return Found(tuple(self.keys), labels, starts, rows, after_resets, self.visits, changed)
 
-    def _rest_where_cut_short(self) -> None:
-        """Let the last step repeat in each state that only a truncation reaches."""
-        arrivals = zip(self._targets, self._signals, self._endings, strict=True)
-        last = {s: signal for s, signal, ends in arrivals if not (ends or s in self._rows)}
-        for state, signal in sorted(last.items()):
-            again = {Arrival(self.keys[state], self.labels[state], False, signal): 1.0}
-            expansion = Expansion([again] * self._expander.moves.size, [])
-            self._record(state, self._sources[state], expansion)
+    def agrees_with(self, found: Found) -> bool:
+        """Tell whether another search has the same outcomes, wherever this one has any."""
+        rows, labels, left = found.rows, found.labels, set(self._rows)
+        for row, state in enumerate(rows.expanded[: _COMPARED_ROWS * len(left)].tolist()):
+            own = self.numbers.get(found.keys[state])
+            for action in range(rows.width) if own in left else ():
+                theirs = {}
+                for at in range(*rows.offsets[row * rows.width + action :][:2]):
+                    target, signal = (
+                        rows.targets[at],
+                        0.0 if rows.signals is None else rows.signals[at],
+                    )
+                    label_set = labels.values[labels.codes[target]]
+                    arrival = Arrival(
+                        found.keys[target], label_set, bool(rows.endings[at]), float(signal)
+                    )
+                    theirs[arrival] = float(rows.chances[at])
+                if not alike(self._outcomes(own, action), theirs):  # type: ignore[arg-type]
+                    return False
+        return True
 
     def _number(self, key: str, labels: frozenset[str], source: Snapshot) -> int:
         state = self.numbers.setdefault(key, len(self.keys))
         if state == len(self.keys):
-            if state == self._max_states:
-                raise ModelError(
-                    f"there are more than {self._max_states:,} states. Raise `explore.max_states`, "
-                    "or name variables with `state` that have no counters and no continuous "
-                    f"values. The last was {self._reader.describe_key(key)}."
-                )
             self.keys.append(key)
             self._sources.append(source)
             self.labels.append(self._label_sets.setdefault(labels, labels))
@@ -182,19 +209,17 @@ class Search:
                 self._endings.append(terminated)
             self._offsets.append(len(self._targets))
 
+    def _outcomes(self, state: int, action: int) -> dict[Arrival, float]:
+        row, found = self._rows[state] + action, {}
+        for at in range(self._offsets[row], self._offsets[row + 1]):
+            target, ends = self._targets[at], bool(self._endings[at])
+            arrival = Arrival(self.keys[target], self.labels[target], ends, self._signals[at])
+            found[arrival] = self._chances[at]
+        return found
+
     def _compare(self, state: int, snapshot: Snapshot, expansion: Expansion) -> None:
         for action, outcomes in enumerate(expansion.outcomes):
-            known = {}
-            row = self._rows[state] + action
-            for at in range(self._offsets[row], self._offsets[row + 1]):
-                target = self._targets[at]
-                arrival = (
-                    self.keys[target],
-                    self.labels[target],
-                    bool(self._endings[at]),
-                    self._signals[at],
-                )
-                known[Arrival(*arrival)] = self._chances[at]
+            known = self._outcomes(state, action)
             if not alike(known, outcomes):
                 first, arrivals = self.first_variants[state].snapshot, [*outcomes, *known]
                 worst = max(

@@ -54,7 +54,7 @@ class Starts:
         key, labels = self._expander.reader.state(self._root, observation)
         snapshotter.spans = []
         snapshot = identity = snapshotter.take(self._root)
-        self._expander.check_ranges()
+        self._expander.check_ranges(snapshotter)
         if snapshotter.ignored:
             identity = snapshotter.take(self._root, without=snapshotter.ignored)
         return Variant(key, snapshot, identity, False), labels
@@ -127,10 +127,11 @@ class Starts:
                 self._search.add_start(found.variant, labels)
                 self._search.add_variant(found.first, labels)
 
-    def follow_later_resets(self, first: Snapshot, search_on: Callable[[], None]) -> None:
+    def follow_later_resets(
+        self, carry_over: CarryOver, first: Snapshot, search_on: Callable[[], None]
+    ) -> None:
         """Follow `reset` from each way in which an episode can leave what it does not clear."""
-        carry_over, runs, rounds = CarryOver(self._root, self._expander, first), 0, 0
-        search = self._search
+        search, runs, rounds = self._search, 0, 0
         while snapshots := carry_over.new_in(
             [snapshot for _, snapshot in search.visits], search.changed
         ):
@@ -141,10 +142,10 @@ class Starts:
                 self.follow(snapshot)
             search_on()
 
-    def hide_what_no_reset_assigns(self) -> None:
+    def hide_what_no_reset_assigns(self, changed: frozenset[str]) -> None:
         """Try to do without what steps write and resets leave, of which seeds show one value."""
         settings, assigned = self._tracer.settings, self._tracer.stored_by_reset
-        names = frozenset(n for n in self._search.changed if assigned.isdisjoint(n.split(".")))
+        names = frozenset(n for n in changed if assigned.isdisjoint(n.split(".")))
         names -= self._snapshotter.ignored.union(settings.absent, settings.exact, settings.unknown)
         if names:
             raise Retry(settings.hiding(names, self._tracer.read))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from copy import copy, deepcopy
 from dataclasses import fields
 from enum import Enum
-from functools import lru_cache, partial
+from functools import partial
 from hashlib import sha256
 from io import BytesIO
 from typing import Any, NoReturn
@@ -16,6 +16,7 @@ import numpy as np
 from shieldc.tracing.paths.stops import SharedWrite
 from shieldc.tracing.sets.unordered import UnorderedSet, members_of, unordered
 from shieldc.tracing.values.generators import FORKING
+from shieldc.tracing.values.records import is_frozen_record
 from shieldc_runtime.ties.libraries import StandIn
 
 _NUMPY_SCALARS = set(np.sctypeDict.values()) - {np.void, np.object_}
@@ -32,20 +33,9 @@ def is_atom(value: object) -> bool:
     if issubclass(kind, tuple | frozenset):
         is_compared_whole = kind.__eq__ in (tuple.__eq__, frozenset.__eq__)
         return is_compared_whole and all(map(is_atom, members_of(value)))
-    if _is_frozen_record(kind):
+    if is_frozen_record(kind):
         return all(is_atom(getattr(value, field.name)) for field in fields(kind))
     return issubclass(kind, Enum)
-
-
-@lru_cache(1024)
-def _is_frozen_record(kind: Any) -> bool:
-    """Tell whether a class is a frozen dataclass whose `==` sees every field."""
-    options = getattr(kind, "__dataclass_params__", None)
-    return (
-        bool(options and options.frozen and options.eq)
-        and kind.__eq__.__code__.co_qualname.startswith("__create_fn__")  # It is not the user's.
-        and all(field.compare for field in fields(kind))
-    )
 
 
 def _read_only(kind: type, mutators: str) -> Any:
@@ -159,15 +149,19 @@ class Constants:
         return number
 
     def _add(self, value: object, name: str) -> None:
-        item = self._frozen(value, name, {}) if name else value
+        item = self.frozen(value, name) if name else value
         self._numbers[id(item)] = len(self.items)
         self.items.append(item)
         self._sources.append((item, name))
         if name and not (type(item) is np.ndarray and item.nbytes > _HUGE_BYTES):
             self._contents[len(self.items) - 1] = name, _content(item)
 
+    def frozen(self, value: object, name: str) -> object:
+        """Return a read-only copy of an attribute's plain data."""
+        return self._frozen(value, name, {})
+
     def _frozen(self, value: Any, name: str, done: dict[int, object]) -> Any:
-        """Return a read-only copy. An object that is met twice has one, which is in `done`."""
+        """An object that is met twice has one copy, which is in `done`."""
         if type(value) in ATOMS:
             return value
         if id(value) not in done:
@@ -187,7 +181,9 @@ class Constants:
         items = (
             ((unordered(key), frozen(item)) for key, item in value.items())
             if kind is dict
-            else (frozen(item) for item in value)
+            else value
+            if ATOMS.issuperset(map(type, members_of(value)))
+            else map(frozen, members_of(value))
         )
         read_only = _READ_ONLY[kind](items)
         read_only.attribute = name
@@ -212,6 +208,11 @@ def is_read_only(value: object) -> bool:
     return type(value) in _READ_ONLY.values()
 
 
+def is_plain_data(value: object) -> bool:
+    """Tell whether a value is numbers and texts in arrays, lists, tuples, dictionaries and sets."""
+    return _size(value) >= 0
+
+
 def is_large(value: object) -> bool:
     """Tell whether a value is plain data that is worth sharing."""
     return _size(value) > _LARGE_ITEMS
@@ -224,6 +225,8 @@ def _size(value: Any) -> float:
         return -np.inf if value.dtype.hasobject else value.nbytes * _LARGE_ITEMS / _LARGE_BYTES
     if kind is dict:
         return sum(map(_size, value)) + sum(map(_size, value.values()))
+    if issubclass(kind, UnorderedSet):
+        return _size(members_of(value))
     if kind in (list, tuple, set):
         return len(value) if set(map(type, value)) <= ATOMS else sum(map(_size, value))
     return 1 if is_atom(value) else -np.inf

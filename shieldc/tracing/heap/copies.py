@@ -293,7 +293,7 @@ class Copy:
         self._objects += chain.from_iterable(dictionaries)
         self._blobs = [(parts[number].kind, follow(number, None)) for number in numbers]
         self._has_pickles = any(kind == "pickle" for kind, _ in self._blobs)
-        self._layouts = [(a, a.shape, a.dtype) for kind, a in self._blobs if kind == "array"]
+        self._layouts = [(a, a.shape, a.dtype) for _, a in self._blobs if type(a) is np.ndarray]
         self._blob_names = [parts[number].name for number in numbers]
         self._ids = {*map(id, built.values()), *map(id, shared)}
         self._changed = None

@@ -34,7 +34,7 @@ from shieldc.tracing.patches.stand_ins import SETS
 from shieldc.tracing.patches.swaps import Switch
 from shieldc.tracing.paths.run import context
 from shieldc.tracing.sets.unordered import UnorderedSet, members_of, unordered
-from shieldc.tracing.values.arrays import TracedArray, from_items, packed
+from shieldc.tracing.values.arrays import TracedArray, from_items, packed, settled
 from shieldc.tracing.values.generators import stand_in_for
 from shieldc_runtime import ModelError
 from shieldc_runtime.ties.libraries import real
@@ -92,18 +92,19 @@ def opened(value: Any, keeps_order: bool = False) -> Opened:
     kind: Any = type(value)
     if kind is not TracedArray and _is_plain_class(kind):
         attributes = attributes_of(value)
-        keys = list(attributes) if keeps_order else sorted(attributes)
-        return "object", (kind,), keys, [attributes[key] for key in keys]
+        names = list(attributes) if keeps_order else sorted(attributes)
+        return "object", (kind,), names, [attributes[name] for name in names]
     if kind is TracedArray:
         return "objects", (value.items.shape, value.dtype.str), None, list(value.items.flat)
     if kind is np.ndarray:
         return _opened_array(value)
     if kind in (list, deque):
         return "list", (kind, getattr(value, "maxlen", None)), None, value
-    if issubclass(kind, dict) and not getattr(value, "__dict__", None) and is_atom(tuple(value)):
+    is_a_dictionary = issubclass(kind, dict) and not getattr(value, "__dict__", None)
+    if is_a_dictionary and is_atom(keys := settled(tuple(value))):
         factory = real(getattr(value, "default_factory", None))
-        return "dict", (kind, factory), unordered(tuple(value)), value.values()
-    if kind in (set, UnorderedSet) and is_atom(members_of(value)):
+        return "dict", (kind, factory), unordered(keys), value.values()
+    if (kind is set or issubclass(kind, UnorderedSet)) and is_atom(settled(members_of(value))):
         return "set", (), None, ()
     if issubclass(kind, tuple):
         return "tuple", (kind,), None, value
@@ -128,7 +129,7 @@ def blob_of(kind: Kind, value: Any) -> object:
     if kind == "array":
         return value.tobytes()
     if kind == "set":
-        members = members_of(value)
+        members = settled(members_of(value))
         return frozenset(zip(map(repr, members), members, strict=True))  # 1 is not 1.0.
     if issubclass(type(value), set | frozenset | dict | list):
         raise TypeError("it holds objects that would lose their identity")

@@ -296,7 +296,7 @@ def _may_outgrow_counts(name: str, value: Value) -> bool:
     if all(each.attribute != name for each in value.inputs):
         return False
     others = [each for each in value.inputs if each.attribute != name and not is_float(each.kind)]
-    ends = ends_of(value, {each: (1, 1) for each in others if each.role == "hidden"})
+    ends = ends_of(value, {each: (1, 1) for each in others if each.attribute})
     return ends is not None and max(-ends[0], ends[1]) > 1.001 * LARGEST_COUNT
 
 

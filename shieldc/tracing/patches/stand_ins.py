@@ -14,7 +14,7 @@ import numpy as np
 
 from shieldc.program.primitives import Number, any_order_sum, is_float, is_truth
 from shieldc.program.primitives.registry import KINDS
-from shieldc.tracing.paths.run import context
+from shieldc.tracing.paths.run import context, current
 from shieldc.tracing.paths.stops import Untraceable
 from shieldc.tracing.sets.unordered import STAND_INS, new_set
 from shieldc.tracing.values import dispatch, shaping
@@ -113,6 +113,11 @@ def _is_symbolic() -> bool:
     return context.run is not None and context.run.is_symbolic
 
 
+def _takes_traced_items(array: Any) -> bool:
+    """Tell whether to make a new array a traced one. A guided run can settle what goes into it."""
+    return _is_symbolic() and not (current().is_guided and array.size > shaping.SMALL)
+
+
 def _of_math(function: Function) -> Function:
     def call(*arguments: object, **options: object) -> object:
         if not has_traced(arguments):
@@ -139,7 +144,7 @@ def _of_numpy(function: Function) -> Function:
         is_new = is_blank or (
             function is np.array and "copy" not in options and shaping.is_small(result)
         )
-        return shaping.writable(result) if is_new and _is_symbolic() else result
+        return shaping.writable(result) if is_new and _takes_traced_items(result) else result
 
     is_blank = function in _BLANKS
     return call

@@ -31,6 +31,7 @@ class Run(ABC):
     """One run of the simulator's code."""
 
     is_symbolic = False  # whether the spec's variables are traced numbers too
+    is_guided = False  # whether it follows one real state, and so can settle any value
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
@@ -47,6 +48,10 @@ class Run(ABC):
     @abstractmethod
     def choose(self, options: Callable[[], Options[T]]) -> T:
         """Return the result of a draw among a few. They are worked out only if need be."""
+
+    def choose_number(self, options: Callable[[], Options[Number]]) -> Number | Value:
+        """Do as `choose` does, or return a value of the program that stands for the result."""
+        return self.choose(options)
 
     def in_any_order(self, members: Sequence[T]) -> T:
         """Return whichever of these members of a set comes next."""

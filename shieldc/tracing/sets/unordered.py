@@ -5,14 +5,13 @@ give the same outcomes. A reset may take any order, since each real start is che
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from copy import copy
-from dataclasses import fields, is_dataclass
 from numbers import Number
 from types import FrameType
 from typing import Any, ClassVar
 
 from shieldc.tracing.paths.run import context, current
 from shieldc.tracing.paths.stops import frames_of_run, is_users
+from shieldc.tracing.values.records import mapped
 from shieldc_runtime.ties.libraries import StandIn
 
 _FLAT = frozenset({int, float, bool, str, type(None)})
@@ -81,19 +80,12 @@ def new_set(real: type, *iterables: Iterable[object]) -> object:
 
 def unordered(value: Any) -> Any:
     """Return immutable data with a stand-in for each `frozenset` in it."""
-    kind = type(value)
-    if kind in _FLAT:
-        return value
-    if kind is frozenset or (kind is UnorderedFrozenSet and value.has_history):
+    return value if type(value) in _FLAT else mapped(value, _as_stand_in)
+
+
+def _as_stand_in(value: Any) -> object:
+    if type(value) is frozenset or (type(value) is UnorderedFrozenSet and value.has_history):
         return UnorderedFrozenSet(map(unordered, members_of(value)))
-    if issubclass(kind, tuple) and not _FLAT.issuperset(map(type, value)):
-        items = list(map(unordered, value))
-        is_same = all(new is old for new, old in zip(items, value, strict=True))
-        return value if is_same else tuple.__new__(kind, items)
-    if is_dataclass(kind):
-        for field in fields(kind):
-            if (new := unordered(old := getattr(value, field.name))) is not old:
-                object.__setattr__(value := copy(value), field.name, new)
     return value
 
 

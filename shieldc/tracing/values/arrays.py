@@ -20,6 +20,7 @@ from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.paths.run import current
 from shieldc.tracing.paths.stops import Untraceable
 from shieldc.tracing.values.numbers import TO_COMPILED_CODE, Traced, apply, cast, number_of, traced
+from shieldc_runtime.ties.libraries import StandIn, real
 
 Objects = NDArray[np.object_]
 ArrayLike = Any  # a number, an array or nested sequences, traced or not
@@ -27,6 +28,17 @@ Shape = tuple[int, ...]
 
 _SEQUENCES = list, tuple, deque
 _PLAIN = frozenset({*KINDS, str, type(None)})
+
+
+class Selected(StandIn):
+    """The base of a stand-in for a constant collection, which traced numbers may have picked."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def unwrapped(value: object) -> Any:
+        """Settle such a stand-in into the real collection, and leave any other value."""
+        return real(value) if issubclass(type(value), Selected) else value
 
 
 class TracedArray(NDArrayOperatorsMixin):
@@ -128,6 +140,8 @@ def has_traced(value: object) -> bool:
         return False
     if kind is np.ndarray:
         return value.dtype.hasobject and any(map(has_traced, value.flat))  # type: ignore[attr-defined]
+    if issubclass(kind, Selected):
+        return True
     if isinstance(value, _SEQUENCES):
         return any(map(has_traced, value))
     return kind is Traced or kind is TracedArray
@@ -140,6 +154,8 @@ def settled(value: Any) -> Any:
         return value
     if kind is Traced:
         return number_of(value)
+    if issubclass(kind, Selected):
+        return real(value)
     if kind is TracedArray or (kind is np.ndarray and has_traced(value)):
         return as_traced(value).plain()
     if kind in (tuple, list):

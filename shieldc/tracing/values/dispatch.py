@@ -18,6 +18,7 @@ from shieldc.tracing.paths.run import current
 from shieldc.tracing.paths.stops import Untraceable
 from shieldc.tracing.values.arrays import (
     ArrayLike,
+    Selected,
     TracedArray,
     as_traced,
     as_type,
@@ -69,6 +70,7 @@ def functions_with_rules() -> list[object]:
 def call(function: Any, *arguments: object, **options: object) -> ArrayLike:
     """Call one of NumPy's functions, or the method of this name, on values that may be traced."""
     rule, out = _rules.get(function), options.get("out")
+    arguments = tuple(map(Selected.unwrapped, arguments))
     others = {name: value for name, value in options.items() if name != "out"}
     name = function if isinstance(function, str) else function.__name__
     real = partial(_call_method, name) if isinstance(function, str) else function
@@ -138,6 +140,7 @@ def _on_ufunc(
 ) -> ArrayLike:
     if method == "__call__" and not options and all(map(_is_scalar, inputs)) and _is_simple(ufunc):
         return compute(ufunc, *inputs)
+    inputs = tuple(map(Selected.unwrapped, inputs))
     (out,) = options.pop("out") if len(options.get("out", ())) == 1 else (None,)
     is_plain_call = method == "__call__" and not options and all(map(_is_numeric, inputs))
     if out is not None and not options:  # It raises if the result may not be written there.

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shieldc import limits
-from shieldc.program import distributions
+from shieldc.program import Input, distributions
 from shieldc.program.distributions import Distribution
 from shieldc.program.primitives import Number
 from shieldc.tracing.paths.path import too_many
@@ -49,9 +49,14 @@ def _finite(distribution: Distribution, kind: type) -> Number:
     numbers = range(distribution.first, distribution.last + 1)
     if numbers[_AT_ONCE:]:
         return _drawn(distribution, kind)
-    return current().choose(
+    return _chosen(
         lambda: _weighted({kind(n): max(distribution.mass(n, n), 1e-300) for n in numbers})
     )
+
+
+def _chosen(options: Callable[[], Options[Number]]) -> Number:
+    found = current().choose_number(options)
+    return traced(found) if type(found) is Input else found
 
 
 def _weighted(masses: dict[T, float]) -> Options[T]:
@@ -253,7 +258,7 @@ class _NumpyDraws:
         if axis or not shuffle:
             _refuse("choice(axis=, shuffle=)")
         if size is None and type(a) in (list, tuple) and a and _SCALARS.issuperset(map(type, a)):
-            return current().choose(partial(self._scalars, a, p))  # the usual case, made quick
+            return _chosen(partial(self._scalars, a, p))  # the usual case, made quick
         example = _example(self._real.choice, a, size, replace, p)
         values: ArrayLike = range(a) if is_count else np.asarray(a)
         if size is None and is_count and p is None:

@@ -125,7 +125,7 @@ class Traced:
         if self.value.kind in _WIDE and not run.is_symbolic:
             # NumPy then makes an array of objects, which computes as one of this type would.
             raise AttributeError("__array__")
-        if run.is_symbolic and is_float(self.value.kind):
+        if run.is_symbolic and not run.is_guided and is_float(self.value.kind):
             raise Untraceable(TO_COMPILED_CODE)
         return lambda dtype=None, copy=None: np.asarray(number_of(self), dtype)
 
@@ -158,7 +158,13 @@ def apply(function: Function, *operands: Number) -> Number:
     if result is None:
         values = list(map(value_of, operands))
         primitive = find(function, len(operands)) or unbounded(function)
-        ready = _values_for(primitive, values)
+        is_usual, ready = _has_rules_for(primitive, values), values
+        if not is_usual and run.is_guided:  # Its machine needs no rules.
+            primitive = unbounded(function) if primitive.takes_truths else primitive
+        elif not is_usual:
+            ready = [
+                _settled(v) if primitive.takes_truths or is_truth(v.kind) else v for v in values
+            ]
         if not any(value.inputs for value in ready):
             return function(*(value.number for value in ready))  # type: ignore[attr-defined]
         if primitive is arithmetic.POWER and _may_give_a_fraction(*ready):
@@ -168,7 +174,7 @@ def apply(function: Function, *operands: Number) -> Number:
             return function(*map(number_of, operands))
         if primitive.enclose is None:
             result.place = place_now()
-        elif ready == values and primitive is not arithmetic.POWER:
+        elif is_usual and primitive is not arithmetic.POWER:
             if len(_usual) > _MAX_USUAL:
                 _usual.clear()
             _usual[key] = result
@@ -193,12 +199,11 @@ def cast(kind: type, number: Number) -> Number:
     return apply(kind, number) if type(number) is Traced else kind(number)
 
 
-def _values_for(primitive: Primitive, values: list[Value]) -> list[Value]:
-    """Settle the operands that a primitive has no rules for."""
+def _has_rules_for(primitive: Primitive, values: list[Value]) -> bool:
+    """Tell whether operands can stay traced: truths for logic alone, and numbers for the rest."""
     if primitive.takes_truths:
-        is_logic = primitive.arity == 3 or all(is_truth(value.kind) for value in values)
-        return values if is_logic else [_settled(value) for value in values]
-    return [_settled(value) if is_truth(value.kind) else value for value in values]
+        return primitive.arity == 3 or all(is_truth(value.kind) for value in values)
+    return not any(is_truth(value.kind) and value.inputs for value in values)
 
 
 def _settled(value: Value) -> Value:

@@ -32,7 +32,7 @@ _METHODS = (
     "copy", "diagonal", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes", "take",
     "transpose",
 )  # fmt: skip
-_SMALL = 64  # items
+SMALL = 64  # items
 _OF_MANY = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 _LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 
@@ -191,7 +191,7 @@ def _filled(example: ArrayLike, fill_value: ArrayLike) -> ArrayLike:
 
 def is_small(array: ArrayLike) -> bool:
     """Tell whether a value is a plain array of a few floats, such as a simulator computes with."""
-    return type(array) is np.ndarray and array.size <= _SMALL and array.dtype.kind == "f"
+    return type(array) is np.ndarray and array.size <= SMALL and array.dtype.kind == "f"
 
 
 def writable(array: ArrayLike) -> ArrayLike:

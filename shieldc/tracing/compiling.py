@@ -1,0 +1,201 @@
+"""Trace a step for all states of one frame at once, along the path that one of them takes."""
+
+import builtins
+import dis
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import replace
+from enum import EnumType
+from functools import partial
+from itertools import pairwise
+from types import CodeType, FunctionType
+from typing import Generic, NamedTuple, TypeVar
+
+from shieldc.interpret.compiled import LARGEST, Assembler, CannotCompile
+from shieldc.program import Input, distributions, input_of
+from shieldc.program.primitives import Number, is_float, is_truth
+from shieldc.program.primitives.registry import KINDS
+from shieldc.tracing.heap.constants import is_plain_data, is_read_only
+from shieldc.tracing.heap.copies import Copy
+from shieldc.tracing.heap.frames import FrameCopy, FrameSnapshotter, Framing, Split
+from shieldc.tracing.heap.hiding import COLLECTIONS, Hidden
+from shieldc.tracing.heap.root import Root
+from shieldc.tracing.heap.snapshots import Snapshot
+from shieldc.tracing.patches import swaps
+from shieldc.tracing.paths.guided import GuidedRun, World
+from shieldc.tracing.paths.handlers import Caught
+from shieldc.tracing.paths.run import running
+from shieldc.tracing.paths.stops import is_users, noted
+from shieldc.tracing.tracer import Tracer
+from shieldc.tracing.values.numbers import Traced
+from shieldc.tracing.values.tables import Table, is_worth_a_table, table_of
+
+T = TypeVar("T")
+
+
+class TracedPath(NamedTuple, Generic[T]):
+    """How a traced step has ended."""
+
+    result: T
+    after: Split
+    run: GuidedRun
+    caught: list[Caught]
+
+
+class StepTracer(Tracer):
+    """Gives the simulator a traced number for each slot of a frame, and tables for its constants."""
+
+    snapshotter: FrameSnapshotter
+    is_symbolic = True
+
+    def __init__(self, replaying: Tracer, varying: Iterable[str]) -> None:
+        """Take over what another tracer has learnt. `varying` names more that may change."""
+        vars(self).update(vars(replaying), _undo=None, _guarded=set())
+        self._generators = replaying._generators
+        self.settings = replace(replaying.settings, has_stand_ins=True)
+        self._rules = replaying._rules._replace(has_stand_ins=True)
+        self._plain, self.snapshotter = replaying.snapshotter, copy(replaying.snapshotter)  # type: ignore[assignment]
+        self.snapshotter.__class__ = FrameSnapshotter
+        names = {name.partition(".")[0] for name in (*varying, *self.stored)}
+        self._changing = names | {name.partition(".")[0] for name in self.settings.unknown}
+        names = (names & (self.read | self.stored)) - self.settings.unknown.keys()
+        self.framing = Framing(frozenset(names), keeps_truths=self._rules.tests_identity)
+        self._tables: dict[Hashable, tuple[object, Table | None]] = {}
+        self._shared = self._shared_tables()
+
+    def objection(self) -> str:
+        """Say what in the code could tell a traced number from a real one, if anything could."""
+        for value in self.reached:
+            if hasattr(type(value), "cache_info"):
+                return f"`{value.__name__}` is cached"  # type: ignore[attr-defined]
+        enums = (kind for kind in self._classes if isinstance(kind, EnumType))
+        members = {name for kind in enums for name in kind.__members__}
+        for function in self._functions:
+            if _may_compare_identities(function.__code__, function, members):
+                return f"`{function.__name__}` may ask whether one number `is` another"
+        return ""
+
+    @staticmethod
+    def inputs_of(split: Split) -> list[Input]:
+        """Return an input for each slot of a frame."""
+        inputs = []
+        for at, (number, name) in enumerate(zip(split.numbers, split.names, strict=True)):
+            kind = number.__class__
+            span = () if is_float(kind) else (0, 1) if is_truth(kind) else (-LARGEST, LARGEST)
+            values = distributions.anything(not is_float(kind), *span)
+            inputs.append(input_of("variable", f"{name}#{at}", kind, values, name))
+        return inputs
+
+    def trace(
+        self,
+        frame: Snapshot,
+        inputs: Sequence[Input],
+        assembler: Assembler,
+        world: World,
+        step: Callable[[Root], T],
+    ) -> TracedPath[T]:
+        """Call `step` on a copy, and take a snapshot. Hidden numbers note their `spans` in that."""
+        run, caught = GuidedRun(self._rules, assembler, world), list[Caught]()
+        noted.stop = None
+        with running(run), ExitStack() as undo:
+            traced = FrameCopy(self.framing.filled(frame, map(Traced, inputs)), self.snapshotter)
+            self._guard(traced.classes)
+            self._put_tables(traced, frame, undo)
+            result, after = follow_all(partial(self._step, traced, step, caught))
+        if noted.stop is not None:
+            raise noted.stop
+        return TracedPath(result, self.framing.split(after), run, caught)
+
+    def rerun(
+        self, before: Snapshot, path: TracedPath[object], step: Callable[[Root], T]
+    ) -> tuple[T, Snapshot]:
+        """Call `step` on the plain numbers of the state that a traced run has followed."""
+
+        def run() -> tuple[T, Snapshot]:
+            root = Copy(before, self._plain).root
+            return step(root), self._plain.take(root)
+
+        if any(type(leaf) is Hidden and leaf.kind in COLLECTIONS for leaf in before.leaves):
+            self._checker.cannot_rerun(path.caught)
+        rerun = partial(self._checker.rerun, path.run, path.run.witness, run, path.caught)
+        result, error = self._generators.audit(partial(follow_all, rerun))
+        if result is None:
+            raise CannotCompile(f"on real numbers it raises {error!r}")
+        self.check_if_due()
+        return result
+
+    def _step(
+        self, traced: Copy, step: Callable[[Root], T], caught: list[Caught]
+    ) -> tuple[T, Snapshot]:
+        result = self._noting_errors(partial(step, traced.root), caught)
+        self.snapshotter.spans = []
+        return result, self.snapshotter.take(traced.root)
+
+    def _put_tables(self, traced: FrameCopy, frame: Snapshot, undo: ExitStack) -> None:
+        self.snapshotter.originals = originals = {}
+        for at, holder, name in traced.constants(self._is_changing):
+            value = holder[name]
+            is_shared = self.snapshotter.constants.number_of(value) is not None
+            if (
+                table := self._table(id(value) if is_shared else (frame, at), value, name)
+            ) is not None:
+                originals[id(table)], holder[name] = value, table
+        for holder, name, value, table in self._shared:
+            originals[id(table)] = value
+            swaps.swap(undo, holder, name, table)
+
+    def _is_changing(self, name: str) -> bool:
+        return name in self._changing or name not in self.read
+
+    def _table(self, identity: Hashable, value: object, name: str) -> Table | None:
+        if not is_worth_a_table(value):
+            return None
+        if identity not in self._tables:
+            constants, table = self.snapshotter.constants, None
+            if is_read_only(value) or is_plain_data(value):
+                table = table_of(value if is_read_only(value) else constants.frozen(value, name))
+            self._tables[identity] = value, table
+        return self._tables[identity][1]
+
+    def _shared_tables(self) -> list[tuple[object, str, object, Table]]:
+        """List the globals and class attributes that get tables, each with its holder and name."""
+        places = {
+            (id(function.__globals__), name): (function.__globals__, function.__globals__[name])
+            for function in self._functions
+            if is_users(function.__code__.co_filename)
+            for name in self.global_names & function.__globals__.keys()
+        }
+        for kind in self._classes:
+            own = () if isinstance(kind, EnumType) else self.read & vars(kind).keys()
+            places |= {(id(kind), name): (kind, vars(kind)[name]) for name in own}  # type: ignore[misc]
+        found = ((holder, name, value) for (_, name), (holder, value) in places.items())
+        tables = ((*each, self._table(id(each[2]), each[2], each[1])) for each in found)
+        return [each for each in tables if each[3] is not None and each[1][:2] != "__"]  # type: ignore[misc]
+
+
+def follow_all(run: Callable[[], T]) -> T:
+    """Call a function. Frames outside one of this name are not the run's."""
+    return run()
+
+
+def _may_compare_identities(code: CodeType, function: FunctionType, members: set[str]) -> bool:
+    if not is_users(code.co_filename):
+        return False
+    namespace = vars(builtins) | function.__globals__
+    for first, second in pairwise(dis.get_instructions(code)):
+        if first.opname == "LOAD_GLOBAL" and first.argval == "id":
+            return True
+        if second.opname == "IS_OP" and not _is_no_number(first, namespace, members):
+            return True
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return any(_may_compare_identities(each, function, members) for each in inner)
+
+
+def _is_no_number(load: dis.Instruction, namespace: dict[str, Number], members: set[str]) -> bool:
+    """Tell whether an instruction surely loads no number. Truths are looked after elsewhere."""
+    if load.opname == "LOAD_CONST":
+        return type(load.argval) is bool or type(load.argval) not in KINDS
+    if load.opname == "LOAD_GLOBAL":
+        return type(namespace.get(load.argval, 0)) not in KINDS
+    return load.argval in members or load.argval == "self"
