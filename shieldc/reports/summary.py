@@ -1,6 +1,7 @@
 """Count what a shield allows and blocks."""
 
 from dataclasses import dataclass
+from math import floor, log10
 
 import numpy as np
 
@@ -34,6 +35,9 @@ class Summary:
     digest: str
     warnings: list[str]
     cells: dict[str, int] | None = None  # on a grid, by variable; `outcomes` then counts boxes
+    route: str | None = None  # if it was explored: "program", or "replay"
+    obstacle: str | None = None  # what kept it from the faster of those
+    probe_steps: int | None = None
 
     def __str__(self) -> str:
         offered = self.safe_actions + self.blocked_actions
@@ -46,6 +50,7 @@ class Summary:
             )
         lines = [
             f"model    {sizes}",
+            *self._route_line(),
             f"monitor  {self.monitor_states:,} states",
             f"winning  {share(self.winning_states, self.live_states)} live product states{at_zero}",
             f"blocked  {share(self.blocked_actions, offered)} actions in those states{at_zero}",
@@ -61,12 +66,30 @@ class Summary:
         }
         winning = f"{self.starts - self.losing_starts:,} of {self.starts:,} win"
         lines.append(f"starts   {winning}{known[self.starts_known]}")
-        if self.probe_coverage is not None:
-            percent = int(self.probe_coverage * 1000) / 10  # 100% must mean all
-            exact = f", {int(self.probe_exact * 1000) / 10:g}% exactly" if self.probe_exact else ""
-            lines.append(f"probe    tried {percent:g}% of the choices in reach{exact}")
+        lines += self._probe_line()
         lines.append(f"digest   {self.digest}")
         return as_lines([*lines, *(f"warning: {warning}" for warning in self.warnings)])
+
+    def _route_line(self) -> list[str]:
+        if self.route == "program":
+            return ["explored by running its traced program"]
+        if self.obstacle is not None:
+            return [f"explored by replaying each state, which is slower, since {self.obstacle}"]
+        return ["explored by replaying each state, as it is small"] if self.route else []
+
+    def _probe_line(self) -> list[str]:
+        if self.probe_coverage is None:
+            return []
+        if self.probe_steps == 0:
+            return ["probe    off"]
+        played = f"{self.probe_steps:,} real steps stayed in the model" if self.probe_steps else ""
+        if self.cells:  # Play tries a vanishing share of a grid's choices.
+            return [f"probe    {played or 'its real steps stayed in the model'}"]
+        exact = f", {_percent(self.probe_exact)} exactly" if self.probe_exact else ""
+        tried = f"tried {_percent(self.probe_coverage)} of the choices in reach{exact}"
+        return [
+            f"probe    {tried}" if self.probe_coverage >= 0.1 else f"probe    {played}, and {tried}"
+        ]
 
 
 def summarize(shield: Shield) -> Summary:
@@ -86,7 +109,8 @@ def summarize(shield: Shield) -> Summary:
     n_safe = int(np.count_nonzero(safe) - np.count_nonzero(safe[:, forbidden]))
     starts = shield.product_starts
     # Observations that a search never met do not count.
-    n_states = shield.origin.get("explored", {}).get("states", shield.n_states)
+    explored = shield.origin.get("explored", {})
+    n_states = explored.get("states", shield.n_states)
     return Summary(
         states=n_states,
         actions=shield.n_actions,
@@ -107,6 +131,9 @@ def summarize(shield: Shield) -> Summary:
         digest=shield.digest,
         warnings=list(warnings_about(shield)),
         cells=model.states.resolution,
+        route=explored.get("route"),
+        obstacle=explored.get("obstacle"),
+        probe_steps=shield.origin.get("probe_steps"),
     )
 
 
@@ -117,6 +144,12 @@ def forbidden_states(model: Model, monitor: Monitor) -> Bools:
     harmless = {labelling.letters[letter].state for letter in np.flatnonzero(may_pass)}
     is_forbidden = np.array([letter.state not in harmless for letter in labelling.letters])
     return is_forbidden[labelling.of_state]
+
+
+def _percent(share: float) -> str:
+    """Round down, so that 100% means all, but never to nothing."""
+    digits = 1 if not 0 < share < 0.001 else -floor(log10(100 * share))
+    return f"{floor(share * 100 * 10**digits) / 10**digits:g}%"
 
 
 def share(part: int, whole: int) -> str:

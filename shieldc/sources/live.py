@@ -7,7 +7,7 @@ from functools import partial
 from shieldc.simulator.environment import Environment
 from shieldc.simulator.reading import root_of
 from shieldc.sources.source import Outcome
-from shieldc.tracing import Constants, Copy, Retry, Root, Settings, Stop, Tracer
+from shieldc.tracing import Constants, Copy, Retry, Root, Settings, Stop, Survey, Tracer
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.tables import table_attributes
 
@@ -58,9 +58,8 @@ class LiveTracer(ExitStack):
 
     def _new_tracer(self) -> Tracer:
         constants = Constants(self._tables, trusts_originals=True)
-        self._tracer = Tracer(
-            self._root, self._settings, constants, frozenset(), self._idle, self._runs_left
-        )
+        survey = Survey(self._root, self._tables, skipped=self._idle)
+        self._tracer = Tracer(survey, self._settings, constants, self._runs_left)
         self.enter_context(self._tracer.swapped())
         return self._tracer
 

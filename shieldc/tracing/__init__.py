@@ -28,6 +28,7 @@ from shieldc.tracing.paths.path import alike
 from shieldc.tracing.paths.run import current, is_tracing
 from shieldc.tracing.paths.stops import Dependence, Stop, Untraceable
 from shieldc.tracing.reaching import reach_of, wrappers_of
+from shieldc.tracing.survey import Survey
 from shieldc.tracing.symbolic import Call, Quantity, SymbolicTracer
 from shieldc.tracing.tracer import CannotFollow, Tracer, swapping
 from shieldc.tracing.values.arrays import TracedArray, has_traced, settled, traced_array
@@ -53,6 +54,7 @@ __all__ = [
     "Split",
     "StepTracer",
     "Stop",
+    "Survey",
     "SymbolicTracer",
     "Traced",
     "TracedArray",

@@ -2,12 +2,13 @@
 
 import builtins
 import dis
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import ExitStack
-from copy import copy
 from dataclasses import replace
 from enum import EnumType
 from functools import partial
+from inspect import getattr_static, isfunction
 from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Generic, NamedTuple, TypeVar
@@ -19,14 +20,16 @@ from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.heap.constants import is_plain_data, is_read_only
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.frames import FrameCopy, FrameSnapshotter, Framing, Split
-from shieldc.tracing.heap.hiding import COLLECTIONS, Hidden
+from shieldc.tracing.heap.hiding import COLLECTIONS, Hidden, Log
 from shieldc.tracing.heap.root import Root
 from shieldc.tracing.heap.snapshots import Snapshot
 from shieldc.tracing.patches import swaps
+from shieldc.tracing.patches.swaps import MethodSwitch
 from shieldc.tracing.paths.guided import GuidedRun, World
 from shieldc.tracing.paths.handlers import Caught
 from shieldc.tracing.paths.run import running
 from shieldc.tracing.paths.stops import is_users, noted
+from shieldc.tracing.slicing import unneeded_methods
 from shieldc.tracing.tracer import Tracer
 from shieldc.tracing.values.numbers import Traced
 from shieldc.tracing.values.tables import Table, is_worth_a_table, table_of
@@ -47,31 +50,46 @@ class StepTracer(Tracer):
     """Gives the simulator a traced number for each slot of a frame, and tables for its constants."""
 
     snapshotter: FrameSnapshotter
-    is_symbolic = True
+    snapshotter_type, copy_type, is_symbolic = FrameSnapshotter, FrameCopy, True
 
-    def __init__(self, replaying: Tracer, varying: Iterable[str]) -> None:
+    def __init__(
+        self,
+        replaying: Tracer,
+        varying: Iterable[str],
+        *,
+        reads_observation: bool,
+        info_keys: Collection[str],
+    ) -> None:
         """Take over what another tracer has learnt. `varying` names more that may change."""
-        vars(self).update(vars(replaying), _undo=None, _guarded=set())
-        self._generators = replaying._generators
-        self.settings = replace(replaying.settings, has_stand_ins=True)
-        self._rules = replaying._rules._replace(has_stand_ins=True)
-        self._plain, self.snapshotter = replaying.snapshotter, copy(replaying.snapshotter)  # type: ignore[assignment]
-        self.snapshotter.__class__ = FrameSnapshotter
-        names = {name.partition(".")[0] for name in (*varying, *self.stored)}
+        survey, self._plain = replaying.survey, replaying.snapshotter
+        super().__init__(
+            survey, replace(replaying.settings, has_stand_ins=True), self._plain.constants
+        )
+        names = {name.partition(".")[0] for name in (*varying, *survey.edited)}
         self._changing = names | {name.partition(".")[0] for name in self.settings.unknown}
-        names = (names & (self.read | self.stored)) - self.settings.unknown.keys()
+        names = (names & (self.read | survey.edited)) - self.settings.unknown.keys()
         self.framing = Framing(frozenset(names), keeps_truths=self._rules.tests_identity)
         self._tables: dict[Hashable, tuple[object, Table | None]] = {}
         self._shared = self._shared_tables()
+        self._unneeded = set[str]()
+        if len(survey.layers) == 1 and not self._rules.has_handlers and self._has_all_source():
+            self._unneeded = unneeded_methods(
+                survey.code, reads_observation=reads_observation, info_keys=info_keys
+            )
+
+    def _has_all_source(self) -> bool:
+        return len(self.survey.code.trees) == len(self.survey.code.functions)
 
     def objection(self) -> str:
         """Say what in the code could tell a traced number from a real one, if anything could."""
-        for value in self.reached:
+        for value in self.survey.step.seen.values():
             if hasattr(type(value), "cache_info"):
                 return f"`{value.__name__}` is cached"  # type: ignore[attr-defined]
-        enums = (kind for kind in self._classes if isinstance(kind, EnumType))
+        if any(isinstance(each, defaultdict) for each in self.survey.surroundings.objects.values()):
+            return "it has a global `defaultdict`, which would keep traced keys"
+        enums = (kind for kind in self.survey.classes if isinstance(kind, EnumType))
         members = {name for kind in enums for name in kind.__members__}
-        for function in self._functions:
+        for function in self.survey.code.functions:
             if _may_compare_identities(function.__code__, function, members):
                 return f"`{function.__name__}` may ask whether one number `is` another"
         return ""
@@ -98,10 +116,16 @@ class StepTracer(Tracer):
         """Call `step` on a copy, and take a snapshot. Hidden numbers note their `spans` in that."""
         run, caught = GuidedRun(self._rules, assembler, world), list[Caught]()
         noted.stop = None
-        with running(run), ExitStack() as undo:
+        with self.survey.generators.noticing(), running(run), ExitStack() as undo:
             traced = FrameCopy(self.framing.filled(frame, map(Traced, inputs)), self.snapshotter)
             self._guard(traced.classes)
             self._put_tables(traced, frame, undo)
+            simulator = type(traced.root.env.unwrapped)
+            for name in (
+                each for each in self._unneeded if isfunction(getattr(simulator, each, None))
+            ):
+                skipped = MethodSwitch(getattr_static(simulator, name), _skipped(name))
+                swaps.swap(undo, simulator, name, skipped)
             result, after = follow_all(partial(self._step, traced, step, caught))
         if noted.stop is not None:
             raise noted.stop
@@ -119,11 +143,21 @@ class StepTracer(Tracer):
         if any(type(leaf) is Hidden and leaf.kind in COLLECTIONS for leaf in before.leaves):
             self._checker.cannot_rerun(path.caught)
         rerun = partial(self._checker.rerun, path.run, path.run.witness, run, path.caught)
-        result, error = self._generators.audit(partial(follow_all, rerun))
+        result, error = self.survey.generators.audit(partial(follow_all, rerun))
         if result is None:
             raise CannotCompile(f"on real numbers it raises {error!r}")
         self.check_if_due()
         return result
+
+    def follow_reset(
+        self, frame: Snapshot, inputs: Sequence[Input], reset: Callable[[Root], T]
+    ) -> list[tuple[float, tuple[T, Snapshot]]]:
+        """Follow `reset` from all states of a frame at once. It must need none of their numbers."""
+
+        def run(traced: Copy) -> tuple[T, Snapshot]:
+            return reset(traced.root), self._plain.take(traced.root)
+
+        return self.follow(self.framing.filled(frame, map(Traced, inputs)), "reset", run)
 
     def _step(
         self, traced: Copy, step: Callable[[Root], T], caught: list[Caught]
@@ -162,16 +196,21 @@ class StepTracer(Tracer):
         """List the globals and class attributes that get tables, each with its holder and name."""
         places = {
             (id(function.__globals__), name): (function.__globals__, function.__globals__[name])
-            for function in self._functions
+            for function in self.survey.code.functions
             if is_users(function.__code__.co_filename)
-            for name in self.global_names & function.__globals__.keys()
+            for name in self.survey.step.union("global_names") & function.__globals__.keys()
         }
-        for kind in self._classes:
+        for kind in self.survey.classes:
             own = () if isinstance(kind, EnumType) else self.read & vars(kind).keys()
             places |= {(id(kind), name): (kind, vars(kind)[name]) for name in own}  # type: ignore[misc]
         found = ((holder, name, value) for (_, name), (holder, value) in places.items())
         tables = ((*each, self._table(id(each[2]), each[2], each[1])) for each in found)
         return [each for each in tables if each[3] is not None and each[1][:2] != "__"]  # type: ignore[misc]
+
+
+def _skipped(name: str) -> object:
+    """Return a method whose result stops the run if it is looked at after all."""
+    return lambda *arguments, **options: Log(name, None)
 
 
 def follow_all(run: Callable[[], T]) -> T:

@@ -38,6 +38,7 @@ from shieldc.tracing.heap.symbols import Symbol, SymbolicCopy, SymbolicSnapshott
 from shieldc.tracing.paths.handlers import Caught
 from shieldc.tracing.paths.stops import is_users, noted
 from shieldc.tracing.paths.symbolic import Enclosures, SymbolicPath
+from shieldc.tracing.survey import Survey
 from shieldc.tracing.tracer import Method, Tracer, cannot_follow
 from shieldc.tracing.values.arrays import settled
 from shieldc.tracing.values.numbers import Traced, value_of
@@ -85,7 +86,7 @@ class SymbolicTracer(Tracer):
         quantities: Sequence[Quantity],
         finite: Sequence[Variable],
     ) -> None:
-        super().__init__(root, settings, Constants(()), ignored, skipped)
+        super().__init__(Survey(root, (), ignored, skipped), settings, Constants(()))
         self.quantities, self.finite, self.forms = quantities, finite, Forms()
         self.names: dict[Value, str] | None = None  # if wanted: those of the simulator's locals
         self._enclosures = Enclosures(self.forms)

@@ -1,16 +1,12 @@
 """Follow a simulator's code from a snapshot, and learn from each failure how to do better."""
 
-import dis
 import gc
 import traceback
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache, cached_property, partial
-from itertools import pairwise
-from operator import methodcaller
+from functools import partial
 from threading import RLock
-from types import CodeType
 from typing import Literal, NoReturn, TypeVar
 
 from shieldc import limits
@@ -19,18 +15,14 @@ from shieldc.tracing.heap.constants import Constants
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.hiding import COLLECTIONS, Absent, Hidden
 from shieldc.tracing.heap.kinds import is_written_in_python
-from shieldc.tracing.heap.root import Function, Root
 from shieldc.tracing.heap.settings import Retry, Settings
 from shieldc.tracing.heap.snapshots import Shape, Snapshot
 from shieldc.tracing.heap.snapshotter import Snapshotter
-from shieldc.tracing.heap.surroundings import Surroundings, outside
-from shieldc.tracing.patches import other_threads, swaps
-from shieldc.tracing.patches.stray_draws import GeneratorWatch
-from shieldc.tracing.paths import handlers
+from shieldc.tracing.heap.surroundings import outside
+from shieldc.tracing.patches import swaps
 from shieldc.tracing.paths.handlers import Caught, noting_errors
 from shieldc.tracing.paths.loops import Describe, watching_loops
 from shieldc.tracing.paths.path import Path
-from shieldc.tracing.paths.run import Rules
 from shieldc.tracing.paths.splitting import SplittingPath
 from shieldc.tracing.paths.stops import (
     Dependence,
@@ -38,16 +30,11 @@ from shieldc.tracing.paths.stops import (
     Stop,
     TooDeep,
     Untraceable,
-    is_users,
     noted,
     place_of,
 )
-from shieldc.tracing.reaching import reach_of, wrappers_of
-from shieldc.tracing.sets.blindness import Blindness
-from shieldc.tracing.sets.plain import PlainSets
-from shieldc.tracing.sets.source import Code
+from shieldc.tracing.survey import Survey
 from shieldc_runtime import ModelError
-from shieldc_runtime.ties.libraries import own_bases
 
 T = TypeVar("T")
 Method = Literal["step", "reset"]
@@ -57,8 +44,6 @@ _SUSPICIOUS_DEPTH, _MAX_DEPTH = 40, 2000
 _SELDOM = 100_000  # allocations
 _MAX_COPIES = 2000
 _CLOSELY_WATCHED = 300  # runs, after each of which the globals are checked
-# These write to a list or an array that is read-only.
-_UNGUARDED = frozenset({"at", "heapify", "heappop", "heappush", "heappushpop", "heapreplace"})
 _TELLS_AN_ORDER = (
     "it may depend on the order of a set, which another process need not share. Go through "
     "`sorted(...)` of it"
@@ -81,53 +66,26 @@ class Tracer:
 
     def __init__(
         self,
-        root: Root,
+        survey: Survey,
         settings: Settings,
         constants: Constants,
-        ignored: frozenset[str] = frozenset(),
-        skipped: Collection[int] = (),
         max_runs: int = limits.TRACED_RUNS,
     ) -> None:
-        """The wrappers whose ids are `skipped` are left out of the copies."""
-        env, functions, tables = root.env, root.functions, constants.tables
-        other_threads.check_has_no_thread(env.unwrapped)
-        wrappers = [wrapper for wrapper in wrappers_of(env) if id(wrapper) not in skipped]
-        stepping = reach_of(env, wrappers, ["step", *_called_by(functions)], functions, tables)
-        both = reach_of(env, wrappers, {"reset", *stepping.scope.names}, functions, tables)
-        for name in sorted(both.union("stored_globals") - ignored):
-            raise outside(name)
-        layers = [env.unwrapped, *wrappers]
-        opens_info = any(uses.opens_info for uses in stepping.uses.values())
-        blindness = Blindness(Code(stepping.uses), opens_info=opens_info)
-        plain_sets = PlainSets(blindness, stepping, layers)
-        if place := plain_sets.place_that_tells(merges_loops="step" in settings.has_loops):
+        if place := survey.plain_sets.place_that_tells(merges_loops="step" in settings.has_loops):
             raise cannot_follow("step", place, _TELLS_AN_ORDER)
-        self._functions = list(both.uses)
-        kinds = (*both.classes, *map(type, layers))
-        self._classes = {base for kind in kinds for base in own_bases(kind)}
-        self._surroundings = Surroundings(layers, both, ignored)
-        self.read, self.stored = stepping.scope.names, stepping.union("stored")
-        self.global_names, self.reached = stepping.union("global_names"), stepping.seen.values()
-        self.stored_by_reset = reach_of(env, wrappers, ["reset"], (), tables).union("stored")
+        self.survey, self.read = survey, survey.step.scope.names
         self.settings = settings = replace(
             settings,
-            lists_attributes=stepping.scope.unread is not None,
-            orders_attributes=bool(both.union("listed")),
+            lists_attributes=survey.step.scope.unread is not None,
+            orders_attributes=bool(survey.both.union("listed")),
         )
-        passed = (pair for uses in both.uses.values() for pair in uses.passed)
-        edited = self.stored | {name for callee, name in passed if callee in _UNGUARDED}
         self.snapshotter = self.snapshotter_type(
-            settings.unsharing(edited), constants, self.read, ignored
+            settings.unsharing(survey.edited), constants, self.read, survey.ignored
         )
-        self.snapshotter.skipped, self.snapshotter.outside = skipped, self._surroundings.objects
-        self._may_edit_shared = not _UNGUARDED.isdisjoint(both.union("called_on_held"))
-        codes = [function.__code__ for function in self._functions]
-        self._rules = Rules(
-            settings.has_stand_ins,
-            any(map(_tests_identity, codes)),
-            any(map(handlers.has_handlers, codes)),
-            settings.needs_chances,
-            blindness.is_blind_in,
+        self.snapshotter.skipped = survey.skipped
+        self.snapshotter.outside = survey.surroundings.objects
+        self._rules = survey.rules._replace(
+            has_stand_ins=settings.has_stand_ins, needs_chances=settings.needs_chances
         )
         self._copies: dict[Shape, Copy] = {}
         self._guarded: set[type] = set()  # the classes whose instances lack the absent attributes
@@ -149,8 +107,8 @@ class Tracer:
                 gc.set_threshold(_SELDOM)
                 swaps.install(
                     self._undo,
-                    self._functions,
-                    self._classes,
+                    self.survey.functions,
+                    self.survey.classes,
                     with_stand_ins=self.settings.has_stand_ins,
                     is_symbolic=self.is_symbolic,
                 )
@@ -162,20 +120,20 @@ class Tracer:
         """Do some tracing, which can be repeated. Refuse it if it drew from a real generator."""
         with self.swapped():
             try:
-                return self._generators.during(work)
+                return self.survey.generators.during(work)
             finally:
                 self.check_shared(thoroughly=False)
 
     def check_shared(self, *, thoroughly: bool = True) -> None:
         """Raise if a run has changed what copies share. Large values are read only `thoroughly`."""
-        self._surroundings.check(thoroughly=thoroughly)
+        self.survey.surroundings.check(thoroughly=thoroughly)
         constants = self.snapshotter.constants
         if (space := constants.edited_space()) is not None:
             raise ModelError(
                 f"the simulator changes the space `{space}`, which its copies would share. Keep "
                 "what changes in an attribute of its own."
             )
-        if (thoroughly or self._may_edit_shared) and (names := constants.edited()):
+        if (thoroughly or self.survey.may_edit_shared) and (names := constants.edited()):
             if names <= self.snapshotter.settings.unshared:
                 raise outside(min(names))
             raise Retry(self.settings.unsharing(names))
@@ -239,7 +197,7 @@ class Tracer:
             return run(copy)
 
         try:
-            return path.follow_all(run_once, observe, self._generators.audit)
+            return path.follow_all(run_once, observe, self.survey.generators.audit)
         except (Retry, ModelError, MemoryError):
             raise
         except (Stop, Exception) as error:
@@ -327,31 +285,9 @@ class Tracer:
                     raise Retry(self.settings.revealing(frozenset([name])))
         self._guarded |= classes
 
-    @cached_property
-    def _generators(self) -> GeneratorWatch:
-        return GeneratorWatch()
-
 
 def cannot_follow(method: str, place: str, reason: str) -> CannotFollow:
     """Return the refusal of some code, with its file and line if those are known."""
     return CannotFollow(
         f"`{method}` cannot be followed{f' at {place}' if place else ''}: {reason}."
     )
-
-
-def _called_by(functions: list[Function]) -> list[str]:
-    """Name the simulator's methods that stand for some of a spec's functions."""
-    return [str(f.__reduce__()[1][0]) for f in functions if isinstance(f, methodcaller)]
-
-
-@cache
-def _tests_identity(code: CodeType) -> bool:
-    """Tell whether code could tell a traced truth from a real one, as by `is True`."""
-    if not is_users(code.co_filename):
-        return False
-    pairs = pairwise(dis.get_instructions(code))
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    is_tested = any(
-        type(first.argval) is bool and second.opname == "IS_OP" for first, second in pairs
-    )
-    return is_tested or any(map(_tests_identity, inner))

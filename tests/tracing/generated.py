@@ -1,6 +1,7 @@
 """Random whole simulators, each with an oracle that runs its untouched code.
 
-`python -m tests.tracing.generated finite 0 5000` tries a range of seeds, and so does `continuous`.
+`python -m tests.tracing.generated finite 0 5000` tries a range of seeds, and so do `continuous`
+and `both_routes`.
 """
 
 import gc
@@ -17,6 +18,7 @@ from scipy import stats
 
 from benchmarks.specs import solved
 from shieldc import SpecError
+from tests.sources.routes import are_alike, by_route
 
 # Each way of storing `x` and `y`: how it is set up, where they are written, and where they are read.
 STORES = [
@@ -64,6 +66,24 @@ STATEMENTS = [
     "self.log.append(x); self.steps += 1",
     "x = {} if self.box.contains(np.array([x], np.float32)) else y",
 ]  # fmt: skip
+LOOKUPS = [
+    "x = GRID[int(x) % 4][int(y) % 5] + {}",
+    "y = self.heights[int({}) % 3, int(x) % 5 - 2] + y",
+    "x = x + (MAP[int(y) % 2][int({}) % 9] in '#L')",
+    "x, y = ROUTE[int({}) % 6]",
+    "x = x + ((int(x), int({})) in PITS) + 2 * ((int(y), 1) in ROUTE)",
+    "y = DOORS.get((int(x), int(y)), (1, 'key'))[0] + {}",
+    "x = x + int(self.heights[int(y) % 3].sum() + WEIGHTS[int({}) % 5] * 3)",
+    "try:\n    x = GRID[int({})][0]\nexcept IndexError:\n    x = y + 1",
+    "x = x + int(np.linalg.norm(np.array([x, y]) - np.array([2, {}])) < 3)",
+]  # fmt: skip
+MORE_WHOLE = [
+    "int({}) & 5",
+    "1 << int({}) % 3",
+    "int({} * 0.3 + 0.1)",
+    "({}) ** 2",
+    "divmod({}, -3)[1]",
+]
 TESTS = ["{} < {}", "{} >= {}", "({} > 0) & ({} < 1)", "not {} > {}", "({} > 0) is True", "action"]
 
 WHOLE = [
@@ -100,6 +120,10 @@ import dataclasses, math
 import gymnasium as gym, numpy as np
 
 TABLE = [2, 0, 1]
+GRID = [[0, 1, 2, 3, 4], [5, 1, 1, 0, 2], [2, 2, 2, 2, 2], [6, 0, True, 3, 1.0]]
+MAP, WEIGHTS = ["#..L..#..", "..#...L.#"], np.linspace(0, 1, 5)
+ROUTE, PITS = [(0, 1), (2, 1), (3, 5), (4, 4), (6, 0), (1, 1)], {{(1, 1), (2, 0), (5, 3)}}
+DOORS = {{(x, x % 3): (x + 2, "door") for x in range(6)}}
 
 @dataclasses.dataclass
 class Body:
@@ -115,7 +139,7 @@ class Simulator(gym.Env):
 
     def __init__(self):
         {set_up}
-        self.steps = 0
+        self.steps, self.heights = 0, np.arange(15).reshape(3, 5) ** 2 % 7
 
     def method(self, number):
         return max(number, -number)
@@ -168,12 +192,12 @@ def _expression(random, forms, leaves, depth):
     return form.format(*(f"({_expression(random, forms, leaves, depth - 1)})" for _ in range(3)))
 
 
-def _statements(random, forms, leaves):
+def _statements(random, forms, leaves, statements=STATEMENTS):
     def expression():
         return f"({_expression(random, forms, leaves, random.randint(0, 2))})"
 
     lines = []
-    for statement in random.choices(STATEMENTS, k=random.randint(1, 3)):
+    for statement in random.choices(statements, k=random.randint(1, 3)):
         while "{test}" in statement:
             statement = statement.replace("{test}", random.choice(TESTS), 1)
         lines += statement.format(*(expression() for _ in range(6))).split("\n")
@@ -207,18 +231,34 @@ class Scripted:
         return lambda *arguments, **options: next(self._numbers)
 
 
-def finite(seed):
-    """Return the source of a simulator if its explored model is wrong, or raise `SpecError`."""
+def _finite_simulator(seed, statements=STATEMENTS, forms=WHOLE, size=3):
     random = Random(seed)
     draws = [random.choice(DRAWS), random.choice(DRAWS[3:])][: random.randint(1, 2)]
     lines = [f"d{at} = {draw}" for at, (draw, _, _) in enumerate(draws)]
     drawn = [
         random.choice(uses).format(f"d{at}") for at, (_, uses, _) in enumerate(draws) for _ in "ab"
     ]
-    lines += _statements(random, WHOLE, ["x", "y", "action", "1", *drawn])
-    lines.append(f"self.put(int(x + {drawn[0]}) % 3, int(y + action) % 3)")
+    lines += _statements(random, forms, ["x", "y", "action", "1", *drawn], statements)
+    lines.append(f"self.put(int(x + {drawn[0]}) % {size}, int(y + action) % {size})")
     store, ends = random.choice(STORES + FINITE_STORES), random.choice(["False", "x > y + 1"])
-    kind, paths, source = _made(seed, store, lines, ends, zero=0, wide="int", narrow="np.int8")
+    return draws, *_made(seed, store, lines, ends, zero=0, wide="int", narrow="np.int8")
+
+
+def both_routes(seed):
+    """Return the source of a simulator if the two routes differ, or raise `SpecError`."""
+    larger = (STATEMENTS + LOOKUPS, WHOLE + MORE_WHOLE, 7) if seed % 2 else ()
+    _, kind, paths, source = _finite_simulator(seed, *larger)
+    spec = {"state": paths, "ltl": "G(x < 2 | y < 1)"}
+    with warnings.catch_warnings(action="ignore"):
+        replayed, compiled = (by_route(route, spec, kind()) for route in ("replay", "program"))
+    if obstacle := compiled.origin["explored"].get("obstacle"):
+        raise SpecError(obstacle)
+    return None if are_alike(replayed, compiled) else source
+
+
+def finite(seed):
+    """Return the source of a simulator if its explored model is wrong, or raise `SpecError`."""
+    draws, kind, paths, source = _finite_simulator(seed)
     with warnings.catch_warnings(action="ignore"):
         shield, env = solved({"state": paths, "ltl": "G true"}, kind()), kind()
         dynamics, pending = shield.model.dynamics, [(0, 0)]
@@ -309,7 +349,7 @@ def tried(check, seeds):
 if __name__ == "__main__":
     gc.freeze()  # Each synthesis looks through all other objects for generators.
     seeds = range(int(sys.argv[2]), int(sys.argv[3]))
-    wrong, refused = tried({"finite": finite, "continuous": continuous}[sys.argv[1]], seeds)
+    wrong, refused = tried(globals()[sys.argv[1]], seeds)
     for seed, text in (refused | wrong).items():
         print(seed, text if seed in refused else text[text.index("    def step") :])
     print(f"{len(seeds)} simulators: {len(wrong)} wrong models, {len(refused)} refused")

@@ -6,7 +6,7 @@ from tests.tracing import generated
 
 
 @pytest.mark.parametrize("first", [0, 20])
-@pytest.mark.parametrize("check", [generated.finite, generated.continuous])
+@pytest.mark.parametrize("check", [generated.finite, generated.continuous, generated.both_routes])
 def test_no_model_is_wrong(check, first):
     wrong, refused = generated.tried(check, range(first, first + 20))
     assert wrong == {}

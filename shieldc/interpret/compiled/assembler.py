@@ -235,7 +235,8 @@ class Assembler:
         if is_truth(value.kind) or is_float(value.kind) or type(value) is Input:
             return is_truth(value.kind)
         template, operands = self._template_of(value)
-        ends = splitting.ends_of(*template.given(self.machine.words, self.words_in(operands)))
+        given, _ = template.given(self.machine.words, self.words_in(operands))
+        ends = splitting.ends_of(given, {})  # Other states come here with other ranges.
         return ends is not None and int(ends[1]) - int(ends[0]) < MAX_PIECES
 
     def _range_register(self, draw: Input) -> int:

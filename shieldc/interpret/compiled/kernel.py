@@ -71,7 +71,7 @@ VALUE, LABELS, FIRST_VARIANT, ROWS = 1, 2, 3, 4  # Each is 0 until it is set.
 ROOM = 1024  # that one instruction may need in an array
 
 LEAST = 1e-300
-_FACTOR = 0x2545F491
+_FACTOR = 0x2545F4914F6CDD1D
 
 
 class Arrives(IntEnum):
@@ -131,7 +131,7 @@ def search(
         hashed = 0
         for operand in range(first, first + count):
             hashed = (hashed + registers[code[operand & INDEX] & INDEX]) * _FACTOR
-            hashed = (hashed ^ hashed >> 29) & INDEX
+        hashed = hashed >> 32 & INDEX  # These bits are the same whether or not the product wraps.
         slot = hashed & (len(slots) - 1)
         while slots[slot]:
             if slots[slot] >> 32 == hashed:
@@ -149,7 +149,7 @@ def search(
             records[record + word] = registers[code[first + word]]
         slots[slot] = hashed << 32 | record
         counters[RECORDS_END] = record + count
-        counters[N_RECORDS] += 1
+        counters[N_RECORDS] = counters[N_RECORDS] + 1
         return int(record)
 
     def is_full() -> bool:
@@ -183,7 +183,7 @@ def search(
         for each in range(start + 1, end):
             at = each & INDEX
             if targets[at] == targets[last] and tags[at] == tags[last]:
-                probabilities[last] += probabilities[at]
+                probabilities[last] = probabilities[last] + probabilities[at]  # `+=` is slower.
             else:
                 last = (last + 1) & INDEX
                 targets[last], tags[last] = targets[at], tags[at]
@@ -333,7 +333,9 @@ def search(
                 size = start
             pc += 2
         elif operation == BEGIN:
-            if (counters[N_ROWS] + 1) * n_actions >= len(offsets):
+            if counters[N_ROWS] == len(expanded) or (counters[N_ROWS] + 1) * n_actions >= len(
+                offsets
+            ):
                 break
             record = queue[counters[VARIANT]]
             counters[REPEATED] = records[record - ROWS]

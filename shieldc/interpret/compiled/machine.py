@@ -18,7 +18,6 @@ Question = Callable[[list[int]], Sides | None]  # None if there is no code to go
 MAX_WORDS = 256  # of a variant, or of a key
 MAX_DRAWS = 4096  # and other questions, on one path
 _START = 1  # the address of `NEXT`
-_GROWTH = 1.25  # Growing moves no memory, but fills what it adds.
 _FIRST_FUEL, _MOST_FUEL = 50_000, 5_000_000
 _STEPS_AN_INSTRUCTION = 3
 
@@ -43,7 +42,7 @@ class Tape:
     def write(self, values: Sequence[float] | Array) -> int:
         """Add some values, and return the position of the first. Zeros follow the last."""
         start, self.size = self.size, self.size + len(values)
-        _make_room(self.array, self.size + 1)
+        self.array = _with_room(self.array, self.size + 1)
         self.array[start : self.size] = values
         return start
 
@@ -60,14 +59,15 @@ class Machine:
         self._slots = np.zeros(1024, np.int64)
         self.records, self.queue, self._states = (np.zeros(0, np.int32) for _ in range(3))
         kinds = np.int32, np.int32, np.int32, np.float64, np.uint16
-        self._outcomes = Outcomes(*(np.zeros(0, kind) for kind in kinds))  # type: ignore[arg-type]
+        self._columns: list[Array] = [np.zeros(0, kind) for kind in kinds]  # as in `Outcomes`
         self.counters = np.zeros(kernel.N_COUNTERS, np.int64)
         self.counters[[kernel.ADDRESS, kernel.NEXT_VARIANT, kernel.QUEUE_END]] = _START, 1, 1
         self._constants: dict[int, int] = {}
         self._tables: dict[Hashable, int] = {}
         self._questions: list[Question | None] = []
         self._kinds: dict[Hashable, int] = {}
-        self._fuel, self._runner = 0, runner(0)
+        self._fuel = 0
+        self._runner: Callable[..., Stopped] = runner(0)
         self.n_asked = 0
         self._grow()
 
@@ -113,7 +113,7 @@ class Machine:
         while (stopped := self.run()) != Stopped.AT_A_HOLE:
             if stopped == Stopped.OTHER_LABELS:
                 raise CannotCompile("a start has other labels than its state")
-        states = self._outcomes.targets[first : self.count(kernel.N_OUTCOMES)].copy()
+        states = Outcomes(*self._columns).targets[first : self.count(kernel.N_OUTCOMES)].copy()
         self.counters[[kernel.ADDRESS, kernel.N_OUTCOMES, kernel.NEXT_LOOK]] = _START, first, 0
         return states
 
@@ -132,7 +132,7 @@ class Machine:
                 self.records,
                 self.queue,
                 self._states,
-                *self._outcomes,
+                *self._columns,
                 self.counters,
                 self.n_actions,
             )
@@ -165,36 +165,39 @@ class Machine:
         return True
 
     def _grow(self) -> None:
-        count, (expanded, offsets, *columns) = self.count, self._outcomes
+        count, columns = self.count, self._columns
         if 2 * count(kernel.N_RECORDS) + 4 > len(self._slots):
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.int64)
             runner(len(old))(kernel.rehash, old, self._slots)
-        _make_room(self.records, count(kernel.RECORDS_END) + kernel.ROOM)
-        _make_room(self.queue, count(kernel.QUEUE_END) + kernel.ROOM)
-        _make_room(self._states, count(kernel.N_STATES) + 1)
-        _make_room(expanded, count(kernel.N_ROWS) + 1)
-        offsets.resize(len(expanded) * self.n_actions + 1, refcheck=False)
-        for column in columns:
-            _make_room(column, count(kernel.N_OUTCOMES) + 1)
+        self.records = _with_room(self.records, count(kernel.RECORDS_END) + kernel.ROOM)
+        self.queue = _with_room(self.queue, count(kernel.QUEUE_END) + kernel.ROOM)
+        self._states = _with_room(self._states, count(kernel.N_STATES) + 1)
+        for at, size in enumerate(self._sizes(more=1)):
+            columns[at] = _with_room(columns[at], size)
+
+    def _sizes(self, more: int) -> list[int]:
+        """Return how much of each column of the outcomes is in use, with some more rows."""
+        n_rows, size = self.count(kernel.N_ROWS) + more, self.count(kernel.N_OUTCOMES) + more
+        return [n_rows, n_rows * self.n_actions + 1, size, size, size]
 
     @property
     def states(self) -> Ints:
-        """The record of each state. It is a view, to be let go of before the next run."""
+        """The record of each state."""
         return self._states[: self.count(kernel.N_STATES)]
 
     def take_outcomes(self) -> Outcomes:
         """Hand over the rows. The machine cannot run after that."""
-        n_rows, size = self.count(kernel.N_ROWS), self.count(kernel.N_OUTCOMES)
-        sizes = n_rows, n_rows * self.n_actions + 1, size, size, size
-        for column, length in zip(self._outcomes, sizes, strict=True):
-            column.resize(length, refcheck=False)
-        outcomes = self._outcomes
-        del self._outcomes, self._slots
-        return outcomes
+        columns = zip(self._columns, self._sizes(more=0), strict=True)
+        del self._columns, self._slots, self.queue
+        return Outcomes(*(column[:size] for column, size in columns))
 
 
-def _make_room(array: Array, size: int) -> None:
-    if size > len(array):
-        if size > INDEX - kernel.ROOM:
-            raise MemoryError("The search has outgrown its tables.")
-        array.resize(min(int(_GROWTH * size) + kernel.ROOM, INDEX), refcheck=False)
+def _with_room(array: Array, size: int) -> Array:
+    """Return an array, or a longer copy. The zeros at its end take no memory until they are used."""
+    if size <= len(array):
+        return array
+    if size > INDEX - kernel.ROOM:
+        raise MemoryError("The search has outgrown its tables.")
+    longer = np.zeros(min(2 * size + kernel.ROOM, INDEX), array.dtype)
+    longer[: len(array)] = array
+    return longer

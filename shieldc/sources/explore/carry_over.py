@@ -73,9 +73,7 @@ class CarryOver:
 
         while absent:
             trial = replace(settings, absent=settings.absent | absent)
-            tracer = Tracer(
-                self._root, trial, snapshotter.constants, snapshotter.ignored, snapshotter.skipped
-            )
+            tracer = Tracer(self._tracer.survey, trial, snapshotter.constants)
             try:
                 with tracer.swapped():
                     runs = tracer.follow(tracer.snapshotter.take(self._root), "reset", run)

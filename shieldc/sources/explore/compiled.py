@@ -20,15 +20,16 @@ from shieldc.sources.explore.found import Found, Rows
 from shieldc.sources.explore.growth import Growth
 from shieldc.sources.explore.keys import Keys
 from shieldc.sources.explore.search import Search
+from shieldc.sources.explore.starts import NEGLIGIBLE
 from shieldc.sources.explore.writing import CodeWriter
-from shieldc.tracing import Snapshot, StepTracer, Stop, Untraceable
+from shieldc.tracing import Root, Snapshot, StepTracer, Stop, Untraceable
 from shieldc_runtime.core.records import Ints
 
 Visit = tuple[int, Snapshot]
 
 _BLOCK = 1 << 17  # keys
 # Tracing a path costs as much as replaying many, so most must serve many states.
-_FREE_PATHS, _OUTCOMES_A_PATH = 1000, 8
+_FREE_PATHS, _PATHS_AN_ACTION, _OUTCOMES_A_PATH = 300, 20, 8
 _STOPS = {
     Stopped.OUT_OF_RANGE: "it divides by zero, or computes with a very large number",
     Stopped.OTHER_LABELS: "a state has several sets of labels",
@@ -54,7 +55,7 @@ class CompiledSearch:
     ) -> None:
         self._replayed, self._reader, self._growth = replayed, expander.reader, growth
         self._machine = Machine(expander.moves.size)
-        self._writer = CodeWriter(expander, tracer, self._machine)
+        self._tracer, self._writer = tracer, CodeWriter(expander, tracer, self._machine)
         self._after_resets: dict[Visit, None] = {}
         self._examples: dict[int, Visit] = {}  # by the address of their frame
         self._starts: dict[int, None] = {}
@@ -100,6 +101,29 @@ class CompiledSearch:
         is_live = self._machine.records[self._machine.states - kernel.FIRST_VARIANT] > 0
         return {key for key, live in zip(self._keys_and_labels()[0], is_live, strict=True) if live}
 
+    @property
+    def changed(self) -> frozenset[str]:
+        """The bare names under which some step wrote."""
+        return frozenset(self._writer.changed | self._replayed.changed)
+
+    def resets_afresh(self, runs: int) -> bool:
+        """Tell whether a reset, which takes so many runs, gives a known start after any episode."""
+        replayed, frames = self._replayed, self._writer.left_behind
+        known = {
+            ((replayed.keys[s], replayed.labels[s]), each) for s, each in replayed.after_resets
+        }
+
+        def reset(root: Root) -> tuple[str, frozenset[str]]:
+            return self._reader.state(root, root.env.reset()[0])
+
+        if runs * len(frames) > limits.TRACED_RUNS:
+            return False
+        try:
+            found = [self._tracer.follow_reset(*each, reset) for each in frames.items()]
+        except (Exception, Stop):  # It has needed a number that the episode left.
+            return False
+        return all(start in known or p < NEGLIGIBLE for starts in found for p, start in starts)
+
     def found(self) -> Found:
         """Hand over the result. The search cannot go on after that."""
         writer, visits = self._writer, self._visits()
@@ -117,8 +141,9 @@ class CompiledSearch:
             signals[tags] if self._reader.has_signals else None,
             endings[tags] if endings.any() else np.zeros(len(tags), bool),
         )
-        changed = frozenset(writer.changed | self._replayed.changed)
-        found = Found(texts, labels, [*self._starts], rows, [*self._after_resets], visits, changed)
+        found = Found(
+            texts, labels, [*self._starts], rows, [*self._after_resets], visits, self.changed
+        )
         if not self._replayed.agrees_with(found):
             raise GivenUp("its traced step differs from a replayed one")
         return found
@@ -141,7 +166,12 @@ class CompiledSearch:
     def _check_size(self) -> None:
         count, n_paths = self._machine.count, self._writer.n_paths
         n_states, n_outcomes = count(kernel.N_STATES), count(kernel.N_OUTCOMES)
-        if n_paths > _FREE_PATHS + n_outcomes // _OUTCOMES_A_PATH:
+        if (
+            n_paths
+            > _FREE_PATHS
+            + _PATHS_AN_ACTION * self._machine.n_actions
+            + n_outcomes // _OUTCOMES_A_PATH
+        ):
             raise GivenUp("few of its states take the same path through `step`")
         if n_outcomes - count(kernel.ROW_START) > limits.TRACED_RUNS:
             raise GivenUp("its draws can fall in very many ways", self._suspects())

@@ -1,6 +1,6 @@
 """The model source that explores a simulator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import count, zip_longest
 from pathlib import Path
@@ -13,21 +13,29 @@ from shieldc.simulator import user_code
 from shieldc.simulator.environment import Environment
 from shieldc.simulator.reading import StepReader, check_variables, root_of, with_lazy_view
 from shieldc.sources.classes import Classes, LabelClasses, united, unlabelled
-from shieldc.sources.explore import routes
-from shieldc.sources.explore.carry_over import CarryOver
 from shieldc.sources.explore.expansion import Expander
 from shieldc.sources.explore.found import Found
 from shieldc.sources.explore.growth import Growth
 from shieldc.sources.explore.hidden import Advisor
 from shieldc.sources.explore.moves import Moves
+from shieldc.sources.explore.routes import Routes
 from shieldc.sources.explore.search import Search
-from shieldc.sources.explore.starts import Start, Starts
+from shieldc.sources.explore.starts import Starts
 from shieldc.sources.explore.workers import Pool, open_pool
 from shieldc.sources.observer import Observer
 from shieldc.sources.source import Draft, Outcome, Source, Workers
 from shieldc.spec import schema
 from shieldc.spec.document import Spec
-from shieldc.tracing import Assumptions, CannotFollow, Constants, Root, Settings, Tracer, retrying
+from shieldc.tracing import (
+    Assumptions,
+    CannotFollow,
+    Constants,
+    Root,
+    Settings,
+    Survey,
+    Tracer,
+    retrying,
+)
 from shieldc_runtime import Dynamics, ModelError, ModelMismatchError
 from shieldc_runtime.core.model import for_coalition
 from shieldc_runtime.core.records import Ints
@@ -36,6 +44,8 @@ from shieldc_runtime.core.ties import TableTie
 from shieldc_runtime.envs.gate import Step
 from shieldc_runtime.envs.spaces import discrete_size
 from shieldc_runtime.tables import table_attributes
+
+_Searched = tuple[Found, dict[str, object]]  # with the notes for the shield's origin
 
 _FURTHER_RESETS = 100
 _MAX_OBSERVATIONS = 1_000_000  # for states to be numbered by their observation
@@ -77,7 +87,7 @@ class Explored(Source):
         spec, env = self.spec, self.environment.env
         settings = Settings(needs_chances=spec.fields.risk is not None)
         spec.problems.raise_any()  # before a search that may take minutes
-        self._skipped = observer.wrappers.untraced()
+        self._numbers = {}
         modules = user_code.local_modules(spec.folder, Path.cwd())
         with (
             user_code.blamed_on(spec, "explore", doing="exploring"),
@@ -85,8 +95,8 @@ class Explored(Source):
         ):
             check_variables(spec, env)  # Gymnasium's checker also inspects that first reset.
             try:
-                search_all = partial(retrying, partial(self._search_with, pool=pool), settings)
-                (found, notes), _ = with_lazy_view(env, spec.reads_observation, search_all)
+                search_all = partial(self._search, settings, pool, observer.wrappers.untraced())
+                found, notes = with_lazy_view(env, spec.reads_observation, search_all)
             except CannotFollow as error:
                 raise ModelError(
                     f"{error} Sampling would prove nothing. If the state is continuous, give its "
@@ -124,72 +134,43 @@ class Explored(Source):
         """Return the seeds whose starts were explored."""
         return self._seeds or range(steps)
 
-    def _search_with(self, settings: Settings, pool: Pool) -> tuple[Found, dict[str, object]]:
-        spec, env = self.spec, self.environment.env
+    def _search(self, settings: Settings, pool: Pool, skipped: set[int]) -> _Searched:
+        tables = table_attributes(self.environment.env.unwrapped)
+        survey = Survey(self._root, tables, self._ignored, skipped)
+        return retrying(partial(self._search_with, survey, pool), settings)[0]
+
+    def _search_with(self, survey: Survey, pool: Pool, settings: Settings) -> _Searched:
+        spec, env, resets = self.spec, self.environment.env, self._resets
         constants = Constants(table_attributes(env.unwrapped))
-        tracer = Tracer(self._root, settings, constants, self._ignored, self._skipped)
+        tracer = Tracer(survey, settings, constants)
         moves = Moves(self.environment.actions)
         expander = Expander(tracer, self._reader, moves, spec.reads_observation)
         named_by = "state" if spec.variables else "key_fn" if self._options.key_fn else ""
         advisor = Advisor(env.unwrapped, named_by, self._ignored)
         search = Search(expander, advisor, self._growth(limits.REPLAYED_STATES))
         starts = Starts(self._root, expander, search, advisor)
-        first = starts.check_carried_over(plays=self._resets is not None)
-        carry_over = CarryOver(self._root, expander, first) if self._resets is None else None
-        if self._resets is None:
-            starts.follow(first)
+        first = starts.check_carried_over(plays=resets is not None)
+        if resets is None:
+            starts.follow_first(first)
         else:
-            starts.sample(range(self._resets))
+            starts.sample(range(resets))
         constants.is_open = False
-        further = self._further_starts(starts)
-        with tracer.swapped():
-            is_small = search.run_briefly(expander.expand_here, routes.FIRST_RUNS)
-        growth = self._growth(limits.EXPLORED_STATES)
-        found = (
-            ""
-            if is_small
-            else routes.search_compiled(search, expander, growth, carry_over, further)
+        starts.try_further(range(resets, resets + _FURTHER_RESETS) if resets else range(0))
+        found, notes = Routes(search, expander, starts, first).explore(
+            self._growth(limits.EXPLORED_STATES), partial(pool.expanding, expander, first)
         )
-        notes: dict[str, object] = {"route": "program"}
-        if isinstance(found, str):
-            notes = {"route": "replay", **({"obstacle": found} if found else {})}
-            with pool.expanding(expander, first) as expand_all:
-                search.run(expand_all)
-                for start in further(search.is_live):
-                    search.add_variant(*start)
-                search.run(expand_all)
-                if carry_over is not None:
-                    starts.follow_later_resets(carry_over, first, partial(search.run, expand_all))
-            found = search.found()
-        if self._resets is not None:
+        if resets is not None:
             starts.hide_what_no_reset_assigns(found.changed)
-            unexplored = self._resets + _FURTHER_RESETS - len(self.seeds(0))
+            pairs = zip_longest(range(resets), starts.accepted)
+            self._seeds = [seed for pair in pairs for seed in pair if seed is not None]
             notes |= {
-                "resets": self._resets,
+                "resets": resets,
                 "further_resets": _FURTHER_RESETS,
-                "further_resets_unexplored": unexplored,
+                "further_resets_unexplored": _FURTHER_RESETS - len(starts.accepted),
             }
         tracer.check_shared()
         self._tracer, self._first = tracer, first
         return found, {"states": len(found.keys), **notes}
-
-    def _further_starts(self, starts: Starts) -> Callable[[Callable[[str], bool]], list[Start]]:
-        """Return what picks, among the starts of some more seeds, those of live states.
-
-        The runtime accepts any seed whose start is known, so such seeds are looked at too.
-        """
-        resets = self._resets or 0
-        tried = {
-            seed: starts.real(seed) for seed in range(resets, resets + _FURTHER_RESETS) if resets
-        }
-
-        def pick(is_live: Callable[[str], bool]) -> list[Start]:
-            accepted = [seed for seed, (variant, _) in tried.items() if is_live(variant.key)]
-            pairs = zip_longest(range(resets), accepted)
-            self._seeds = [seed for pair in pairs for seed in pair if seed is not None]
-            return [tried[seed] for seed in accepted]
-
-        return pick
 
     def _numbered(self, found: Found, state_map: StateMap) -> tuple[Dynamics, LabelClasses]:
         """Return the table and the labels, by the search's numbers or by the observation's."""
@@ -213,7 +194,7 @@ class Explored(Source):
         later = [(int(self._states[state]), snapshot) for state, snapshot in found.visits]
         snapshotter, ranges = self._tracer.snapshotter, self._tracer.settings.unknown
         assumed = Assumptions(snapshotter, self._first, starts, later, found.changed, ranges)
-        assumed.check_aliases(self._tracer.stored_by_reset)
+        assumed.check_aliases(self._tracer.survey.stored_by_reset)
         return assumed
 
     def _growth(self, default: int) -> Growth:

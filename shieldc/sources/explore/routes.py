@@ -1,78 +1,88 @@
 """Choose how to explore: a small model is replayed, and a larger one runs as a traced program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
-from shieldc.sources.explore.carry_over import CarryOver
 from shieldc.sources.explore.compiled import CompiledSearch, GivenUp
-from shieldc.sources.explore.expansion import Expander, Variant
+from shieldc.sources.explore.expansion import Expander
 from shieldc.sources.explore.found import Found
 from shieldc.sources.explore.growth import Growth
-from shieldc.sources.explore.search import Search
-from shieldc.tracing import StepTracer
-
-Start = tuple[Variant, frozenset[str]]
+from shieldc.sources.explore.search import ExpandAll, Search
+from shieldc.sources.explore.starts import Starts
+from shieldc.tracing import Snapshot, StepTracer
 
 # Replay goes first. It finds most hidden state, and is the fast route's oracle for what it covers.
 FIRST_RUNS = 600
 _COMPARED_STARTS = 30
 
 
-def search_compiled(
-    replayed: Search,
-    expander: Expander,
-    growth: Growth,
-    carry_over: CarryOver | None,
-    further: Callable[[Callable[[str], bool]], Sequence[Start]],
-) -> Found | str:
-    """Search by the fast route, or else say what stops it.
+class Routes(NamedTuple):
+    """The two ways to finish a search whose starts have been queued."""
 
-    `further(is_live)` gives more variants of the live states, which resets have shown.
-    """
-    if expander.tracer.snapshotter.ignored:
-        return "the spec has `explore.ignore`"
-    if "step" in expander.tracer.settings.has_loops:
-        return "`step` draws until it is satisfied"
-    tracer = StepTracer(expander.tracer, _varying(replayed))
-    try:
+    search: Search
+    expander: Expander
+    starts: Starts
+    first: Snapshot  # of the real simulator, after a reset
+
+    def explore(
+        self, growth: Growth, workers: Callable[[], AbstractContextManager[ExpandAll]]
+    ) -> tuple[Found, dict[str, object]]:
+        """Return all that is in reach, and notes on the route. `growth` is the fast one's."""
+        notes: dict[str, object] = {"route": "replay"}
+        with self.expander.tracer.swapped():
+            is_small = self.search.run_briefly(self.expander.expand_here, FIRST_RUNS)
+        if not is_small:
+            try:
+                return self._compiled(growth), {"route": "program"}
+            except GivenUp as given_up:
+                notes["obstacle"], suspects = given_up.reason, given_up.suspects
+            self.search.judge(suspects)
+        with workers() as expand_all:
+            return self._replayed(partial(self.search.run, expand_all)), notes
+
+    def _replayed(self, search_on: Callable[[], None]) -> Found:
+        search_on()
+        for start in self.starts.further_among(self.search.is_live):
+            self.search.add_variant(*start)
+        search_on()
+        self.starts.follow_later_resets(self.first, search_on)
+        return self.search.found()
+
+    def _compiled(self, growth: Growth) -> Found:
+        replayed, starts, tracer = self.search, self.starts, self._step_tracer()
+        search = CompiledSearch(replayed, self.expander, tracer, growth)
+        with tracer.swapped():
+            visits = replayed.after_resets
+            search.add(
+                [(replayed.keys[s], replayed.labels[s], v) for s, v in visits], are_starts=True
+            )
+            search.run()
+            further = starts.further_among(search.is_live)
+            search.add([(v.key, labels, v.snapshot) for v, labels in further], are_starts=False)
+            search.run()
+        if starts.carry_over and (kept := starts.carry_over.names_among(search.changed)):
+            with tracer.swapped():
+                if not search.resets_afresh(starts.runs):
+                    raise GivenUp(f"`reset` reads or keeps `{min(kept)}`")
+        return search.found()
+
+    def _step_tracer(self) -> StepTracer:
+        expander, signals = self.expander, self.expander.reader.signals
+        if expander.tracer.snapshotter.ignored:
+            raise GivenUp("the spec has `explore.ignore`")
+        if "step" in expander.tracer.settings.has_loops:
+            raise GivenUp("`step` draws until it is satisfied")
+        first, *others = (snapshot for _, snapshot in self.search.after_resets)
+        some = islice(reversed(others), 0, None, max(len(others) // _COMPARED_STARTS, 1))
+        tracer = StepTracer(
+            expander.tracer,
+            self.search.changed.union(*map(first.differences, some)),
+            reads_observation=expander.reads_observation,
+            info_keys=signals.info if signals else (),
+        )
         if objection := tracer.objection():
             raise GivenUp(objection)
-        _check_resets(carry_over, replayed.changed)
-        found = tracer.watched(partial(_search, replayed, expander, tracer, growth, further))
-        _check_resets(carry_over, found.changed)
-    except GivenUp as given_up:
-        replayed.judge(given_up.suspects)
-        return given_up.reason
-    return found
-
-
-def _search(
-    replayed: Search,
-    expander: Expander,
-    tracer: StepTracer,
-    growth: Growth,
-    further: Callable[[Callable[[str], bool]], Sequence[Start]],
-) -> Found:
-    search = CompiledSearch(replayed, expander, tracer, growth)
-    visits = replayed.after_resets
-    search.add(
-        [(replayed.keys[s], replayed.labels[s], each) for s, each in visits], are_starts=True
-    )
-    search.run()
-    starts = further(search.is_live)
-    search.add([(each.key, labels, each.snapshot) for each, labels in starts], are_starts=False)
-    search.run()
-    return search.found()
-
-
-def _varying(replayed: Search) -> set[str]:
-    """Name what steps have changed so far, and what differs between some starts."""
-    first, *others = (snapshot for _, snapshot in replayed.after_resets)
-    some = islice(others[::-1], 0, None, max(len(others) // _COMPARED_STARTS, 1))
-    return replayed.changed.union(*map(first.differences, some))
-
-
-def _check_resets(carry_over: CarryOver | None, changed: set[str] | frozenset[str]) -> None:
-    if carry_over is not None and (names := carry_over.names_among(changed)):
-        raise GivenUp(f"`reset` reads or keeps `{min(names)}`")
+        return tracer

@@ -26,7 +26,7 @@ from shieldc.tracing import (
 from shieldc_runtime import ModelError
 
 # A start this rare comes from rounding. It is left out, since a reset into it raises.
-_NEGLIGIBLE = 1e-13
+NEGLIGIBLE = 1e-13
 _COMPARED_RESETS, _STEPS_PLAYED, _MAX_EPISODES = 4, 100, 200
 _CARRIED = "it changes from one episode to the next, and steps depend on it"
 
@@ -46,6 +46,9 @@ class Starts:
     def __init__(self, root: Root, expander: Expander, search: Search, advisor: Advisor) -> None:
         self._root, self._expander, self._search, self._advisor = root, expander, search, advisor
         self._tracer, self._snapshotter = expander.tracer, expander.tracer.snapshotter
+        self.carry_over: CarryOver | None = None  # unless the starts are sampled
+        self.further: dict[int, Start] = {}  # by seed: more real starts, beside the sampled ones
+        self.accepted: list[int] = []  # the seeds of those whose states are live
         self.runs = 0  # of the last reset that was followed
 
     def real(self, seed: int) -> Start:
@@ -83,6 +86,20 @@ class Starts:
             for seed in seeds:
                 self._search.add_start(*self.real(seed))
                 advance(1)
+
+    def try_further(self, seeds: range) -> None:
+        """Note the starts of more seeds. The runtime accepts any whose state is known."""
+        self.further = {seed: self.real(seed) for seed in seeds}
+
+    def further_among(self, is_live: Callable[[str], bool]) -> list[Start]:
+        """Return those further starts that are variants of live states."""
+        self.accepted = [seed for seed, (each, _) in self.further.items() if is_live(each.key)]
+        return [self.further[seed] for seed in self.accepted]
+
+    def follow_first(self, first: Snapshot) -> None:
+        """Add every start that the first reset can give."""
+        self.carry_over = CarryOver(self._root, self._expander, first)
+        self.follow(first)
 
     def follow(self, before: Snapshot) -> None:
         """Add every start that a reset of this snapshot can give."""
@@ -123,17 +140,17 @@ class Starts:
         for chance, (key, _, _) in runs:
             chances[key] += chance
         for key, labels, found in dict.fromkeys(map(itemgetter(1), runs)):
-            if chances[key] > _NEGLIGIBLE:
+            if chances[key] > NEGLIGIBLE:
                 self._search.add_start(found.variant, labels)
                 self._search.add_variant(found.first, labels)
 
-    def follow_later_resets(
-        self, carry_over: CarryOver, first: Snapshot, search_on: Callable[[], None]
-    ) -> None:
+    def follow_later_resets(self, first: Snapshot, search_on: Callable[[], None]) -> None:
         """Follow `reset` from each way in which an episode can leave what it does not clear."""
-        search, runs, rounds = self._search, 0, 0
-        while snapshots := carry_over.new_in(
-            [snapshot for _, snapshot in search.visits], search.changed
+        search, carry_over, runs, rounds = self._search, self.carry_over, 0, 0
+        while carry_over and (
+            snapshots := carry_over.new_in(
+                [snapshot for _, snapshot in search.visits], search.changed
+            )
         ):
             runs, rounds = runs + self.runs * len(snapshots), rounds + 1
             if runs > 5 * limits.TRACED_RUNS or rounds > _MAX_EPISODES:
@@ -144,7 +161,7 @@ class Starts:
 
     def hide_what_no_reset_assigns(self, changed: frozenset[str]) -> None:
         """Try to do without what steps write and resets leave, of which seeds show one value."""
-        settings, assigned = self._tracer.settings, self._tracer.stored_by_reset
+        settings, assigned = self._tracer.settings, self._tracer.survey.stored_by_reset
         names = frozenset(n for n in changed if assigned.isdisjoint(n.split(".")))
         names -= self._snapshotter.ignored.union(settings.absent, settings.exact, settings.unknown)
         if names:

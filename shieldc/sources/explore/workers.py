@@ -19,7 +19,7 @@ from shieldc.simulator.user_code import describe
 from shieldc.sources.explore.expansion import Expander, Expansion
 from shieldc.sources.explore.search import ExpandAll
 from shieldc.sources.source import Workers
-from shieldc.tracing import InertCopy, Retry, Snapshot, Snapshotter, Tracer, swapping
+from shieldc.tracing import InertCopy, Retry, Snapshot, Snapshotter, Survey, Tracer, swapping
 from shieldc_runtime import ModelError
 
 _BATCH = 200  # snapshots
@@ -175,7 +175,7 @@ def _packed(expander: Expander, example: Snapshot) -> bytes:
 def _unpacked(setup: bytes) -> Expander:
     settings, constants, ignored, example, options = cloudpickle.loads(setup)
     root = InertCopy(example, Snapshotter(settings, constants, frozenset(), ignored), {}).root
-    return Expander(Tracer(root, settings, constants, ignored), *options)
+    return Expander(Tracer(Survey(root, (), ignored), settings, constants), *options)
 
 
 def _expand(setup: bytes, batch: bytes) -> bytes:

@@ -63,6 +63,7 @@ class CodeWriter:
         self.tags: dict[Tag, int] = {Tag(False, 0.0): 0}
         self.label_sets: dict[frozenset[str], int] = {}
         self.changed: set[str] = set()  # the bare names under which some step wrote
+        self.left_behind: dict[Snapshot, list[Input]] = {}  # frames, with their inputs
         self.n_paths = 0
         self._fractions: set[float] = set()
         self._as_in_a_key = partial(_as_in_a_key, self._fractions)
@@ -94,6 +95,8 @@ class CodeWriter:
         arrival, key, numbers = self._arrival(path.result, path.after)
         self._check(before, context.action, path, key, numbers)
         self._note_changes(frame, path.after)
+        if path.after.frame not in self.left_behind:
+            self.left_behind[path.after.frame] = StepTracer.inputs_of(path.after)
         assembler.end_path(arrival)
 
     def snapshot_of(self, words: Sequence[int]) -> Snapshot:
@@ -180,7 +183,7 @@ class CodeWriter:
         if is_same and expected.arrives != Arrives.AT_AN_END:
             kinds = (number.__class__ for number in path.after.numbers)
             found = map(value_of_word, words[len(key) :], kinds)
-            is_same = self._framing.filled(path.after.frame, found) == after
+            is_same = self._framing.filled(path.after.frame, found).covers(after)
         if not is_same:
             raise CannotCompile("its traced step differs from a real one")
 

@@ -134,7 +134,7 @@ class Gridded(Source):
         visits = [(None, each) for each in search.variants()]
         changed = frozenset[str]().union(*map(real.differences, search.left_behind))
         assumed = Assumptions(snapshotter, real, visits, [], changed, self._ranges)
-        assumed.check_aliases(search.tracer.stored_by_reset)
+        assumed.check_aliases(search.tracer.survey.stored_by_reset)
         return assumed
 
     def _narrow_types(self, at: int, variable: Variable) -> set[type]:

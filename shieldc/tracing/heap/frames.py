@@ -179,7 +179,12 @@ class _SearchableSet(UnorderedSet):
 
 
 class FrameCopy(Copy):
-    """A copy of a snapshot that has traced numbers. It is run once."""
+    """A copy of a snapshot that has traced numbers. There are few runs, so each starts anew."""
+
+    def load(self, snapshot: Snapshot) -> None:
+        """Build the copy again."""
+        self.snapshot = snapshot
+        self._build()
 
     def _made(self, kind: kinds.Kind, details: tuple[Any, ...], items: Sequence[Any]) -> Any:
         if kind == "array" and type(items[0]) is tuple:

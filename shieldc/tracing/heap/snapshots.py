@@ -101,6 +101,14 @@ class Snapshot(NamedTuple):
             name for name in names if name and own.get(name, []) != others.get(name, [])
         )
 
+    def covers(self, other: "Snapshot") -> bool:
+        """Tell whether another snapshot is the same, but for what this one hides."""
+        if self.shape is not other.shape or self.blobs != other.blobs:
+            return False
+        pairs = zip(self.leaves, other.leaves, strict=True)
+        shown = tuple(own if type(own) is Hidden else theirs for own, theirs in pairs)
+        return shown == self.leaves and types_of(shown) == self.types
+
     def _link(self, link: int) -> object:
         part = self.shape.parts[link] if link >= 0 else None
         return Shared(link) if part is None else (part.kind, part.details[:1], part.name)

@@ -20,6 +20,7 @@ from shieldc.tracing.sets.unordered import STAND_INS, new_set
 from shieldc.tracing.values import dispatch, shaping
 from shieldc.tracing.values.arrays import (
     ArrayLike,
+    Selected,
     TracedArray,
     as_traced,
     compute,
@@ -31,7 +32,7 @@ from shieldc_runtime.ties.libraries import StandIn
 
 Function = Callable[..., object]
 
-_DISGUISED = Traced, TracedArray, *STAND_INS.values()
+_DISGUISED = Traced, TracedArray, Selected, *STAND_INS.values()
 # What these make may be given traced numbers later.
 _BLANKS = (np.zeros, np.ones, np.empty, np.full, np.zeros_like, np.ones_like, np.empty_like)
 
@@ -91,7 +92,7 @@ def type_of(with_stand_ins: bool) -> type:
     def make(value: Any, *arguments: Any) -> object:
         if arguments:
             return type(value, *arguments)
-        kind = value.__class__ if type(value) in _DISGUISED else type(value)
+        kind = value.__class__ if issubclass(type(value), _DISGUISED) else type(value)
         if kind in STAND_INS:
             return SETS[kind.__name__]
         return BY_ID.get(id(kind), kind) if with_stand_ins else kind

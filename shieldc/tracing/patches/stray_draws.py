@@ -10,6 +10,7 @@ import gc
 import random
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import compress
 from types import FrameType
@@ -56,19 +57,23 @@ class GeneratorWatch:
                 if not self._suspect_those_that_moved(before):
                     return result
 
+    @contextmanager
+    def noticing(self) -> Iterator[None]:
+        """Have `audit` suspect each generator that moves inside the block."""
+        before = _read(self._quiet)
+        yield
+        self._suspect_those_that_moved(before)
+
     def audit(self, run: Callable[[], T]) -> T:
         """Do one run, which can be repeated. Raise `Untraceable` if it draws for real."""
         if not self._suspects:
             return run()
-        before = _read(self._suspects)
-        result = run()
-        if not (moving := _moved(self._suspects, before)):
-            return result
 
         def twice() -> None:  # Normal numbers are made in pairs, so only every other draw shows.
             run()
             run()
 
+        moving = self._suspects
         for _ in range(_REPEATS):
             before = _read(moving)
             twice()

@@ -11,7 +11,7 @@ from types import FrameType
 
 from shieldc.tracing.sets.commuting import Rounds, is_whole
 from shieldc.tracing.sets.premises import Premises, chain_of
-from shieldc.tracing.sets.source import Code, loads_of, name_of
+from shieldc.tracing.source import Code, loads_of, name_of
 
 Span = tuple[int | None, ...]  # as in `co_positions`
 

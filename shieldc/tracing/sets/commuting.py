@@ -7,7 +7,7 @@ import ast
 from collections import defaultdict
 
 from shieldc.tracing.sets.premises import Premises, chain_of
-from shieldc.tracing.sets.source import Code, is_named, loads_of, name_of, stored_in
+from shieldc.tracing.source import Code, is_named, loads_of, name_of, stored_in
 
 _OF_WHOLE_NUMBERS = frozenset({"abs", "max", "min", "range"})
 _KEEP_WHOLE = ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod, ast.LShift, ast.BitAnd, ast.BitOr

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc.tracing.sets.blindness import Blindness
-from shieldc.tracing.sets.source import name_of
 from shieldc.tracing.sets.unordered import MAKERS, hashes_alike
+from shieldc.tracing.source import name_of
 from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
 from shieldc_runtime.ties.values import fields_of, held_by

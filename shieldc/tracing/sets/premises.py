@@ -12,6 +12,7 @@ import numpy as np
 
 from shieldc.program.primitives import is_float
 from shieldc.program.primitives.registry import KINDS
+from shieldc.tracing.sets.unordered import members_of
 from shieldc.tracing.values.generators import FORKING
 from shieldc_runtime.ties.libraries import real
 from shieldc_runtime.ties.values import held_by, is_editable
@@ -73,7 +74,7 @@ def _attribute(value: object, name: str) -> object:
 def _items(value: Any) -> Iterable[object] | None:
     if isinstance(value := real(value), dict):
         return value.values()
-    return value if isinstance(value, list | tuple | set | frozenset | range) else None
+    return members_of(value) if isinstance(value, list | tuple | set | frozenset | range) else None
 
 
 def _is_whole(value: Any) -> bool:

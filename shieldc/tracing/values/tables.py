@@ -182,7 +182,9 @@ class Table(Selected):
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # so that the simulator's `isinstance` goes its usual way
         first = self._candidates.first
-        return next((kind for kind in (list, dict, set) if isinstance(first, kind)), type(first))
+        return next(
+            (kind for kind in (list, dict, set, frozenset) if isinstance(first, kind)), type(first)
+        )
 
     def __len__(self) -> int:
         return len(self._candidates.first)

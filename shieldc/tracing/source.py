@@ -8,11 +8,18 @@ from types import FunctionType
 
 from shieldc_runtime.ties.code.hashes import Definition, definition_of
 
-_PURE_CALLS = frozenset({
-    "abs", "all", "any", "array", "array_equal", "asarray", "bool", "clip", "dist", "divmod", "exp",
-    "float", "frozenset", "get", "hypot", "int", "isinstance", "len", "list", "max", "min", "norm",
-    "range", "round", "set", "sign", "sorted", "sqrt", "sum", "tuple", "zip",
+# These give an object that shares no data with any other.
+_MAKERS = frozenset({
+    "array", "astype", "concatenate", "empty", "eye", "flatten", "float", "full", "full_like",
+    "hstack", "int", "len", "ones", "ones_like", "pad", "stack", "vstack", "zeros", "zeros_like",
 })  # fmt: skip
+_PURE_CALLS = _MAKERS | {
+    "abs", "all", "any", "argmax", "argmin", "array_equal", "asarray", "bool", "clip", "copy", "cos",
+    "dict", "dist", "divmod", "enumerate", "exp", "float32", "float64", "frozenset", "get", "hypot",
+    "index", "int32", "int64", "isinstance", "items", "keys", "list", "max", "mean", "min", "norm",
+    "range", "ravel", "reshape", "reversed", "round", "set", "sign", "sin", "sorted", "sqrt", "sum",
+    "tolist", "tuple", "values", "where", "zip",
+}  # fmt: skip
 
 
 class Code:
@@ -48,13 +55,15 @@ class Code:
         return node
 
     def is_pure(self, node: ast.AST, asking: frozenset[str] = frozenset()) -> bool:
-        """Tell whether some code changes nothing but its own variables, and draws nothing."""
+        """Tell whether some code changes nothing but what it has made itself, and draws nothing."""
+        fresh = _fresh_in(node) if isinstance(node, ast.FunctionDef) else set()
         for each in ast.walk(node):
-            is_stored = isinstance(getattr(each, "ctx", None), ast.Store | ast.Del)
-            if is_stored and isinstance(each, ast.Attribute | ast.Subscript):
+            if isinstance(each, ast.NamedExpr | ast.Nonlocal | ast.Global | ast.Yield):
                 return False
-            if isinstance(each, ast.NamedExpr | ast.Nonlocal | ast.AugAssign | ast.Yield):
-                return False
+            if (edited := _edited_by(each)) is not None:
+                if getattr(edited, "id", None) not in fresh:
+                    return False
+                continue
             is_called = isinstance(each, ast.Call)
             name = name_of(each) if is_called or isinstance(each, ast.Attribute) else ""
             if is_called and name not in self.definitions and name not in _PURE_CALLS:
@@ -96,3 +105,36 @@ def stored_in(node: ast.AST) -> set[str]:
     """Name the variables that some code assigns."""
     variables = (each for each in ast.walk(node) if isinstance(each, ast.Name))
     return {each.id for each in variables if isinstance(each.ctx, ast.Store)}
+
+
+def _edited_by(node: ast.AST) -> ast.expr | None:
+    """Return what a node may change in place."""
+    match node:
+        case ast.Attribute(owner, _, ast.Store() | ast.Del()):
+            return owner
+        case ast.Subscript(owner, _, ast.Store() | ast.Del()):
+            return owner
+        case ast.AugAssign(ast.Name() as variable) | ast.keyword("out", variable):
+            return variable
+        case ast.Call(ast.Attribute(owner, "append" | "extend" | "fill" | "reverse")):
+            return owner
+    return None
+
+
+def _fresh_in(function: ast.FunctionDef) -> set[str]:
+    """Name the variables that only ever hold what the function has made."""
+
+    def is_new(value: ast.expr) -> bool:
+        if isinstance(value, ast.Call):
+            may_be_a_view = any(each.arg == "copy" for each in value.keywords)
+            return name_of(value) in _MAKERS | {"copy"} and not may_be_a_view
+        return isinstance(value, ast.Constant | ast.List | ast.Dict | ast.ListComp | ast.BinOp)
+
+    nodes = list(ast.walk(function))
+    made = [n.targets[0] for n in nodes if isinstance(n, ast.Assign) and is_new(n.value)]
+    made += [n.target for n in nodes if isinstance(n, ast.AugAssign)]
+    variables = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    others = {each.id for each in variables if each not in made}
+    return (
+        {each.id for each in variables} - others - {n.arg for n in nodes if isinstance(n, ast.arg)}
+    )
