@@ -42,7 +42,7 @@ def synthesize(
         allow_losing_starts: Compile even if some start state loses.
         probe_steps: How many steps of the real simulator to compare with the model.
         env_kwargs: Arguments for the entry point, on top of the spec's.
-        jobs: How many processes explore a simulator's states.
+        jobs: How many processes replay a simulator's states, if it is slow and must be replayed.
         scheduler: The address of a Dask scheduler to explore on instead.
         warn: Whether to look for signs that the shield is not the one that was meant.
 

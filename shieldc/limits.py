@@ -26,6 +26,7 @@ TABLE_ENTRIES = 2_000_000_000  # monitor states x states x actions
 SIMULATED_EPISODES = 100_000  # by default, for each policy
 SIMULATED_STEPS = 5_000_000  # by default, for each policy
 TRACED_RUNS = 200_000  # ways in which the draws of one step, or of reset, can fall
+DRAWS = 100_000  # in one run of a step, or of reset
 LOOP_STATES = 96  # different states in which one run may pass the head of a loop that draws
 SET_ORDERS = 720  # in which one step may go through its sets, where its code could tell
 HIDDEN_VARIANTS = 50_000  # beyond ten for each state

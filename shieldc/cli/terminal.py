@@ -1,6 +1,7 @@
 """Print the output, errors and progress of the commands."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -55,17 +56,25 @@ def reporting_errors(as_json: bool) -> Iterator[None]:
 
 @contextmanager
 def working() -> Iterator[None]:
-    """Show progress on a terminal, and send what an environment prints to stderr."""
+    """Show progress, as a bar or as lines, and send what an environment prints to stderr."""
     sys.stdout.flush()
     stdout = os.dup(1)
     os.dup2(2, 1)  # for compiled code and child processes, which bypass sys.stdout
+    progress.log.addHandler(lines := _Lines())
+    progress.log.setLevel(logging.INFO)
     try:
         with redirect_stdout(sys.stderr), progress.shown_by(_bar if sys.stderr.isatty() else None):
             yield
     finally:
+        progress.log.removeHandler(lines)
         sys.stdout.flush()
         os.dup2(stdout, 1)
         os.close(stdout)
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), error=True)
 
 
 @contextmanager

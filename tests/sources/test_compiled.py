@@ -12,9 +12,10 @@ import pytest
 
 from benchmarks.simulators import Queues, Supplies, Yard
 from benchmarks.specs import SPECS, solved
-from shieldc import SpecError, limits, summarize, synthesize
+from shieldc import SpecError, limits, progress, summarize, synthesize
 from shieldc.interpret.compiled import assembler, kernel
 from shieldc.program.primitives import find
+from shieldc.sources.explore import growth
 from shieldc_runtime import ModelMismatchError, PostposedLTLShield
 from tests.sources.routes import are_alike, by_route
 
@@ -272,6 +273,46 @@ def test_a_search_with_no_end_names_what_drives_it(monkeypatch):
         SpecError, match=r"than 50,000 states. `t` drives .* 9\d.\d states for each"
     ):
         solved(spec, Walker())
+
+
+def keeps_drawing(env, x, y):
+    while env.np_random.random() < 2:
+        pass
+
+
+def keeps_choosing(env, x, y):
+    while True:
+        env.np_random.integers(2)
+
+
+@pytest.mark.parametrize(
+    ("move", "cause"),
+    [
+        (lambda env, x, y: env.np_random.integers(2, size=60).sum(), "more than 200,000 ways"),
+        (keeps_drawing, "draws over 1,000 times"),
+        (keeps_choosing, "loop that no draw can end"),
+    ],
+)
+def test_a_step_that_cannot_be_finished_is_refused_after_few_runs(move, cause, monkeypatch):
+    monkeypatch.setattr(limits, "DRAWS", 1000)
+    with pytest.raises(SpecError, match=cause):
+        solved(WET, Walker(move))
+
+
+def test_a_long_chain_of_draws_with_few_ways_is_followed():
+    def move(env, x, y):
+        return next((tries for tries in range(120) if env.np_random.integers(2)), 0) if x == 3 else 1
+
+    assert by_route("replay", WET, Walker(move)).n_states == 100
+
+
+def test_long_work_reports_its_progress_to_the_log(monkeypatch, caplog):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 1e-3)
+    monkeypatch.setattr(growth, "_PATIENCE", 0)
+    with caplog.at_level("INFO", "shieldc"):
+        solved({"ltl": "G true", "explore": {"max_states": 10**12}}, Queues(8))
+    assert "Exploring states: " in caplog.text
+    assert "The search may not finish" in caplog.text
 
 
 def test_a_float_that_never_repeats_is_given_up(monkeypatch):

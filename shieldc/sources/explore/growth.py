@@ -43,11 +43,11 @@ class Growth:
 
     def _warn(self, key_at: KeyAt, n_states: int) -> None:
         self._has_warned, rate = True, n_states / (monotonic() - self._began)
-        minutes = (self._max_states - n_states) / rate / 60
-        progress.log.warning(
-            f"The search may not finish. It has {n_states:,} states, finds {rate:,.0f} a second, "
-            f"and would give up in {minutes:,.0f} minutes. {self._driver(key_at, n_states)}"
-        )
+        if (minutes := (self._max_states - n_states) / rate / 60) > 1:
+            progress.log.warning(
+                f"The search may not finish. It has {n_states:,} states, finds {rate:,.0f} a "
+                f"second, and would give up in {minutes:,.0f} min. {self._driver(key_at, n_states)}"
+            )
 
     def _driver(self, key_at: KeyAt, n_states: int) -> str:
         """Name the part of the key whose latest values are most often new."""

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from importlib.util import find_spec
 from itertools import pairwise
 from threading import Thread
+from time import monotonic
 from types import ModuleType
 from typing import Any
 
@@ -24,6 +25,7 @@ from shieldc_runtime import ModelError
 
 _BATCH = 200  # snapshots
 _WORTH_SENDING = 8  # to local processes
+_SLOW = 0.003  # seconds for a state. A quicker one costs as much to send as to expand.
 _PATIENCE = 10  # seconds without a worker
 
 Batch = list[Snapshot]
@@ -61,6 +63,8 @@ class Pool:
 
 
 class _Processes(Pool):
+    """Starts its processes only once states have turned out to be slow to expand."""
+
     def __init__(self, jobs: int) -> None:
         self.width = jobs
 
@@ -69,13 +73,16 @@ class _Processes(Pool):
         self, expander: Expander, example: Snapshot
     ) -> Iterator[Callable[[list[Batch]], Iterator[_Result]]]:
         def run(batches: list[Batch]) -> Iterator[_Result]:
-            if sum(map(len, batches)) < _WORTH_SENDING:
-                return map(expander.expand_all, batches)
+            nonlocal is_slow
+            if (count := sum(map(len, batches))) < _WORTH_SENDING or not is_slow:
+                began, results = monotonic(), list(map(expander.expand_all, batches))
+                is_slow |= count >= _WORTH_SENDING and monotonic() - began > count * _SLOW
+                return iter(results)
             return map(
                 cloudpickle.loads, executor.map(_expand_here, map(cloudpickle.dumps, batches))
             )
 
-        setup = _packed(expander, example)
+        setup, is_slow = _packed(expander, example), False
         executor = ProcessPoolExecutor(self.width, initializer=_begin_work, initargs=(setup,))
         try:
             yield run

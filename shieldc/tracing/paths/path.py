@@ -6,7 +6,8 @@ No state is saved at a fork. The next run simply starts afresh, and repeats the 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import isclose
+from math import isclose, prod
+from random import Random
 from typing import Any, TypeVar
 
 from shieldc import limits
@@ -20,6 +21,7 @@ K = TypeVar("K", bound=Hashable)
 Audit = Callable[[Callable[[], Edge[Any]]], Edge[Any]]
 Objection = Callable[[], Stop]
 
+_RUNS_BEFORE_SCOUTING, _SCOUTS = 100, 30
 _SORT_IT = "which no copy of it would share. Go through `sorted(...)` of it"
 
 
@@ -41,6 +43,7 @@ class Path(Run):
         self._forks: list[_Fork] = []
         self._depth = self._runs = 0
         self._point = START
+        self._scout: Random | None = None  # while it takes forks at random
         self._edges: list[Edge[Any]] = []
         self._points: dict[Hashable, int] = {}
         self._first_passes: dict[Hashable, int] = {}
@@ -70,7 +73,8 @@ class Path(Run):
             found = options()
             if len(found) > 1 and self._runs >= self._max_runs:
                 raise too_many(self._max_runs)
-            self._forks.append(_Fork(found, if_unlike, [len(self._edges)]))
+            taken = self._scout.randrange(len(found)) if self._scout else 0
+            self._forks.append(_Fork(found, if_unlike, [len(self._edges)], taken))
         fork = self._forks[self._depth]
         self._depth += 1
         weight, option = fork.options[fork.taken]
@@ -109,6 +113,8 @@ class Path(Run):
                 self._edges.append(audit(partial(self._run_once, run)))
                 if not self._turn(observe):
                     break
+                if self._runs == _RUNS_BEFORE_SCOUTING and not self._points and self._is_one_of_many():
+                    self._scout_for_size(run)
         finally:
             context.run = outer
         visits = expected_visits(self._edges, len(self._points)) if self._points else [1.0]
@@ -117,6 +123,21 @@ class Path(Run):
             for edge in self._edges
             if edge.target is None
         ]
+
+    def _is_one_of_many(self) -> bool:
+        return prod(len(fork.options) for fork in self._forks) > _SCOUTS * self._max_runs
+
+    def _scout_for_size(self, run: Callable[[], T]) -> None:
+        """Take some paths at random. If most are one of very many, stop now rather than much later."""
+        saved, n_many = (self._forks, self._edges, self._first_passes), 0
+        self._scout = Random(0)
+        for _ in range(_SCOUTS):
+            self._forks, self._edges, self._points, self._first_passes = [], [], {}, {}
+            self._run_once(run)
+            n_many += self._is_one_of_many()
+        (self._forks, self._edges, self._first_passes), self._points, self._scout = saved, {}, None
+        if 2 * n_many > _SCOUTS:
+            raise too_many(self._max_runs)
 
     def begin_run(self) -> None:
         """Forget what the last run has drawn and assumed."""
@@ -130,6 +151,7 @@ class Path(Run):
             if noted.stop is not None:
                 raise noted.stop
         except Merged:
+            noted.stop = None
             return self._edges.pop()
         if self._depth < len(self._forks):
             raise Untraceable("it goes another way when it is run again with the same draws")

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import NamedTuple, TypeVar
 
+from shieldc import limits
 from shieldc.interpret.splitting import MAX_PIECES
 from shieldc.program import Input, Value, input_of
 from shieldc.program.distributions import Distribution
 from shieldc.program.primitives import Ends, Number
+from shieldc.tracing.paths.stops import Untraceable
 
 T = TypeVar("T")
 Options = Sequence[tuple[float, T]]  # each with its probability
@@ -42,6 +44,8 @@ class Run(ABC):
 
     def draw(self, distribution: Distribution, kind: type) -> Input:
         """Return a new random input."""
+        if len(self.draws) == limits.DRAWS:
+            raise Untraceable(f"it draws over {limits.DRAWS:,} times, as in a loop with no end")
         self.draws.append(input_of("draw", f"draw{len(self.draws) + 1}", kind, distribution))
         return self.draws[-1]
 
