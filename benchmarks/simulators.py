@@ -1,4 +1,4 @@
-"""Simulators as people write them, each with its spec and with the same model in PRISM's language."""
+"""Simulators as people write them, each with its spec and its model in PRISM's language."""
 
 from itertools import product
 from typing import ClassVar

@@ -30,7 +30,9 @@ def synth(
     probe_steps: Annotated[
         int, typer.Option(min=0, help="Simulator steps to compare with the model.")
     ] = limits.PROBE_STEPS,
-    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to explore with.")] = 1,
+    jobs: Annotated[
+        int, typer.Option(min=1, max=256, help="Processes to replay slow steps in.")
+    ] = 1,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to explore on.")
     ] = None,

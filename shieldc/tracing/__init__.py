@@ -20,6 +20,7 @@ from shieldc.tracing.heap.root import Root
 from shieldc.tracing.heap.settings import Retry, Settings, retrying
 from shieldc.tracing.heap.snapshots import Snapshot
 from shieldc.tracing.heap.snapshotter import Snapshotter
+from shieldc.tracing.heap.surroundings import ChangesAGlobal
 from shieldc.tracing.heap.symbols import put
 from shieldc.tracing.patches.stray_draws import GeneratorWatch
 from shieldc.tracing.patches.swaps import swap
@@ -39,6 +40,7 @@ __all__ = [
     "Assumptions",
     "Call",
     "CannotFollow",
+    "ChangesAGlobal",
     "Constants",
     "Copy",
     "Dependence",

@@ -1,35 +1,31 @@
 """Trace a step for all states of one frame at once, along the path that one of them takes."""
 
-import builtins
-import dis
-from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from enum import EnumType
 from functools import partial
 from inspect import getattr_static, isfunction
-from itertools import pairwise
-from types import CodeType, FunctionType
 from typing import Generic, NamedTuple, TypeVar
 
 from shieldc.interpret.compiled import LARGEST, Assembler, CannotCompile
 from shieldc.program import Input, distributions, input_of
 from shieldc.program.primitives import Number, is_float, is_truth
-from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.heap.constants import is_plain_data, is_read_only
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.frames import FrameCopy, FrameSnapshotter, Framing, Split
 from shieldc.tracing.heap.hiding import COLLECTIONS, Hidden, Log
 from shieldc.tracing.heap.root import Root
 from shieldc.tracing.heap.snapshots import Snapshot
+from shieldc.tracing.identities import Identities
 from shieldc.tracing.patches import swaps
 from shieldc.tracing.patches.swaps import MethodSwitch
 from shieldc.tracing.paths.guided import GuidedRun, World
 from shieldc.tracing.paths.handlers import Caught
 from shieldc.tracing.paths.run import running
+from shieldc.tracing.paths.scripted import ScriptedRun
 from shieldc.tracing.paths.stops import is_users, noted
-from shieldc.tracing.slicing import unneeded_methods
+from shieldc.tracing.slicing import Slicing
 from shieldc.tracing.tracer import Tracer
 from shieldc.tracing.values.numbers import Traced
 from shieldc.tracing.values.tables import Table, is_worth_a_table, table_of
@@ -47,7 +43,7 @@ class TracedPath(NamedTuple, Generic[T]):
 
 
 class StepTracer(Tracer):
-    """Gives the simulator a traced number for each slot of a frame, and tables for its constants."""
+    """Gives the simulator a traced number for each slot of a frame, and tables for constants."""
 
     snapshotter: FrameSnapshotter
     snapshotter_type, copy_type, is_symbolic = FrameSnapshotter, FrameCopy, True
@@ -70,29 +66,20 @@ class StepTracer(Tracer):
         names = (names & (self.read | survey.edited)) - self.settings.unknown.keys()
         self.framing = Framing(frozenset(names), keeps_truths=self._rules.tests_identity)
         self._tables: dict[Hashable, tuple[object, Table | None]] = {}
+        identities = Identities(survey)
+        self.objection = identities.objection()
+        self._has_tables = not identities.matches_collections()
         self._shared = self._shared_tables()
         self._unneeded = set[str]()
-        if len(survey.layers) == 1 and not self._rules.has_handlers and self._has_all_source():
-            self._unneeded = unneeded_methods(
-                survey.code, reads_observation=reads_observation, info_keys=info_keys
-            )
+        code, step = survey.code, survey.code.trees.get(type(survey.layers[0]).step)
+        is_plain = len(survey.layers) == 1 and len(code.trees) == len(code.functions)
+        if step is not None and is_plain and not self._rules.has_handlers:
+            self._unneeded = Slicing(code, step, reads_observation, info_keys).unneeded_methods()
 
-    def _has_all_source(self) -> bool:
-        return len(self.survey.code.trees) == len(self.survey.code.functions)
-
-    def objection(self) -> str:
-        """Say what in the code could tell a traced number from a real one, if anything could."""
-        for value in self.survey.step.seen.values():
-            if hasattr(type(value), "cache_info"):
-                return f"`{value.__name__}` is cached"  # type: ignore[attr-defined]
-        if any(isinstance(each, defaultdict) for each in self.survey.surroundings.objects.values()):
-            return "it has a global `defaultdict`, which would keep traced keys"
-        enums = (kind for kind in self.survey.classes if isinstance(kind, EnumType))
-        members = {name for kind in enums for name in kind.__members__}
-        for function in self.survey.code.functions:
-            if _may_compare_identities(function.__code__, function, members):
-                return f"`{function.__name__}` may ask whether one number `is` another"
-        return ""
+    def check_shared(self, *, thoroughly: bool = True) -> None:
+        """Do as any tracer does. A traced number that was left in a global reads as zero."""
+        with running(ScriptedRun(self._rules, (), lambda given: given.kind(0))):
+            super().check_shared(thoroughly=thoroughly)
 
     @staticmethod
     def inputs_of(split: Split) -> list[Input]:
@@ -140,24 +127,24 @@ class StepTracer(Tracer):
             root = Copy(before, self._plain).root
             return step(root), self._plain.take(root)
 
+        self.check_shared(thoroughly=False)
         if any(type(leaf) is Hidden and leaf.kind in COLLECTIONS for leaf in before.leaves):
             self._checker.cannot_rerun(path.caught)
         rerun = partial(self._checker.rerun, path.run, path.run.witness, run, path.caught)
         result, error = self.survey.generators.audit(partial(follow_all, rerun))
         if result is None:
             raise CannotCompile(f"on real numbers it raises {error!r}")
-        self.check_if_due()
         return result
 
     def follow_reset(
-        self, frame: Snapshot, inputs: Sequence[Input], reset: Callable[[Root], T]
+        self, frame: Snapshot, numbers: Sequence[Number], reset: Callable[[Root], T]
     ) -> list[tuple[float, tuple[T, Snapshot]]]:
-        """Follow `reset` from all states of a frame at once. It must need none of their numbers."""
+        """Follow `reset` from all states of a frame at once. It must need no traced number."""
 
         def run(traced: Copy) -> tuple[T, Snapshot]:
             return reset(traced.root), self._plain.take(traced.root)
 
-        return self.follow(self.framing.filled(frame, map(Traced, inputs)), "reset", run)
+        return self.follow(self.framing.filled(frame, numbers), "reset", run)
 
     def _step(
         self, traced: Copy, step: Callable[[Root], T], caught: list[Caught]
@@ -183,7 +170,7 @@ class StepTracer(Tracer):
         return name in self._changing or name not in self.read
 
     def _table(self, identity: Hashable, value: object, name: str) -> Table | None:
-        if not is_worth_a_table(value):
+        if not (self._has_tables and is_worth_a_table(value)):
             return None
         if identity not in self._tables:
             constants, table = self.snapshotter.constants, None
@@ -216,25 +203,3 @@ def _skipped(name: str) -> object:
 def follow_all(run: Callable[[], T]) -> T:
     """Call a function. Frames outside one of this name are not the run's."""
     return run()
-
-
-def _may_compare_identities(code: CodeType, function: FunctionType, members: set[str]) -> bool:
-    if not is_users(code.co_filename):
-        return False
-    namespace = vars(builtins) | function.__globals__
-    for first, second in pairwise(dis.get_instructions(code)):
-        if first.opname == "LOAD_GLOBAL" and first.argval == "id":
-            return True
-        if second.opname == "IS_OP" and not _is_no_number(first, namespace, members):
-            return True
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return any(_may_compare_identities(each, function, members) for each in inner)
-
-
-def _is_no_number(load: dis.Instruction, namespace: dict[str, Number], members: set[str]) -> bool:
-    """Tell whether an instruction surely loads no number. Truths are looked after elsewhere."""
-    if load.opname == "LOAD_CONST":
-        return type(load.argval) is bool or type(load.argval) not in KINDS
-    if load.opname == "LOAD_GLOBAL":
-        return type(namespace.get(load.argval, 0)) not in KINDS
-    return load.argval in members or load.argval == "self"

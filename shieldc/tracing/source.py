@@ -14,11 +14,11 @@ _MAKERS = frozenset({
     "hstack", "int", "len", "ones", "ones_like", "pad", "stack", "vstack", "zeros", "zeros_like",
 })  # fmt: skip
 _PURE_CALLS = _MAKERS | {
-    "abs", "all", "any", "argmax", "argmin", "array_equal", "asarray", "bool", "clip", "copy", "cos",
-    "dict", "dist", "divmod", "enumerate", "exp", "float32", "float64", "frozenset", "get", "hypot",
-    "index", "int32", "int64", "isinstance", "items", "keys", "list", "max", "mean", "min", "norm",
-    "range", "ravel", "reshape", "reversed", "round", "set", "sign", "sin", "sorted", "sqrt", "sum",
-    "tolist", "tuple", "values", "where", "zip",
+    "abs", "all", "any", "argmax", "argmin", "array_equal", "asarray", "bool", "clip", "copy",
+    "cos", "dict", "dist", "divmod", "enumerate", "exp", "float32", "float64", "frozenset", "get",
+    "hypot", "index", "int32", "int64", "isinstance", "items", "keys", "list", "max", "mean", "min",
+    "norm", "range", "ravel", "reshape", "reversed", "round", "set", "sign", "sin", "sorted", "sqrt",
+    "sum", "tolist", "tuple", "values", "where", "zip",
 }  # fmt: skip
 
 

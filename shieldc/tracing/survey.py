@@ -1,4 +1,4 @@
-"""What a simulator's code shows before any of it is traced. Each attempt to trace it shares that."""
+"""What a simulator's code shows before it is traced, which all attempts to trace it share."""
 
 import dis
 from collections.abc import Collection

@@ -165,7 +165,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(tmp_path, worke
 
         def advance(done):
             explored.append(done)
-            if len(explored) == 200:
+            if len(explored) == 100:
                 os.kill(victims.pop(), signal.SIGKILL)
 
         with progress.shown_by(lambda *_: nullcontext(advance)):

@@ -1,6 +1,7 @@
 """The fast route finds what replay does, takes simulators as people write them, and gives way."""
 
 import functools
+import operator
 from collections import defaultdict, namedtuple
 from dataclasses import dataclass
 from enum import Enum
@@ -22,6 +23,8 @@ from tests.sources.routes import are_alike, by_route
 MAP = ["..#.....L.", ".L..#.....", "....L..#.."]
 MOVES = {0: (0, 1), 1: (1, 0), 2: (0, -1)}
 ROUTE = [(0, 1), (1, 1), (2, 1), (2, 2), (1, 2), (0, 2)]
+LAVA, MEMO = {"depth": 9}, {}
+TILES, HEIGHTS = [*[{"depth": 0}] * 7, LAVA, LAVA, {}], [*[0.5] * 7, float("nan"), 1.0, 2.0]
 DEFAULTS = defaultdict(int, {1: 2})
 IDLE, HIDDEN = 0, {"generator": np.random.default_rng(0)}
 Place = namedtuple("Place", "x y")
@@ -114,7 +117,16 @@ def linked(env, x, y):
     return env.np_random.choice(targets, p=chances) + 1
 
 
+def matches(env, x, y):
+    match TILES[x]:
+        case {"depth": 9}:
+            return 2
+    return 1
+
+
 MOVING = {
+    "a space": lambda env, x, y: 1 + gym.spaces.Discrete(5).contains(x),
+    "a NaN": lambda env, x, y: 1 + (HEIGHTS[x] in [HEIGHTS[7]]),
     "a map of texts": lambda env, x, y: 1 + (MAP[y % 3][x] == "#"),
     "an array of texts": lambda env, x, y: 1 + (env.cells[y % 3, x] == "L"),
     "an array": lambda env, x, y: env.depth[x, y] + env.depth[y][-x],
@@ -130,7 +142,7 @@ MOVING = {
     "a distance": lambda env, x, y: np.linalg.norm(np.array([x - 4, y - 4])) < 3,
     "bits": lambda env, x, y: (x & y) | (1 << (y % 3)),
     "negative quotients": lambda env, x, y: (x - 5) // 3 + (y - 5) % -4 + abs(y - 3),
-    **{move.__name__: move for move in (collects, switches, outside, linked)},
+    **{move.__name__: move for move in (collects, switches, outside, linked, matches)},
 }
 
 
@@ -193,6 +205,27 @@ def test_what_no_label_reads_is_sliced_away(monkeypatch):
     assert solved(spec, Drawn(60, 0)).origin["explored"]["route"] == "program"
 
 
+def test_nothing_is_sliced_from_a_step_that_another_reads():
+    class Base(Walker):
+        def step(self, action):
+            observation, reward, terminated, truncated, _ = Walker.step(self, action)
+            return observation, reward, terminated, truncated, {"ground": self.ground()}
+
+        def ground(self):
+            return None if self.at[0] == 9 else "dry"
+
+    class Reading(Base):
+        def step(self, action):
+            *result, info = super().step(action)
+            return *result, {"wet": info["ground"] is None}
+
+    assert_fast_and_right(WET, Reading)
+
+
+def test_a_frame_may_change_around_an_array():
+    assert_fast_and_right(WET, lambda: Walker(switches, lambda x, y: np.array([x, y])))
+
+
 @functools.cache
 def doubled(number):
     return 2 * number
@@ -203,6 +236,9 @@ def doubled(number):
     [
         (lambda env, x, y: doubled(x), "`doubled` is cached"),
         (lambda env, x, y: 1 + (x is IDLE), "whether one number `is` another"),
+        (lambda env, x, y: 1 + (TILES[x] is LAVA), "`is` another"),
+        (lambda env, x, y: 1 + operator.is_(x, 7), "`is` another"),
+        (lambda env, x, y: 1 + isinstance((6 - x) ** 0.5, complex), "root of a negative"),
         (lambda env, x, y: DEFAULTS[x] + 1, "defaultdict"),
         (lambda env, x, y: (x + 1) * 99991 * 99991 % 7, "very large number"),
         (lambda env, x, y: np.array([0.1, 0.2, 0.7]) @ np.array([x, y, x]) > 3, "adds up floats"),
@@ -252,6 +288,8 @@ def test_what_happens_only_far_from_the_start_is_judged_as_in_replay():
         solved({"ltl": "G true"}, Late(wears))
     with pytest.raises(SpecError, match="raised KeyError"):
         solved({"ltl": "G true"}, Late(lambda env: MOVES[env.waiting[0]]))
+    with pytest.raises(SpecError, match="changes `MEMO`"):
+        solved({"ltl": "G true"}, Late(lambda env: MEMO.setdefault("first", env.waiting[0])))
     with pytest.raises(SpecError, match="cannot reach"):
         solved({"ltl": "G true"}, Late(lambda env: HIDDEN["generator"].normal()))
 
@@ -301,7 +339,9 @@ def test_a_step_that_cannot_be_finished_is_refused_after_few_runs(move, cause, m
 
 def test_a_long_chain_of_draws_with_few_ways_is_followed():
     def move(env, x, y):
-        return next((tries for tries in range(120) if env.np_random.integers(2)), 0) if x == 3 else 1
+        return (
+            next((tries for tries in range(120) if env.np_random.integers(2)), 0) if x == 3 else 1
+        )
 
     assert by_route("replay", WET, Walker(move)).n_states == 100
 
@@ -322,5 +362,5 @@ def test_a_float_that_never_repeats_is_given_up(monkeypatch):
             return np.array([0, 0]), 0.0, False, False, {}
 
     monkeypatch.setattr(limits, "EXPLORED_FRACTIONS", 2000)
-    with pytest.raises(SpecError, match="2,000 fractions .* `heat` drives .* `range` and `cells`"):
+    with pytest.raises(SpecError, match=r"2,000 fractions .* `heat` drives .* `range` and `cells`"):
         solved({"state": {"heat": "env.steps"}, "ltl": "G true"}, Cooling())

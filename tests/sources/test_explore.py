@@ -158,7 +158,8 @@ def test_mistakes(spec, message):
 
 
 @pytest.mark.slow
-def test_jobs_give_the_same_bytes_and_every_command_works(folder):
+def test_jobs_give_the_same_bytes_and_every_command_works(folder, monkeypatch):
+    monkeypatch.setattr("shieldc.sources.explore.workers._SLOW", 0)
     torus.write(folder)
     for jobs in (1, 3):
         assert cli("synth", "torus.yaml", "--jobs", jobs, "-o", f"{jobs}.h5").exit_code == 0
@@ -215,6 +216,9 @@ def test_a_continuous_simulator_is_given_up_early(monkeypatch, folder):
 KILLED = """
 import multiprocessing, os, contextlib, shieldc
 from shieldc import progress
+from shieldc.sources.explore import workers
+
+workers._SLOW = 0
 
 def advance(done):
     if children := multiprocessing.active_children():

@@ -17,7 +17,7 @@ from shieldc.interpret.compiled import kernel
 from shieldc.interpret.compiled.kernel import Arrives, Stopped
 from shieldc.interpret.compiled.machine import MAX_DRAWS, MAX_WORDS, Machine, Sides
 from shieldc.interpret.compiled.questions import Template, template_of, whole_range
-from shieldc.interpret.compiled.words import CannotCompile
+from shieldc.interpret.compiled.words import LARGEST, CannotCompile
 from shieldc.interpret.splitting import MAX_PIECES, Range
 from shieldc.program import Constant, Equation, Input, Value, in_order
 from shieldc.program.distributions import Listed
@@ -198,6 +198,8 @@ class Assembler:
             negative = self._instruction(kernel.SUBTRACT, machine.constant(0), *operands)
             return self._instruction(kernel.MAXIMUM, negative, *operands)
         operation, *taken = _NATIVE.get(value.primitive) or _NATIVE_TESTS[value.primitive]
+        if operation == kernel.ADD and machine.constant(0) in operands:
+            return operands[operands[0] == machine.constant(0)]
         registers = [*operands, machine.constant(0), machine.constant(1)]
         return self._instruction(operation, *(registers[at] for at in taken))
 
@@ -288,12 +290,16 @@ def _is_product(value: Value) -> bool:
 def _is_native(value: Equation) -> bool:
     if isinstance(value.function, Lookup) or value.function is select:
         return True
-    if any(is_float(each.kind) for each in value.operands):
+    if not all(map(_is_its_own_word, value.operands)):
         return False
     if is_truth(value.kind):
         return value.primitive in _NATIVE_TESTS
     is_known = value.primitive in _NATIVE or value.primitive.name == "abs"
     return value.kind in _WIDE and (is_known or value.function in _WIDE)
+
+
+def _is_its_own_word(value: Value) -> bool:
+    return not is_float(value.kind) and abs(int(getattr(value, "number", 0))) <= LARGEST
 
 
 def _check_size(words: Sequence[object]) -> None:

@@ -49,7 +49,7 @@ FIRST_INPUT = 1  # the register of a variant's first word
 (
     ADDRESS,
     DEPTH,  # of the stack of draws
-    FUEL,  # about how many more instructions may run
+    FUEL,  # how many more instructions may run, but for arithmetic
     VARIANT,  # the position in `queue` of the one being run
     NEXT_VARIANT,
     QUEUE_END,
@@ -70,6 +70,7 @@ FIRST_INPUT = 1  # the register of a variant's first word
 VALUE, LABELS, FIRST_VARIANT, ROWS = 1, 2, 3, 4  # Each is 0 until it is set.
 ROOM = 1024  # that one instruction may need in an array
 
+MAX_TAGS = 1 << 16
 LEAST = 1e-300
 _FACTOR = 0x2545F4914F6CDD1D
 
@@ -126,6 +127,52 @@ def search(
     Cost: linear in the instructions on all paths of all variants.
     """
 
+    def compute(address: int) -> int:
+        """Run arithmetic and branches, up to any other instruction, or one that fails."""
+        while True:
+            address &= INDEX
+            operation = code[address]
+            if operation == BRANCH:
+                side = code[address + 2 + (registers[code[address + 1] & INDEX] != 0)]
+                if not side:
+                    return address
+                address = side
+                continue
+            if not ADD <= operation <= SELECT:
+                return address
+            x, y = registers[code[address + 2] & INDEX], registers[code[address + 3] & INDEX]
+            if operation == SELECT:
+                result = y if x else registers[code[address + 4] & INDEX]
+            elif operation == LOOK_UP:
+                result = answers[(x + y) & INDEX]
+            elif operation == MINIMUM:
+                result = min(x, y)
+            elif operation == MAXIMUM:
+                result = max(x, y)
+            elif operation == LESS:
+                result = int(x < y)
+            elif operation == LESS_EQUAL:
+                result = int(x <= y)
+            elif operation == EQUAL:
+                result = int(x == y)
+            elif operation == NOT_EQUAL:
+                result = int(x != y)
+            else:
+                if operation == ADD:
+                    result = x + y
+                elif operation == SUBTRACT:
+                    result = x - y
+                elif operation == MULTIPLY:
+                    result = x * y
+                elif y == 0:
+                    return address
+                else:
+                    result = x // y if operation == FLOOR_DIVIDE else x % y
+                if abs(result) > LARGEST:
+                    return address
+            registers[code[address + 1] & INDEX] = result
+            address += 5 if operation == SELECT else 4
+
     def record_of(first: int, count: int) -> int:
         """Find the record of the words in these operands, or make it."""
         hashed = 0
@@ -171,9 +218,7 @@ def search(
                 target, tag, chance = targets[to], tags[to], probabilities[to]
                 while to - gap >= start:
                     before = (to - gap) & INDEX
-                    if targets[before] < target or (
-                        targets[before] == target and tags[before] <= tag
-                    ):
+                    if targets[before] * MAX_TAGS + tags[before] <= target * MAX_TAGS + tag:
                         break
                     targets[to], tags[to] = targets[before], tags[before]
                     probabilities[to], to = probabilities[before], before
@@ -182,59 +227,23 @@ def search(
         last = start & INDEX
         for each in range(start + 1, end):
             at = each & INDEX
-            if targets[at] == targets[last] and tags[at] == tags[last]:
-                probabilities[last] = probabilities[last] + probabilities[at]  # `+=` is slower.
-            else:
-                last = (last + 1) & INDEX
-                targets[last], tags[last] = targets[at], tags[at]
-                probabilities[last] = probabilities[at]
+            is_same = (targets[at] == targets[last]) & (tags[at] == tags[last])
+            chance = probabilities[at] + is_same * probabilities[last]
+            last = (last + 1 - is_same) & INDEX
+            targets[last], tags[last], probabilities[last] = targets[at], tags[at], chance
         return min(last + 1, end)
 
     pc, depth, fuel, size = counters[ADDRESS], counters[DEPTH], counters[FUEL], counters[N_OUTCOMES]
     stopped = Stopped.FULL
     has_room = not is_full()
     while has_room:
-        pc &= INDEX
+        pc = compute(pc) & INDEX
         operation = code[pc]
         fuel -= 1
-        if ADD <= operation <= LOOK_UP:
-            x, y = registers[code[pc + 2] & INDEX], registers[code[pc + 3] & INDEX]
-            if operation == ADD:
-                result = x + y
-            elif operation == SUBTRACT:
-                result = x - y
-            elif operation == MULTIPLY:
-                result = x * y
-            elif operation == MINIMUM:
-                result = min(x, y)
-            elif operation == MAXIMUM:
-                result = max(x, y)
-            elif operation == LESS:
-                result = int(x < y)
-            elif operation == LESS_EQUAL:
-                result = int(x <= y)
-            elif operation == EQUAL:
-                result = int(x == y)
-            elif operation == NOT_EQUAL:
-                result = int(x != y)
-            elif operation == LOOK_UP:
-                result = answers[(x + y) & INDEX]
-            elif y == 0:
-                result = LARGEST + 1
-            else:
-                result = x // y if operation == FLOOR_DIVIDE else x % y
-            if abs(result) > LARGEST and operation != LOOK_UP:
-                stopped = Stopped.OUT_OF_RANGE
-                break
-            registers[code[pc + 1] & INDEX] = result
-            pc += 4
-        elif operation == BRANCH:
-            side = code[pc + 2 + (registers[code[pc + 1] & INDEX] != 0)]
-            if not side:
-                stopped = Stopped.AT_A_BRANCH
-                break
-            pc = side
-        elif operation == ARRIVE:
+        if ADD <= operation <= BRANCH:
+            stopped = Stopped.AT_A_BRANCH if operation == BRANCH else Stopped.OUT_OF_RANGE
+            break
+        if operation == ARRIVE:
             if size == len(targets):
                 break
             arrives, n_key, n_variant = code[pc + 3], code[pc + 4], code[pc + 5]
@@ -305,10 +314,6 @@ def search(
                 break
         elif operation == GO:
             pc = registers[code[pc + 1] & INDEX]
-        elif operation == SELECT:
-            chosen = code[pc + 3] if registers[code[pc + 2]] else code[pc + 4]
-            registers[code[pc + 1]] = registers[chosen]
-            pc += 5
         elif operation == ENTER:
             if not code[pc + 1]:
                 stopped = Stopped.AT_A_BRANCH

@@ -17,9 +17,10 @@ Question = Callable[[list[int]], Sides | None]  # None if there is no code to go
 
 MAX_WORDS = 256  # of a variant, or of a key
 MAX_DRAWS = 4096  # and other questions, on one path
+_MANY_SLOTS = 1 << 22
 _START = 1  # the address of `NEXT`
-_FIRST_FUEL, _MOST_FUEL = 50_000, 5_000_000
-_STEPS_AN_INSTRUCTION = 3
+_FIRST_FUEL, _MOST_FUEL = 10_000, 2_000_000
+_STEPS_AN_INSTRUCTION = 10
 
 
 class Outcomes(NamedTuple):
@@ -167,7 +168,8 @@ class Machine:
     def _grow(self) -> None:
         count, columns = self.count, self._columns
         if 2 * count(kernel.N_RECORDS) + 4 > len(self._slots):
-            old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.int64)
+            factor = 4 if len(self._slots) < _MANY_SLOTS else 2
+            old, self._slots = self._slots, np.zeros(factor * len(self._slots), np.int64)
             runner(len(old))(kernel.rehash, old, self._slots)
         self.records = _with_room(self.records, count(kernel.RECORDS_END) + kernel.ROOM)
         self.queue = _with_room(self.queue, count(kernel.QUEUE_END) + kernel.ROOM)
@@ -193,11 +195,11 @@ class Machine:
 
 
 def _with_room(array: Array, size: int) -> Array:
-    """Return an array, or a longer copy. The zeros at its end take no memory until they are used."""
+    """Return an array, or a longer copy, whose zeros take no memory until they are used."""
     if size <= len(array):
         return array
     if size > INDEX - kernel.ROOM:
         raise MemoryError("The search has outgrown its tables.")
-    longer = np.zeros(min(2 * size + kernel.ROOM, INDEX), array.dtype)
+    longer = np.zeros(min(3 * size + kernel.ROOM, INDEX), array.dtype)
     longer[: len(array)] = array
     return longer

@@ -22,7 +22,7 @@ from shieldc.sources.explore.keys import Keys
 from shieldc.sources.explore.search import Search
 from shieldc.sources.explore.starts import NEGLIGIBLE
 from shieldc.sources.explore.writing import CodeWriter
-from shieldc.tracing import Root, Snapshot, StepTracer, Stop, Untraceable
+from shieldc.tracing import ChangesAGlobal, Root, Snapshot, StepTracer, Stop, Untraceable
 from shieldc_runtime.core.records import Ints
 
 Visit = tuple[int, Snapshot]
@@ -104,11 +104,11 @@ class CompiledSearch:
     @property
     def changed(self) -> frozenset[str]:
         """The bare names under which some step wrote."""
-        return frozenset(self._writer.changed | self._replayed.changed)
+        return frozenset(self._writer.changes.changed | self._replayed.changed)
 
     def resets_afresh(self, runs: int) -> bool:
         """Tell whether a reset, which takes so many runs, gives a known start after any episode."""
-        replayed, frames = self._replayed, self._writer.left_behind
+        replayed, frames = self._replayed, self._writer.changes.frames()
         known = {
             ((replayed.keys[s], replayed.labels[s]), each) for s, each in replayed.after_resets
         }
@@ -119,7 +119,9 @@ class CompiledSearch:
         if runs * len(frames) > limits.TRACED_RUNS:
             return False
         try:
-            found = [self._tracer.follow_reset(*each, reset) for each in frames.items()]
+            found = [self._tracer.follow_reset(*each, reset) for each in frames]
+        except ChangesAGlobal:
+            raise
         except (Exception, Stop):  # It has needed a number that the episode left.
             return False
         return all(start in known or p < NEGLIGIBLE for starts in found for p, start in starts)
@@ -157,9 +159,10 @@ class CompiledSearch:
                 visit = self._variant_at(position := machine.count(kernel.VARIANT))
                 self._examples.setdefault(machine.queue.item(position + 1), visit)
                 writer.write_path(visit[1])
-        except MemoryError:
+        except (ChangesAGlobal, MemoryError):
             raise
         except (Exception, Stop) as error:
+            self._tracer.check_shared()  # A traced number in a global would mislead replay.
             raise GivenUp(_described(error), self._suspects()) from error
         return stopped
 

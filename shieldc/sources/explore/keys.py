@@ -1,6 +1,6 @@
 """Keep keys as rows of the machine's words, and turn those into text and labels, many at a time.
 
-A key such as `((3, 4), 'north')` is a **layout**, here `((..., ...), ...)`, and a word for each gap.
+The key `((3, 4), 'north')` is a **layout**, `((..., ...), ...)`, and a word for each gap.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -15,7 +15,7 @@ from shieldc.sources.explore.starts import Starts
 from shieldc.tracing import Snapshot, StepTracer
 
 # Replay goes first. It finds most hidden state, and is the fast route's oracle for what it covers.
-FIRST_RUNS = 600
+FIRST_RUNS = 1000
 _COMPARED_STARTS = 30
 
 
@@ -83,6 +83,6 @@ class Routes(NamedTuple):
             reads_observation=expander.reads_observation,
             info_keys=signals.info if signals else (),
         )
-        if objection := tracer.objection():
-            raise GivenUp(objection)
+        if tracer.objection:
+            raise GivenUp(tracer.objection)
         return tracer

@@ -109,12 +109,17 @@ class Search:
                 self._expand(len(self._frontier), expand_all, advance)
 
     def run_briefly(self, expand_all: ExpandAll, runs: int) -> bool:
-        """Expand what is queued for about so many runs of a step. Tell whether that was all."""
+        """Expand what is queued, for as long as the model may be small. Tell whether that was all.
+
+        It is not small once it has taken so many runs of a step, or has a fifth of them queued.
+        """
         first, done = self._tracer.n_runs, 0
-        while self._frontier and (spent := self._tracer.n_runs - first) < runs:
-            count = max((runs - spent) * done // max(spent, 1), 1)
-            done += self._expand(count, expand_all, lambda _: None)
-        return not self._frontier
+        while self._frontier:
+            spent = self._tracer.n_runs - first
+            if spent >= runs or 5 * spent * len(self._frontier) > runs * done:
+                return False
+            done += self._expand(done or 1, expand_all, lambda _: None)
+        return True
 
     def _expand(self, count: int, expand_all: ExpandAll, advance: progress.Advance) -> int:
         visits, self._frontier = self._frontier[:count], self._frontier[count:]

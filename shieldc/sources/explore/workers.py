@@ -72,6 +72,8 @@ class _Processes(Pool):
     def _running(
         self, expander: Expander, example: Snapshot
     ) -> Iterator[Callable[[list[Batch]], Iterator[_Result]]]:
+        is_slow = False
+
         def run(batches: list[Batch]) -> Iterator[_Result]:
             nonlocal is_slow
             if (count := sum(map(len, batches))) < _WORTH_SENDING or not is_slow:
@@ -82,7 +84,7 @@ class _Processes(Pool):
                 cloudpickle.loads, executor.map(_expand_here, map(cloudpickle.dumps, batches))
             )
 
-        setup, is_slow = _packed(expander, example), False
+        setup = _packed(expander, example)
         executor = ProcessPoolExecutor(self.width, initializer=_begin_work, initargs=(setup,))
         try:
             yield run

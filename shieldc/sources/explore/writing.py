@@ -1,21 +1,22 @@
-"""Write the machine's code for a simulator, one path at a time, and check each against real numbers."""
+"""Write the machine's code for a simulator, a path at a time, and check each on real numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from shieldc.interpret.compiled import Arrives, Assembler, CannotCompile, Machine
+from shieldc.interpret.compiled import Arrives, Assembler, CannotCompile, Machine, kernel
 from shieldc.interpret.splitting import Range
-from shieldc.program import Input, Value, equation
+from shieldc.program import Input, equation
 from shieldc.program.primitives import Number, is_float, unbounded
 from shieldc.sources.explore import keys
+from shieldc.sources.explore.changes import Changes
 from shieldc.sources.explore.expansion import Expander
 from shieldc.sources.explore.keys import Layout
 from shieldc.tracing import Root, Snapshot, Split, StepTracer, Traced, TracedPath, World, value_of
 from shieldc_runtime.core.states import plain_key
 
-_MAX_TAGS, _MAX_WORLDS = 2**16, 16
+_MAX_WORLDS = 16
 
 
 class Tag(NamedTuple):
@@ -62,8 +63,7 @@ class CodeWriter:
         self.layouts: dict[int, Layout] = {}  # by the first word of their records
         self.tags: dict[Tag, int] = {Tag(False, 0.0): 0}
         self.label_sets: dict[frozenset[str], int] = {}
-        self.changed: set[str] = set()  # the bare names under which some step wrote
-        self.left_behind: dict[Snapshot, list[Input]] = {}  # frames, with their inputs
+        self.changes = Changes()
         self.n_paths = 0
         self._fractions: set[float] = set()
         self._as_in_a_key = partial(_as_in_a_key, self._fractions)
@@ -76,7 +76,8 @@ class CodeWriter:
     def start(self, key: object, labels: frozenset[str], snapshot: Snapshot) -> list[int]:
         """Return the instruction that adds a variant which a reset has given."""
         step = _Step(*keys.flattened(key), labels, Tag(False, 0.0), Arrives.LIVE)
-        return self._arrival(step, self._framing.split(snapshot))[0]
+        self.changes.note_start(split := self._framing.split(snapshot))
+        return self._arrival(step, split)[0]
 
     def write_path(self, before: Snapshot) -> None:
         """Add the path that the machine lacks. It is running the variant `before`."""
@@ -94,9 +95,7 @@ class CodeWriter:
             self._expander.check_ranges(tracer.snapshotter)
         arrival, key, numbers = self._arrival(path.result, path.after)
         self._check(before, context.action, path, key, numbers)
-        self._note_changes(frame, path.after)
-        if path.after.frame not in self.left_behind:
-            self.left_behind[path.after.frame] = StepTracer.inputs_of(path.after)
+        self.changes.note_step(frame.snapshot, frame.inputs, path.after)
         assembler.end_path(arrival)
 
     def snapshot_of(self, words: Sequence[int]) -> Snapshot:
@@ -131,7 +130,7 @@ class CodeWriter:
             numbers = [assembler.register_of(value_of(number)) for number in after.numbers]
             variant = [machine.constant(self._frame_of(after).address), *numbers]
         tag = self.tags.setdefault(step.tag, len(self.tags))
-        if tag >= _MAX_TAGS:
+        if tag >= kernel.MAX_TAGS:
             raise CannotCompile("its labels read too many different rewards")
         labels = self.label_sets.setdefault(step.labels, len(self.label_sets))
         whole_key = [machine.constant(kind), *key]
@@ -186,14 +185,6 @@ class CodeWriter:
             is_same = self._framing.filled(path.after.frame, found).covers(after)
         if not is_same:
             raise CannotCompile("its traced step differs from a real one")
-
-    def _note_changes(self, frame: _Frame, after: Split) -> None:
-        if after.frame != frame.snapshot:
-            self.changed |= frame.snapshot.differences(after.frame)
-        before: list[Value | Number] = [*frame.inputs, *[None] * len(after.numbers)]
-        for name, number, given in zip(after.names, after.numbers, before, strict=False):
-            if type(number) is not Traced or number.value is not given:
-                self.changed.add(name)
 
 
 def _as_in_a_key(fractions: set[float], number: Number) -> object:

@@ -149,7 +149,11 @@ def _code_of(kind: type) -> int:
 def _shown(part: Part, blob: Any) -> object:
     if part.kind == "set":
         return f"{{{', '.join(sorted(text for text, _ in blob))}}}"
-    return np.frombuffer(blob, part.details[0]).tolist() if part.kind == "array" else blob
+    return np.frombuffer(blob, part.details[0]).tolist() if _is_bytes(part, blob) else blob
+
+
+def _is_bytes(part: Part, blob: object) -> bool:
+    return part.kind == "array" and type(blob) is bytes  # In a frame it may be slots.
 
 
 def are_names(kind: kinds.Kind, keys: Keys) -> bool:

@@ -55,9 +55,13 @@ def _is_data(value: object) -> bool:
     return not isinstance(value, Definition | FunctionType | MethodType)
 
 
-def outside(name: str) -> ModelError:
+class ChangesAGlobal(ModelError):
+    """The simulator keeps state outside itself. Each change is reported only once."""
+
+
+def outside(name: str) -> ChangesAGlobal:
     """Return the error for state that is kept outside the simulator."""
-    return ModelError(
+    return ChangesAGlobal(
         f"the simulator changes `{name}`, a global or the like, which its copies would share. Keep "
         f"it in an attribute. If it decides nothing, add `explore: {{ignore: [{name}]}}`."
     )

@@ -113,7 +113,11 @@ class Path(Run):
                 self._edges.append(audit(partial(self._run_once, run)))
                 if not self._turn(observe):
                     break
-                if self._runs == _RUNS_BEFORE_SCOUTING and not self._points and self._is_one_of_many():
+                if (
+                    self._runs == _RUNS_BEFORE_SCOUTING
+                    and not self._points
+                    and self._is_one_of_many()
+                ):
                     self._scout_for_size(run)
         finally:
             context.run = outer
@@ -128,7 +132,7 @@ class Path(Run):
         return prod(len(fork.options) for fork in self._forks) > _SCOUTS * self._max_runs
 
     def _scout_for_size(self, run: Callable[[], T]) -> None:
-        """Take some paths at random. If most are one of very many, stop now rather than much later."""
+        """Take some paths at random, and stop at once if most are one of very many."""
         saved, n_many = (self._forks, self._edges, self._first_passes), 0
         self._scout = Random(0)
         for _ in range(_SCOUTS):

@@ -169,6 +169,8 @@ def apply(function: Function, *operands: Number) -> Number:
             return function(*(value.number for value in ready))  # type: ignore[attr-defined]
         if primitive is arithmetic.POWER and _may_give_a_fraction(*ready):
             return apply(function, apply(float, operands[0]), operands[1])
+        if primitive is arithmetic.POWER and run.is_guided and _is_complex(*operands):
+            raise Untraceable("it takes a root of a negative number")
         result = equation(primitive, function, *ready)
         if result.kind not in KINDS:
             return function(*map(number_of, operands))
@@ -218,6 +220,12 @@ def _may_give_a_fraction(base: Value, exponent: Value) -> bool:
         and type(exponent) is not Constant
         and bool(apply(operator.lt, Traced(exponent), 0))
     )
+
+
+def _is_complex(base: Number, exponent: Number) -> bool:
+    """Branch on whether a power of Python's numbers is complex."""
+    is_pythons = base.__class__ in _PYTHONS and exponent.__class__ is float
+    return is_pythons and bool(base < 0) and bool(exponent % 1 != 0)
 
 
 def _can_fail(result: Equation) -> bool:

@@ -139,6 +139,8 @@ def _entry_among(values: Any) -> Entry:
     first = values[0]
     if type(first) in KINDS:
         numbers = np.asarray(values, type(first))
+        if type(first) is float and np.isnan(numbers).any():  # `in` finds a NaN by its identity.
+            return lambda index: values[number_of(index)]
         if numbers.tobytes() == numbers[:1].tobytes() * len(numbers):
             return lambda index: first
         return partial(looked_up, Lookup(numbers, type(first)))

@@ -54,12 +54,12 @@ class Signals(NamedTuple):
 
     def has_reward(self, codes: Floats, value: float) -> Bools:
         """Tell which codes stand for one of the labelled rewards."""
-        found: Bools = codes.astype(np.int64) >> len(self.info) == self._position(value)
+        found: Bools = codes.astype(np.int32) >> len(self.info) == self._position(value)
         return found
 
     def has_info(self, codes: Floats, key: str) -> Bools:
         """Tell in which codes an entry of `info` is set."""
-        found: Bools = codes.astype(np.int64) >> self.info.index(key) & 1 > 0
+        found: Bools = codes.astype(np.int32) >> self.info.index(key) & 1 > 0
         return found
 
     def describe(self, code: float) -> str:
