@@ -1,13 +1,15 @@
-"""Exploration, beside a plain search that deep-copies the simulator for each step."""
+"""Exploration: beside Storm's builder, and beside a plain search that deep-copies the simulator."""
 
-import tracemalloc
+import re
+import sys
 from collections import deque
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
+from subprocess import check_output
 
 import gymnasium as gym
-import numpy as np
 
+from benchmarks.simulators import Carts, Queues, Supplies, Trading, Yard
 from benchmarks.timing import duration, race, require, row, table, times
 from shieldc import synthesize
 from shieldc_runtime import minigrid
@@ -18,63 +20,65 @@ SPEC = {
     "explore": {"key_fn": minigrid.key, "label_fn": minigrid.labels, "resets": 1},
     "ltl": "G !goal",
 }
-GRID_SPEC = {"labels": {"fell": {"info": "fell"}}, "ltl": "G !fell"}
-MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
+MEMORY = """
+from pathlib import Path
+from benchmarks.exploring import Queues, explore
+print(explore(Queues(144)).model.dynamics.n_outcomes, Path("/proc/self/status").read_text())
+"""
 
 
-class Grid(gym.Env):
-    """A grid as people write one in NumPy. Without `slip` it draws nothing."""
+def explore(env, **options):
+    options = {"probe_steps": 0, "allow_losing_starts": True} | options
+    return synthesize(env.SPEC, env, **options)
 
-    def __init__(self, side, seed, slip=0.0):
-        self.side, self.slip = side, slip
-        self.pits = np.random.default_rng(seed).random((side, side)) < 0.05
-        self.pits[:2, :2] = False
-        self.observation_space = gym.spaces.Box(0, side - 1, (2,), np.int64)
-        self.action_space = gym.spaces.Discrete(4)
 
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place = np.zeros(2, np.int64)
-        return self.place.copy(), {}
+def against_storm(seed, folder):
+    import stormpy  # It would count towards the memory that is measured below.
+
+    table("Exploring", "Model", "States", "Outcomes", "Storm builds", "`synthesize`", "Faster by")
+    models = Supplies(120), Carts(24, seed), Queues(79), Yard(1400, seed), Trading(215, seed)
+    for env in models:
+        (path := folder / "model.prism").write_text(env.prism())
+        program = stormpy.parse_prism_program(str(path))
+        (theirs, ours), (built, shield) = race(
+            partial(stormpy.build_model, program), partial(explore, env), rounds=5, budget=8
+        )
+        name, dynamics = type(env).__name__, shield.model.dynamics
+        # Storm gives each state that ends episodes a loop.
+        sizes = dynamics.n_states, dynamics.n_outcomes + int(dynamics.dead_ends().sum())
+        require(sizes == (built.nr_states, built.nr_transitions), name)
+        counts = f"{dynamics.n_states:,}", f"{dynamics.n_outcomes:,}"
+        row(name, *counts, duration(theirs), duration(ours), times(theirs / ours))
+
+
+def probe_and_memory():
+    table("Exploring queues", "Measure", "Result")
+    env = Queues(79)
+    (off, on), _ = race(partial(explore, env), partial(explore, env, probe_steps=20_000), rounds=2)
+    row("The probe, beside the rest", f"{duration(on - off)}, beside {duration(off)}")
+    printed = check_output([sys.executable, "-c", MEMORY], text=True)
+    outcomes, peak = int(printed.split()[0]), 1024 * int(re.search(r"VmHWM:\s*(\d+)", printed)[1])
+    row(f"Peak of a whole process, at {outcomes:,} outcomes", f"{peak / outcomes:.1f} bytes each")
+
+
+@cache
+def lattice(size):
+    return range(size)
+
+
+class SlowQueues(Queues):
+    """Must be replayed, since it calls a cached function, and is slow to step."""
 
     def step(self, action):
-        if self.slip and self.np_random.random() < self.slip:
-            action = (action + 1) % 4
-        self.place = np.clip(self.place + MOVES[action], 0, self.side - 1)
-        fell, home = self.pits[tuple(self.place)], np.all(self.place == self.side - 1)
-        return self.place.copy(), float(home), bool(fell or home), False, {"fell": fell}
+        self.load = sum(cell * cell for cell in lattice(10_000))
+        return super().step(action)
 
 
-def explore(env):
-    return synthesize(GRID_SPEC, env, probe_steps=0, allow_losing_starts=True, warn=False)
-
-
-def bare_steps(env, count):
-    env.reset(seed=0)
-    for number in range(count):
-        env.step(number & 3)
-
-
-def peak_memory(env):
-    tracemalloc.start()
-    explore(env)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def grids(seed):
-    table("One run of a NumPy grid's `step`", "Grid", "Bare", "Explored", "Ratio")
-    for name, slip in (("Deterministic", 0.0), ("Slippery", 0.1)):
-        env = Grid(100, seed, slip)
-        runs = int(explore(env).model.dynamics.enabled().sum()) * (2 if slip else 1)
-        (bare, ours), _ = race(partial(bare_steps, env, runs), partial(explore, env), rounds=3)
-        row(name, duration(bare / runs), duration(ours / runs), times(ours / bare))
-    small, large = Grid(70, seed), Grid(221, seed)
-    (short, long), (few, many) = race(partial(explore, small), partial(explore, large), rounds=2)
-    table("Exploring a larger grid", "States", "Time", "Peak memory")
-    growth = many.n_states / few.n_states, long / short, peak_memory(large) / peak_memory(small)
-    row(*map(times, growth))
+def jobs():
+    env = SlowQueues(5)
+    (one, two), shields = race(partial(explore, env), partial(explore, env, jobs=2), rounds=2)
+    require(shields[0].digest == shields[1].digest, "--jobs")
+    row("`--jobs 2`, on a slow step that is replayed", f"{times(one / two)} than one job")
 
 
 def plain_search():
@@ -95,21 +99,16 @@ def plain_search():
 
 
 def run(seed, folder):
-    grids(seed)
-    (plain, one, two), (moves, shield, parallel) = race(
-        plain_search,
-        lambda: synthesize(SPEC, ENVIRONMENT, probe_steps=0),
-        lambda: synthesize(SPEC, ENVIRONMENT, probe_steps=0, jobs=2),
-        rounds=3,
-        budget=30,
+    against_storm(seed, folder)
+    probe_and_memory()
+    jobs()
+    (plain, ours), (moves, shield) = race(
+        plain_search, lambda: synthesize(SPEC, ENVIRONMENT, probe_steps=0), rounds=2
     )
     model = shield.model
     expected = [key_text(key) for row in moves.values() for key in row]
     require(
         [model.states.keys[state] for state in model.dynamics.targets] == expected, "the search"
     )
-    require(shield.digest == parallel.digest, "--jobs")
-    table(f"Exploring DoorKey 8x8 ({shield.n_states:,} states)", "Search", "Time", "Faster by")
-    row("Deep copy per step", duration(plain), "")
-    row("shieldc", duration(one), f"{times(plain / one)} than that")
-    row("shieldc, `--jobs 2`", duration(two), f"{times(one / two)} than one job")
+    faster = f"{duration(ours)}, {times(plain / ours)} faster than a deep copy for each step"
+    row(f"Replaying DoorKey 8x8, of {shield.n_states:,} states", faster)

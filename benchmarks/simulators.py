@@ -1,5 +1,6 @@
 """Simulators as people write them, each with its spec and its model in PRISM's language."""
 
+from dataclasses import dataclass
 from itertools import product
 from typing import ClassVar
 
@@ -9,13 +10,13 @@ import numpy as np
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
 
 
-def module(variables, commands, formulas=""):
+def module(variables, commands):
     """Each command is a guard, and outcomes: pairs of a probability and an update."""
     lines = [
         f"[a{number}] {guard} -> " + " + ".join(f"{p!r}:{update}" for p, update in outcomes) + ";"
         for number, (guard, outcomes) in enumerate(commands)
     ]
-    return "\n".join(["mdp", formulas, "module model", *variables, *lines, "endmodule"])
+    return "\n".join(["mdp", "module model", *variables, *lines, "endmodule"])
 
 
 def update(**values):
@@ -149,3 +150,108 @@ class Supplies(gym.Env):
         commands = [(when, list(sales(mean, v))) for v in "nb-" for when, mean in days.items()]
         stocks = [f"{name}:[0..{self.size}] init {self.size // 2};" for name in "nb"]
         return module([*stocks, "day:[0..6] init 0;"], commands)
+
+
+@dataclass
+class Cart:
+    x: int
+    y: int
+
+
+class Carts(gym.Env):
+    """Two carts, as small objects, move at once among shelves. The first may stall."""
+
+    SPEC: ClassVar = {"labels": {"crash": {"info": "crash"}}, "ltl": "G !crash"}
+    STEPS = (0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)
+
+    def __init__(self, side, seed):
+        self.side, self.pitch = side, 4 + seed % 2
+        self.shelves = {(x, y) for x in range(2, side, self.pitch) for y in range(1, side, 3)}
+        self.action_space = gym.spaces.MultiDiscrete([5, 5])
+        self.observation_space = gym.spaces.MultiDiscrete([side] * 4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.carts = [Cart(0, 0), Cart(0, self.side - 1)]
+        return self.observe(), {}
+
+    def step(self, actions):
+        stalls = self.np_random.random() < 0.1
+        for cart, action in zip(self.carts, (0 if stalls else actions[0], actions[1]), strict=True):
+            across, down = self.STEPS[action]
+            x, y = (cart.x + across) % self.side, (cart.y + down) % self.side
+            if (x, y) not in self.shelves:
+                cart.x, cart.y = x, y
+        return self.observe(), 0.0, False, False, {"crash": self.carts[0] == self.carts[1]}
+
+    def observe(self):
+        return np.array([number for cart in self.carts for number in (cart.x, cart.y)])
+
+    def prism(self):
+        def moved(cart, step):
+            x, y = (
+                f"mod({v}{cart}+{d % self.side},{self.side})"
+                for v, d in zip("xy", step, strict=True)
+            )
+            shelf = f"(mod({x},{self.pitch})=2&mod({y},3)=1)"
+            places = {f"x{cart}": f"{shelf}?x{cart}:{x}", f"y{cart}": f"{shelf}?y{cart}:{y}"}
+            return places if any(step) else {f"x{cart}": f"x{cart}"}
+
+        commands = [
+            (
+                "true",
+                [(p, update(**moved(0, s), **moved(1, b))) for p, s in ((0.9, a), (0.1, (0, 0)))],
+            )
+            for a, b in product(self.STEPS, repeat=2)
+        ]
+        starts = {"x0": 0, "y0": 0, "x1": 0, "y1": self.side - 1}
+        return module(
+            [f"{v}:[0..{self.side - 1}] init {at};" for v, at in starts.items()], commands
+        )
+
+
+class Trading(gym.Env):
+    """A battery trades against a price that walks at random. A step counter is in the state."""
+
+    SPEC: ClassVar = {
+        "state": {"charge": "env.charge", "price": "env.price", "slot": "env.slot"},
+        "ltl": "G(slot == 100 -> charge >= 50)",
+    }
+
+    def __init__(self, size, seed):
+        self.size, self.rise = size, 0.3 + 0.01 * (seed % 10)
+        self.action_space = gym.spaces.Discrete(3)  # Sell, wait or buy.
+        self.observation_space = gym.spaces.Box(0, 1, (3,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.charge, self.price, self.slot = self.size // 2, self.size // 2, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        before, top = self.charge, self.size - 1
+        self.charge = min(max(self.charge + action - 1, 0), top)
+        self.price = min(
+            max(self.price + (1 if self.np_random.random() < self.rise else -1), 0), top
+        )
+        self.slot = (self.slot + 1) % self.size
+        return self.observe(), (before - self.charge) * self.price / 10, False, False, {}
+
+    def observe(self):
+        return np.array([self.charge, self.price, self.slot], np.float32) / self.size
+
+    def prism(self):
+        def outcome(action, move):
+            charge, price = (
+                f"min(max({v},0),{self.size - 1})" for v in (f"c+{action}-1", f"p{move}")
+            )
+            return update(c=charge, p=price, t=f"mod(t+1,{self.size})")
+
+        moves = {"+1": self.rise, "-1": 1 - self.rise}
+        commands = [
+            ("true", [(p, outcome(a, move)) for move, p in moves.items()]) for a in range(3)
+        ]
+        starts = {"c": self.size // 2, "p": self.size // 2, "t": 0}
+        return module(
+            [f"{v}:[0..{self.size - 1}] init {at};" for v, at in starts.items()], commands
+        )

@@ -17,8 +17,8 @@ _PURE_CALLS = _MAKERS | {
     "abs", "all", "any", "argmax", "argmin", "array_equal", "asarray", "bool", "clip", "copy",
     "cos", "dict", "dist", "divmod", "enumerate", "exp", "float32", "float64", "frozenset", "get",
     "hypot", "index", "int32", "int64", "isinstance", "items", "keys", "list", "max", "mean", "min",
-    "norm", "range", "ravel", "reshape", "reversed", "round", "set", "sign", "sin", "sorted", "sqrt",
-    "sum", "tolist", "tuple", "values", "where", "zip",
+    "norm", "range", "ravel", "reshape", "reversed", "round", "set", "sign", "sin", "sorted",
+    "sqrt", "sum", "tolist", "tuple", "values", "where", "zip",
 }  # fmt: skip
 
 

@@ -18,6 +18,7 @@ Question = Callable[[list[int]], Sides | None]  # None if there is no code to go
 MAX_WORDS = 256  # of a variant, or of a key
 MAX_DRAWS = 4096  # and other questions, on one path
 _MANY_SLOTS = 1 << 22
+_SMALL = 1 << 18  # items. An array is doubled up to this size, and then grows by an eighth.
 _START = 1  # the address of `NEXT`
 _FIRST_FUEL, _MOST_FUEL = 10_000, 2_000_000
 _STEPS_AN_INSTRUCTION = 10
@@ -43,7 +44,7 @@ class Tape:
     def write(self, values: Sequence[float] | Array) -> int:
         """Add some values, and return the position of the first. Zeros follow the last."""
         start, self.size = self.size, self.size + len(values)
-        self.array = _with_room(self.array, self.size + 1)
+        _make_room(self.array, self.size + 1)
         self.array[start : self.size] = values
         return start
 
@@ -166,16 +167,16 @@ class Machine:
         return True
 
     def _grow(self) -> None:
-        count, columns = self.count, self._columns
+        count = self.count
         if 2 * count(kernel.N_RECORDS) + 4 > len(self._slots):
             factor = 4 if len(self._slots) < _MANY_SLOTS else 2
             old, self._slots = self._slots, np.zeros(factor * len(self._slots), np.int64)
             runner(len(old))(kernel.rehash, old, self._slots)
-        self.records = _with_room(self.records, count(kernel.RECORDS_END) + kernel.ROOM)
-        self.queue = _with_room(self.queue, count(kernel.QUEUE_END) + kernel.ROOM)
-        self._states = _with_room(self._states, count(kernel.N_STATES) + 1)
-        for at, size in enumerate(self._sizes(more=1)):
-            columns[at] = _with_room(columns[at], size)
+        _make_room(self.records, count(kernel.RECORDS_END) + kernel.ROOM)
+        _make_room(self.queue, count(kernel.QUEUE_END) + kernel.ROOM)
+        _make_room(self._states, count(kernel.N_STATES) + 1)
+        for column, size in zip(self._columns, self._sizes(more=1), strict=True):
+            _make_room(column, size)
 
     def _sizes(self, more: int) -> list[int]:
         """Return how much of each column of the outcomes is in use, with some more rows."""
@@ -184,22 +185,21 @@ class Machine:
 
     @property
     def states(self) -> Ints:
-        """The record of each state."""
+        """The record of each state. It is a view, to be let go of before the next run."""
         return self._states[: self.count(kernel.N_STATES)]
 
     def take_outcomes(self) -> Outcomes:
         """Hand over the rows. The machine cannot run after that."""
-        columns = zip(self._columns, self._sizes(more=0), strict=True)
+        outcomes = Outcomes(*self._columns)
+        for column, size in zip(outcomes, self._sizes(more=0), strict=True):
+            column.resize(size, refcheck=False)
         del self._columns, self._slots, self.queue
-        return Outcomes(*(column[:size] for column, size in columns))
+        return outcomes
 
 
-def _with_room(array: Array, size: int) -> Array:
-    """Return an array, or a longer copy, whose zeros take no memory until they are used."""
-    if size <= len(array):
-        return array
-    if size > INDEX - kernel.ROOM:
-        raise MemoryError("The search has outgrown its tables.")
-    longer = np.zeros(min(3 * size + kernel.ROOM, INDEX), array.dtype)
-    longer[: len(array)] = array
-    return longer
+def _make_room(array: Array, size: int) -> None:
+    """Lengthen an array in place, which copies nothing. No view of it may be in use."""
+    if size > len(array):
+        if size > INDEX - kernel.ROOM:
+            raise MemoryError("The search has outgrown its tables.")
+        array.resize(min(size + max(size // 8, min(size, _SMALL)), INDEX), refcheck=False)

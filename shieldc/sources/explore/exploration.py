@@ -88,7 +88,7 @@ class Explored(Source):
         settings = Settings(needs_chances=spec.fields.risk is not None)
         spec.problems.raise_any()  # before a search that may take minutes
         self._numbers = {}
-        modules = user_code.local_modules(spec.folder, Path.cwd())
+        modules = user_code.local_modules(spec.folder, Path.cwd()) if workers != Workers() else []
         with (
             user_code.blamed_on(spec, "explore", doing="exploring"),
             open_pool(workers, modules) as pool,

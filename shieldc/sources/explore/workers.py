@@ -160,7 +160,7 @@ def open_pool(workers: Workers, modules: list[ModuleType]) -> Iterator[Pool]:
     """Connect to the workers. `modules` are the user's own, which travel to them."""
     with ExitStack() as stack:
         by_value = cloudpickle.list_registry_pickle_by_value()
-        for module in modules if workers != Workers() else ():
+        for module in modules:
             if module.__name__ not in by_value:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
