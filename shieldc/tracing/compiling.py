@@ -1,9 +1,8 @@
 """Trace a step for all states of one frame at once, along the path that one of them takes."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from enum import EnumType
 from functools import partial
 from inspect import getattr_static, isfunction
 from typing import Generic, NamedTuple, TypeVar
@@ -11,7 +10,6 @@ from typing import Generic, NamedTuple, TypeVar
 from shieldc.interpret.compiled import LARGEST, Assembler, CannotCompile
 from shieldc.program import Input, distributions, input_of
 from shieldc.program.primitives import Number, is_float, is_truth
-from shieldc.tracing.heap.constants import is_plain_data, is_read_only
 from shieldc.tracing.heap.copies import Copy
 from shieldc.tracing.heap.frames import FrameCopy, FrameSnapshotter, Framing, Split
 from shieldc.tracing.heap.hiding import COLLECTIONS, Hidden, Log
@@ -24,11 +22,11 @@ from shieldc.tracing.paths.guided import GuidedRun, World
 from shieldc.tracing.paths.handlers import Caught
 from shieldc.tracing.paths.run import running
 from shieldc.tracing.paths.scripted import ScriptedRun
-from shieldc.tracing.paths.stops import is_users, noted
+from shieldc.tracing.paths.stops import as_a_run, noted
 from shieldc.tracing.slicing import Slicing
+from shieldc.tracing.tabling import Tabling
 from shieldc.tracing.tracer import Tracer
 from shieldc.tracing.values.numbers import Traced
-from shieldc.tracing.values.tables import Table, is_worth_a_table, table_of
 
 T = TypeVar("T")
 
@@ -62,19 +60,16 @@ class StepTracer(Tracer):
             survey, replace(replaying.settings, has_stand_ins=True), self._plain.constants
         )
         names = {name.partition(".")[0] for name in (*varying, *survey.edited)}
-        self._changing = names | {name.partition(".")[0] for name in self.settings.unknown}
-        names = (names & (self.read | survey.edited)) - self.settings.unknown.keys()
-        self.framing = Framing(frozenset(names), keeps_truths=self._rules.tests_identity)
-        self._tables: dict[Hashable, tuple[object, Table | None]] = {}
+        hidden = {name.partition(".")[0] for name in self.settings.unknown}
+        slotted = (names & (self.read | survey.edited)) - self.settings.unknown.keys()
+        self.framing = Framing(frozenset(slotted), keeps_truths=self._rules.tests_identity)
         identities = Identities(survey)
-        self.objection = identities.objection()
-        self._has_tables = not identities.matches_collections()
-        self._shared = self._shared_tables()
-        self._unneeded = set[str]()
-        code, step = survey.code, survey.code.trees.get(type(survey.layers[0]).step)
-        is_plain = len(survey.layers) == 1 and len(code.trees) == len(code.functions)
-        if step is not None and is_plain and not self._rules.has_handlers:
-            self._unneeded = Slicing(code, step, reads_observation, info_keys).unneeded_methods()
+        self.objection, self._tabling = identities.objection(), None
+        if not identities.matches_collections():
+            self._tabling = Tabling(survey, self._plain.constants, names | hidden)
+        self._unneeded = self._unneeded_methods(
+            reads_observation=reads_observation, info_keys=info_keys
+        )
 
     def check_shared(self, *, thoroughly: bool = True) -> None:
         """Do as any tracer does. A traced number that was left in a global reads as zero."""
@@ -106,14 +101,12 @@ class StepTracer(Tracer):
         with self.survey.generators.noticing(), running(run), ExitStack() as undo:
             traced = FrameCopy(self.framing.filled(frame, map(Traced, inputs)), self.snapshotter)
             self._guard(traced.classes)
-            self._put_tables(traced, frame, undo)
-            simulator = type(traced.root.env.unwrapped)
-            for name in (
-                each for each in self._unneeded if isfunction(getattr(simulator, each, None))
-            ):
-                skipped = MethodSwitch(getattr_static(simulator, name), _skipped(name))
-                swaps.swap(undo, simulator, name, skipped)
-            result, after = follow_all(partial(self._step, traced, step, caught))
+            self.snapshotter.originals = (
+                self._tabling.put(traced, frame, undo) if self._tabling else {}
+            )
+            for name in self._unneeded:
+                _skip(undo, type(traced.root.env.unwrapped), name)
+            result, after = as_a_run(partial(self._step, traced, step, caught))
         if noted.stop is not None:
             raise noted.stop
         return TracedPath(result, self.framing.split(after), run, caught)
@@ -131,7 +124,7 @@ class StepTracer(Tracer):
         if any(type(leaf) is Hidden and leaf.kind in COLLECTIONS for leaf in before.leaves):
             self._checker.cannot_rerun(path.caught)
         rerun = partial(self._checker.rerun, path.run, path.run.witness, run, path.caught)
-        result, error = self.survey.generators.audit(partial(follow_all, rerun))
+        result, error = self.survey.generators.audit(partial(as_a_run, rerun))
         if result is None:
             raise CannotCompile(f"on real numbers it raises {error!r}")
         return result
@@ -153,53 +146,21 @@ class StepTracer(Tracer):
         self.snapshotter.spans = []
         return result, self.snapshotter.take(traced.root)
 
-    def _put_tables(self, traced: FrameCopy, frame: Snapshot, undo: ExitStack) -> None:
-        self.snapshotter.originals = originals = {}
-        for at, holder, name in traced.constants(self._is_changing):
-            value = holder[name]
-            is_shared = self.snapshotter.constants.number_of(value) is not None
-            if (
-                table := self._table(id(value) if is_shared else (frame, at), value, name)
-            ) is not None:
-                originals[id(table)], holder[name] = value, table
-        for holder, name, value, table in self._shared:
-            originals[id(table)] = value
-            swaps.swap(undo, holder, name, table)
-
-    def _is_changing(self, name: str) -> bool:
-        return name in self._changing or name not in self.read
-
-    def _table(self, identity: Hashable, value: object, name: str) -> Table | None:
-        if not (self._has_tables and is_worth_a_table(value)):
-            return None
-        if identity not in self._tables:
-            constants, table = self.snapshotter.constants, None
-            if is_read_only(value) or is_plain_data(value):
-                table = table_of(value if is_read_only(value) else constants.frozen(value, name))
-            self._tables[identity] = value, table
-        return self._tables[identity][1]
-
-    def _shared_tables(self) -> list[tuple[object, str, object, Table]]:
-        """List the globals and class attributes that get tables, each with its holder and name."""
-        places = {
-            (id(function.__globals__), name): (function.__globals__, function.__globals__[name])
-            for function in self.survey.code.functions
-            if is_users(function.__code__.co_filename)
-            for name in self.survey.step.union("global_names") & function.__globals__.keys()
-        }
-        for kind in self.survey.classes:
-            own = () if isinstance(kind, EnumType) else self.read & vars(kind).keys()
-            places |= {(id(kind), name): (kind, vars(kind)[name]) for name in own}  # type: ignore[misc]
-        found = ((holder, name, value) for (_, name), (holder, value) in places.items())
-        tables = ((*each, self._table(id(each[2]), each[2], each[1])) for each in found)
-        return [each for each in tables if each[3] is not None and each[1][:2] != "__"]  # type: ignore[misc]
+    def _unneeded_methods(
+        self, *, reads_observation: bool, info_keys: Collection[str]
+    ) -> list[str]:
+        code, (simulator, *wrappers) = self.survey.code, self.survey.layers
+        step, has_source = (
+            code.trees.get(type(simulator).step),
+            len(code.trees) == len(code.functions),
+        )
+        if step is None or wrappers or not has_source or self._rules.has_handlers:
+            return []
+        names = Slicing(code, step, reads_observation, info_keys).unneeded_methods()
+        return [name for name in sorted(names) if isfunction(getattr(type(simulator), name, None))]
 
 
-def _skipped(name: str) -> object:
-    """Return a method whose result stops the run if it is looked at after all."""
-    return lambda *arguments, **options: Log(name, None)
-
-
-def follow_all(run: Callable[[], T]) -> T:
-    """Call a function. Frames outside one of this name are not the run's."""
-    return run()
+def _skip(undo: ExitStack, simulator: type, name: str) -> None:
+    """Have a method give what stops the run if it is looked at after all."""
+    skipped = MethodSwitch(getattr_static(simulator, name), lambda *_, **__: Log(name, None))
+    swaps.swap(undo, simulator, name, skipped)

@@ -96,7 +96,7 @@ def test_state_may_be_kept_in_any_usual_way(make, read, either_kernel):
 
 
 def collects(env, x, y):
-    env.coins.discard((x, y)) if (x, y) in env.coins else None
+    env.coins.discard((x, y))
     return 1
 
 

@@ -6,7 +6,8 @@ code only once a branch or the outcome needs it, so all else is sliced away, dra
 """
 
 import operator
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -82,6 +83,7 @@ class Fork(NamedTuple):
     known: list[tuple[Hashable, int]]  # what is in which register, in the order of writing
     n_known: int
     sides: dict[int, int]  # the address of the code for each word, if it goes by more than a truth
+    place: str = ""  # in the simulator
 
 
 class Assembler:
@@ -93,6 +95,7 @@ class Assembler:
         self._known: dict[Any, int] = {}
         self._trail: list[tuple[Hashable, int]] = []
         self.context: Hashable = None
+        self.sides_at = Counter[str]()  # how many have been opened, by the place of their branch
 
     def add_frame(
         self, inputs: Sequence[Input], contexts: Iterable[Hashable], after: int | None = None
@@ -113,6 +116,7 @@ class Assembler:
         fork, operation = self._forks[address], code.array[address]
         self.context, self._trail = fork.context, fork.known[: fork.n_known]
         self._known = dict(self._trail)
+        self.sides_at[fork.place] += 1
         if operation == kernel.ENTER:
             code.array[address + 1] = code.size
         elif operation == kernel.BRANCH:
@@ -121,14 +125,14 @@ class Assembler:
             fork.sides[self._word_in(code.array[address + 5])] = code.size
         self._catch_up(Stopped.AT_A_HOLE)
 
-    def number_of(self, value: Value) -> Number:
-        """Branch on a value, and return its number on this side."""
+    def number_of(self, value: Value, place: Callable[[], str] = str) -> Number:
+        """Branch on a value, and return its number on this side. `place` says where that is."""
         register, machine = self.register_of(value), self.machine
         if value.inputs and _Taken(value) not in self._known:
             self._note(_Taken(value), register)
             if len(self._known) > MAX_DRAWS - MAX_WORDS:
                 raise CannotCompile("it has a loop that runs on for long")
-            fork = Fork(self.context, self._trail, len(self._trail), {})
+            fork = Fork(self.context, self._trail, len(self._trail), {}, place())
             if is_truth(value.kind):
                 self._forks[machine.code.write([kernel.BRANCH, register, 0, 0])] = fork
             else:
@@ -137,6 +141,7 @@ class Assembler:
                 machine.code.write([kernel.GO, address])
             self._catch_up(Stopped.AT_A_BRANCH)
             self.open_branch()
+            self.sides_at[fork.place] -= 1  # The first side costs no further path.
         return machine.words.value_of(self._word_in(register), value.kind)
 
     def register_of(self, value: Value) -> int:

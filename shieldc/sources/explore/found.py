@@ -10,6 +10,16 @@ from shieldc_runtime import Dynamics
 from shieldc_runtime.core import rows
 from shieldc_runtime.core.records import Array, Bools, Floats, Ints
 
+Visit = tuple[int, Snapshot]  # a state, and a variant of it
+
+
+class Standing(NamedTuple):
+    """A variant, with all that another search needs to know of its state."""
+
+    key: str
+    labels: frozenset[str]
+    snapshot: Snapshot
+
 
 class Rows(NamedTuple):
     """The outcomes of each action of the expanded states, in the order of `expanded`."""
@@ -71,6 +81,6 @@ class Found(NamedTuple):
     labels: LabelClasses
     starts: list[int]
     rows: Rows
-    after_resets: list[tuple[int, Snapshot]]  # the variants that a reset gave, with their states
-    visits: list[tuple[int, Snapshot]]  # all variants, or of very many one for each frame
+    after_resets: list[Visit]  # the variants that a reset gave, with their states
+    visits: list[Visit]  # all variants, or of very many one for each frame
     changed: frozenset[str]  # the bare names under which some step wrote

@@ -3,7 +3,7 @@
 The key `((3, 4), 'north')` is a **layout**, `((..., ...), ...)`, and a word for each gap.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -50,11 +50,6 @@ def flattened(key: object) -> tuple[Layout, list[Any]]:
 @cache
 def _size(layout: Layout) -> int:
     return 1 if layout is ... else sum(map(_size, layout))
-
-
-def filled(layout: Layout, values: Iterator[object]) -> object:
-    """Undo `flattened`."""
-    return next(values) if layout is ... else tuple([filled(part, values) for part in layout])
 
 
 class Keys(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from shieldc.sources.explore.compiled import CompiledSearch, GivenUp
 from shieldc.sources.explore.expansion import Expander
-from shieldc.sources.explore.found import Found
+from shieldc.sources.explore.found import Found, Standing
 from shieldc.sources.explore.growth import Growth
 from shieldc.sources.explore.search import ExpandAll, Search
 from shieldc.sources.explore.starts import Starts
@@ -55,13 +55,10 @@ class Routes(NamedTuple):
         replayed, starts, tracer = self.search, self.starts, self._step_tracer()
         search = CompiledSearch(replayed, self.expander, tracer, growth)
         with tracer.swapped():
-            visits = replayed.after_resets
-            search.add(
-                [(replayed.keys[s], replayed.labels[s], v) for s, v in visits], are_starts=True
-            )
+            search.add(replayed.starting(), are_starts=True)
             search.run()
             further = starts.further_among(search.is_live)
-            search.add([(v.key, labels, v.snapshot) for v, labels in further], are_starts=False)
+            search.add([Standing(v.key, ls, v.snapshot) for v, ls in further], are_starts=False)
             search.run()
         if starts.carry_over and (kept := starts.carry_over.names_among(search.changed)):
             with tracer.swapped():

@@ -11,7 +11,7 @@ from shieldc import limits, progress
 from shieldc.simulator.reading import Arrival
 from shieldc.sources.classes import Classes
 from shieldc.sources.explore.expansion import Expander, Expansion, Variant
-from shieldc.sources.explore.found import Found, Rows
+from shieldc.sources.explore.found import Found, Rows, Standing, Visit
 from shieldc.sources.explore.growth import Growth
 from shieldc.sources.explore.hidden import Advisor
 from shieldc.tracing import Retry, Snapshot, alike
@@ -35,10 +35,8 @@ class Search:
         self.labels: list[frozenset[str]] = []
         self.starts: dict[int, None] = {}
         self.first_variants: dict[int, Variant] = {}  # A state that only ends episodes has none.
-        self.visits: list[
-            tuple[int, Snapshot]
-        ] = []  # every variant that was queued, with its state
-        self.after_resets: dict[tuple[int, Snapshot], None] = {}  # those that a reset gave
+        self.visits: list[Visit] = []  # every variant that was queued
+        self.after_resets: dict[Visit, None] = {}  # those that a reset gave
         self.changed: set[str] = set()  # the bare names under which some step wrote
         self._sources: list[Snapshot] = []  # from which each state was first reached
         self._seen: set[tuple[int, Snapshot]] = set()
@@ -136,12 +134,16 @@ class Search:
             advance(1)
         return len(visits)
 
-    def judge(self, suspects: Sequence[tuple[str, frozenset[str], Snapshot]]) -> None:
-        """Expand some variants, each with its key and labels, and raise for what is wrong there."""
+    def judge(self, suspects: Sequence[Standing]) -> None:
+        """Expand some variants, and raise for what is wrong there."""
         trial = Search(self._expander, self._advisor, self._growth)
         for key, labels, snapshot in suspects:
             trial.add_variant(Variant(key, snapshot, snapshot, False), labels)
         trial._expand(len(suspects), self._expander.expand_here, lambda _: None)
+
+    def starting(self) -> list[Standing]:
+        """List the variants that resets have given."""
+        return [Standing(self.keys[s], self.labels[s], each) for s, each in self.after_resets]
 
     def is_live(self, key: str) -> bool:
         """Tell whether an episode can go on from the state with this key."""

@@ -1,5 +1,6 @@
 """Write the machine's code for a simulator, a path at a time, and check each on real numbers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -98,6 +99,15 @@ class CodeWriter:
         self.changes.note_step(frame.snapshot, frame.inputs, path.after)
         assembler.end_path(arrival)
 
+    def busiest(self) -> str:
+        """Say where most paths have parted, as the end of a sentence."""
+        ((place, _),) = self._assembler.sides_at.most_common(1)
+        if place:
+            return f": most part at {place}"
+        first, *others = self._frames
+        names = Counter(name for other in others[:50] for name in first.differences(other))
+        return "".join(f": `{name}` takes many values" for name, _ in names.most_common(1))
+
     def snapshot_of(self, words: Sequence[int]) -> Snapshot:
         """Return the variant that begins with these words: the address of a frame, and numbers."""
         frame = self._by_address[words[0]]
@@ -174,12 +184,14 @@ class CodeWriter:
         """Raise unless the machine has computed what the simulator does with real numbers."""
         value_of_word = self._machine.words.value_of
         words = self._assembler.words_in([*key, *numbers])
-        expected = path.result._replace(key=ascii(list(map(value_of_word, words[: len(key)]))))
+        traced, values = path.result, list(map(value_of_word, words[: len(key)]))
         real, after = self._tracer.rerun(before, path, partial(self._step, action))
-        is_same = real is not None and real._replace(key=ascii(real.key), arrives=0) == (  # type: ignore[arg-type]
-            expected._replace(arrives=0)
+        is_same = (
+            real is not None
+            and (real.layout, real.labels, real.tag) == (traced.layout, traced.labels, traced.tag)
+            and ascii(real.key) == ascii(values)
         )
-        if is_same and expected.arrives != Arrives.AT_AN_END:
+        if is_same and traced.arrives != Arrives.AT_AN_END:
             kinds = (number.__class__ for number in path.after.numbers)
             found = map(value_of_word, words[len(key) :], kinds)
             is_same = self._framing.filled(path.after.frame, found).covers(after)

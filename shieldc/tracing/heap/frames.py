@@ -4,7 +4,7 @@ States with one frame can share the code of a step, which takes their numbers as
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -174,8 +174,14 @@ class _SearchableSet(UnorderedSet):
     """A set of the state's, in which a traced member is looked for with one branch."""
 
     def __contains__(self, item: object) -> bool:
+        if not self:
+            return False
         at = Positions(members_of(self)).of(item) if has_traced(item) else None
         return set.__contains__(self, settled(item)) if at is None else bool(at >= 0)
+
+    def discard(self, item: object) -> None:
+        if item in self:
+            set.discard(self, settled(item))
 
 
 class FrameCopy(Copy):
@@ -194,18 +200,16 @@ class FrameCopy(Copy):
         made = super()._made(kind, details, items)
         return _SearchableSet(made) if kind == "set" else made
 
-    def constants(self, varies: Callable[[str], bool]) -> Iterator[tuple[int, Any, str]]:
+    def unaliased_attributes(self) -> Iterator[tuple[int, Any, str]]:
         """Yield the position, holder and name of each attribute whose data nothing else holds."""
         parts = self.snapshot.shape.parts
         holders = Counter(link for part in parts for link in part.links)
-        aliased = {
-            part.name for n, part in enumerate(parts) if holders[n] > 1 or part.kind == "view"
-        }
-        aliased |= {parts[part.links[0]].name for part in parts if part.kind == "view"}
-        containers = (part for part in parts if part.kind in kinds.CONTAINERS)
-        places = ((part, link) for part in containers for link in part.links)
-        for at, ((part, link), place) in enumerate(zip(places, self._places, strict=True)):
-            own = {place.name, parts[link].name if link >= 0 else place.name}
-            is_alone = own.isdisjoint(name.partition(".")[0] for name in aliased)
-            if part.kind == "object" and is_alone and not varies(place.name):
+        views = [number for number, part in enumerate(parts) if part.kind == "view"]
+        shared = [*views, *(parts[number].links[0] for number in views)]
+        shared += [number for number in range(len(parts)) if holders[number] > 1]
+        aliased = {parts[number].name.partition(".")[0] for number in shared}
+        links = ((p, link) for p in parts if p.kind in kinds.CONTAINERS for link in p.links)
+        for at, ((part, link), place) in enumerate(zip(links, self._places, strict=True)):
+            names = {place.name, parts[link].name if link >= 0 else place.name}
+            if part.kind == "object" and aliased.isdisjoint(names):
                 yield at, place.container, place.name

@@ -11,7 +11,7 @@ from shieldc.program import Input, Value, distributions, input_of
 from shieldc.program.primitives import Ends, Number, is_float
 from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.paths.run import Options, Rules, Run
-from shieldc.tracing.paths.stops import Untraceable
+from shieldc.tracing.paths.stops import Untraceable, place_now
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class GuidedRun(Run):
         if are_whole and (number := splitting.only_number(value, {})) is not None:
             return number  # as for an index that has been clipped
         try:
-            return self._assembler.number_of(value)
+            return self._assembler.number_of(value, place_now)
         except CannotCompile as error:
             raise Untraceable(str(error)) from None
 

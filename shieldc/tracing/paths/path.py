@@ -14,7 +14,15 @@ from shieldc import limits
 from shieldc.interpret.splitting import LEAST
 from shieldc.tracing.paths.chains import START, Edge, expected_visits
 from shieldc.tracing.paths.run import Options, Rules, Run, context
-from shieldc.tracing.paths.stops import Merged, Stop, TooDeep, Untraceable, noted, place_now
+from shieldc.tracing.paths.stops import (
+    Merged,
+    Stop,
+    TooDeep,
+    Untraceable,
+    as_a_run,
+    noted,
+    place_now,
+)
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -151,7 +159,7 @@ class Path(Run):
     def _run_once(self, run: Callable[[], T]) -> Edge[T]:
         self.begin_run()
         try:
-            result = run()
+            result = as_a_run(run)
             if noted.stop is not None:
                 raise noted.stop
         except Merged:

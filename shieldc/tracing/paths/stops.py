@@ -3,12 +3,14 @@
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 from traceback import walk_stack
 from types import FrameType
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _HERE = str(Path(__file__).parents[2])
 _STANDARD = sysconfig.get_path("stdlib")
@@ -73,10 +75,19 @@ def is_users(file: str) -> bool:
     return not (is_helper or file.startswith((_HERE, "<frozen")))
 
 
-def frames_of_run() -> Iterator[FrameType]:
-    """Yield the frames that the run under way has entered, innermost first."""
-    frames = (frame for frame, _ in walk_stack(sys._getframe(1)))
-    return takewhile(lambda frame: frame.f_code.co_name != "follow_all", frames)
+def as_a_run(run: Callable[[], T]) -> T:
+    """Call a function. The frames of a run are those inside this call."""
+    return run()
+
+
+def frames_of_run() -> list[FrameType]:
+    """List the frames that the run under way has entered, innermost first."""
+    frames: list[FrameType] = []
+    for frame, _ in walk_stack(sys._getframe(1)):
+        if frame.f_code is as_a_run.__code__:
+            return frames
+        frames.append(frame)
+    return []
 
 
 def place_now() -> str:
