@@ -13,6 +13,7 @@ app = typer.Typer(
     help="Compile safety shields for reinforcement learning.\n\n"
     "Exit codes: 0 yes, 1 no, 2 bad input or a failure to read or write, 3 a fault in shieldc.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

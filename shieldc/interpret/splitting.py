@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shieldc import limits
+from shieldc.interpret.concrete import evaluate
 from shieldc.program import Constant, Equation, Input, Value, in_order
 from shieldc.program.distributions import Distribution
-from shieldc.program.primitives import Ends, Number, is_truth
+from shieldc.program.primitives import Ends, Number, is_float, is_truth
 
 Range = tuple[int, int]  # of indices
 Ranges = Mapping[Input, Range]  # for the inputs that have been narrowed
@@ -100,7 +101,8 @@ def _ends(value: Value, ranges: Ranges, known: Mapping[Value, Ends | None]) -> E
     if is_self_test or all(low == high != 0 or low is high for low, high in parts):
         number = value.function(*(low for low, _ in parts))
         return (number, number) if type(number) is value.kind else None
-    if value.primitive.ends is None or any(low != low for low, _ in parts):
+    are_points = is_float(value.operands[0].kind) and all(low == high for low, high in parts)
+    if are_points or value.primitive.ends is None or any(low != low for low, _ in parts):
         return _at_zeros(value, parts)
     if issubclass(value.kind, np.integer) and _may_wrap(value, parts):
         return None
@@ -128,9 +130,25 @@ def _may_wrap(value: Equation, parts: list[Ends]) -> bool:
 
 @lru_cache(1 << 16)
 def _only_number(value: Value, narrowed: tuple[Range | None, ...]) -> Number | None:
-    ends = ends_of(value, _ranges(value, narrowed))
-    is_one = ends is not None and (ends[0] == ends[1] or ends[0] is ends[1])
-    return value.kind(ends[0]) if ends is not None and is_one else None
+    return _number_within(value, _ranges(value, narrowed))
+
+
+def _number_within(value: Value, ranges: Ranges) -> Number | None:
+    ends = ends_of(value, ranges)
+    if ends is None or not (ends[0] == ends[1] or ends[0] is ends[1]):
+        return None
+    if ends[0] != 0 or not is_float(value.kind):
+        return value.kind(ends[0])
+    # Bounds do not tell the two zeros apart, which `copysign` does.
+    points = [
+        {
+            each: each.kind(each.distribution.value(range_of(each, ranges)[end]))
+            for each in value.inputs
+        }
+        for end in (0, 1)
+    ]
+    (first,), (last,) = (evaluate([value], point) for point in points)
+    return first if np.signbit(first) == np.signbit(last) else None
 
 
 def _ranges(value: Value, narrowed: tuple[Range | None, ...]) -> dict[Input, Range]:
@@ -178,8 +196,8 @@ def _pieces(value: Value, given: Input, ranges: Ranges, most: int) -> list[Range
     guesses = _guesses(value, given)
 
     def is_constant(last: int) -> bool:
-        ends = ends_of(value, {**ranges, given: (low, last)})
-        return ends is not None and bool(ends[0] == ends[1])
+        number = _number_within(value, {**ranges, given: (low, last)})
+        return number is not None and bool(number == number)
 
     slivers = 0
     while low <= high:

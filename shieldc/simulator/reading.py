@@ -51,8 +51,8 @@ def check_variables(spec: Spec, env: gym.Env[Any, Any]) -> None:
     observation = env.reset(seed=0)[0]
     for variable in spec.variables:
         try:
-            variable.read(env.unwrapped, observation)
-        except ModelMismatchError as error:
+            plain_key(variable.read(env.unwrapped, observation))
+        except (ModelError, ModelMismatchError) as error:
             spec.problems.add(("state", variable.name), str(error))
     spec.problems.raise_any()
 

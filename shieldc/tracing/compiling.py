@@ -63,7 +63,7 @@ class StepTracer(Tracer):
         hidden = {name.partition(".")[0] for name in self.settings.unknown}
         slotted = (names & (self.read | survey.edited)) - self.settings.unknown.keys()
         self.framing = Framing(frozenset(slotted), keeps_truths=self._rules.tests_identity)
-        identities = Identities(survey)
+        identities = Identities(survey, survey.step)
         self.objection, self._tabling = identities.objection(), None
         if not identities.matches_collections():
             self._tabling = Tabling(survey, self._plain.constants, names | hidden)
@@ -130,14 +130,17 @@ class StepTracer(Tracer):
         return result
 
     def follow_reset(
-        self, frame: Snapshot, numbers: Sequence[Number], reset: Callable[[Root], T]
+        self, frames: Iterable[tuple[Snapshot, Sequence[Number]]], reset: Callable[[Root], T]
     ) -> list[tuple[float, tuple[T, Snapshot]]]:
-        """Follow `reset` from all states of a frame at once. It must need no traced number."""
+        """Follow `reset` from all states of each frame at once. It must need no traced number."""
+        if objection := Identities(self.survey, self.survey.both).objection():
+            raise CannotCompile(objection)
 
         def run(traced: Copy) -> tuple[T, Snapshot]:
             return reset(traced.root), self._plain.take(traced.root)
 
-        return self.follow(self.framing.filled(frame, numbers), "reset", run)
+        snapshots = (self.framing.filled(*each) for each in frames)
+        return [start for snapshot in snapshots for start in self.follow(snapshot, "reset", run)]
 
     def _step(
         self, traced: Copy, step: Callable[[Root], T], caught: list[Caught]

@@ -16,6 +16,7 @@ from types import CodeType, FunctionType
 from shieldc.tracing.heap.constants import is_plain_data
 from shieldc.tracing.paths.stops import is_users
 from shieldc.tracing.survey import Survey
+from shieldc_runtime.ties.code.reach import Reach
 from shieldc_runtime.ties.libraries import own_bases
 from shieldc_runtime.ties.values import fields_of
 
@@ -23,15 +24,15 @@ _OF_IDENTITY = frozenset({"id", "is_", "is_not"})
 
 
 class Identities:
-    """Reads the instructions of all that a step can run."""
+    """Reads the instructions of all that a step, or a reset too, can run."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, survey: Survey, reach: Reach) -> None:
+        self._survey, self._reach = survey, reach
 
     def objection(self) -> str:
         """Say why the state cannot be traced numbers, if it cannot."""
         survey = self._survey
-        for value in survey.step.seen.values():
+        for value in self._reach.seen.values():
             if hasattr(type(value), "cache_info"):
                 return f"`{value.__name__}` is cached"  # type: ignore[attr-defined]
         if any(isinstance(each, defaultdict) for each in survey.surroundings.objects.values()):
@@ -53,7 +54,7 @@ class Identities:
 
     @cached_property
     def _listings(self) -> list[tuple[FunctionType, list[dis.Instruction]]]:
-        functions = (f for f in self._survey.code.functions if is_users(f.__code__.co_filename))
+        functions = (f for f in self._reach.uses if is_users(f.__code__.co_filename))
         return [
             (f, [*dis.get_instructions(code)]) for f in functions for code in _within(f.__code__)
         ]
@@ -62,7 +63,7 @@ class Identities:
     def _attributes(self) -> dict[str, list[object]]:
         """All that the simulator's objects and enumerations have under each name."""
         found = defaultdict[str, list[object]](list)
-        for holder in self._survey.step.seen.values():
+        for holder in self._reach.seen.values():
             own = fields_of(holder) if own_bases(type(holder)) else {}
             for name, value in (
                 holder.__members__ if isinstance(holder, EnumType) else own

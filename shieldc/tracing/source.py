@@ -1,10 +1,13 @@
 """The syntax trees of all that a step can run, and what they show of purity and of names."""
 
 import ast
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from types import FunctionType
+
+import numpy as np
 
 from shieldc_runtime.ties.code.hashes import Definition, definition_of
 
@@ -14,11 +17,13 @@ _MAKERS = frozenset({
     "hstack", "int", "len", "ones", "ones_like", "pad", "stack", "vstack", "zeros", "zeros_like",
 })  # fmt: skip
 _PURE_CALLS = _MAKERS | {
-    "abs", "all", "any", "argmax", "argmin", "array_equal", "asarray", "bool", "clip", "copy",
-    "cos", "dict", "dist", "divmod", "enumerate", "exp", "float32", "float64", "frozenset", "get",
-    "hypot", "index", "int32", "int64", "isinstance", "items", "keys", "list", "max", "mean", "min",
-    "norm", "range", "ravel", "reshape", "reversed", "round", "set", "sign", "sin", "sorted",
-    "sqrt", "sum", "tolist", "tuple", "values", "where", "zip",
+    "abs", "all", "any", "arange", "argmax", "argmin", "argwhere", "array_equal", "asarray", "bool",
+    "chr", "clip", "copy", "count", "count_nonzero", "dict", "dist", "divmod", "enumerate",
+    "expand_dims", "flip", "float32", "float64", "frozenset", "get", "index", "int32", "int64",
+    "int8", "isin", "isinstance", "items", "join", "keys", "linspace", "list", "lower", "max",
+    "mean", "min", "nonzero", "norm", "ord", "range", "ravel", "repeat", "reshape", "reversed",
+    "roll", "rot90", "round", "set", "sorted", "std", "str", "sum", "tile", "tolist", "transpose",
+    "tuple", "uint8", "upper", "values", "where", "zip",
 }  # fmt: skip
 
 
@@ -66,7 +71,7 @@ class Code:
                 continue
             is_called = isinstance(each, ast.Call)
             name = name_of(each) if is_called or isinstance(each, ast.Attribute) else ""
-            if is_called and name not in self.definitions and name not in _PURE_CALLS:
+            if isinstance(each, ast.Call) and name not in self.definitions and not _is_pure(each):
                 return False
             bodies = () if name in asking else self.definitions.get(name, ())
             if not all(self.is_pure(body, asking | {name}) for body in bodies):
@@ -105,6 +110,14 @@ def stored_in(node: ast.AST) -> set[str]:
     """Name the variables that some code assigns."""
     variables = (each for each in ast.walk(node) if isinstance(each, ast.Name))
     return {each.id for each in variables if isinstance(each.ctx, ast.Store)}
+
+
+def _is_pure(call: ast.Call) -> bool:
+    """Tell whether a call is of a library's function that only computes."""
+    name = name_of(call)
+    if isinstance(ufunc := vars(np).get(name), np.ufunc):
+        return len(call.args) <= ufunc.nin  # One more would be written to.
+    return name in _PURE_CALLS or callable(getattr(math, name, None))
 
 
 def _edited_by(node: ast.AST) -> ast.expr | None:

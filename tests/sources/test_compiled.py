@@ -1,8 +1,9 @@
 """The fast route finds what replay does, takes simulators as people write them, and gives way."""
 
 import functools
+import math
 import operator
-from collections import defaultdict, namedtuple
+from collections import defaultdict, deque, namedtuple
 from dataclasses import dataclass
 from enum import Enum
 from types import SimpleNamespace
@@ -26,7 +27,7 @@ ROUTE = [(0, 1), (1, 1), (2, 1), (2, 2), (1, 2), (0, 2)]
 LAVA, MEMO = {"depth": 9}, {}
 TILES, HEIGHTS = [*[{"depth": 0}] * 7, LAVA, LAVA, {}], [*[0.5] * 7, float("nan"), 1.0, 2.0]
 DEFAULTS = defaultdict(int, {1: 2})
-IDLE, HIDDEN = 0, {"generator": np.random.default_rng(0)}
+IDLE, FULL, HIDDEN = 0, 4, {"generator": np.random.default_rng(0)}
 Place = namedtuple("Place", "x y")
 Mode = Enum("Mode", "slow fast")
 
@@ -126,6 +127,8 @@ def matches(env, x, y):
 
 MOVING = {
     "a space": lambda env, x, y: 1 + gym.spaces.Discrete(5).contains(x),
+    "a signed zero": lambda env, x, y: 1 + (math.atan2((x - 5) * 0.0, -1.0) > 0),
+    "a drawn zero": lambda env, x, y: np.copysign(1, np.round(env.np_random.uniform(-0.4, 0.1))),
     "a NaN": lambda env, x, y: 1 + (HEIGHTS[x] in [HEIGHTS[7]]),
     "a map of texts": lambda env, x, y: 1 + (MAP[y % 3][x] == "#"),
     "an array of texts": lambda env, x, y: 1 + (env.cells[y % 3, x] == "L"),
@@ -167,6 +170,18 @@ def test_keys_of_several_layouts_and_their_comparisons():
     assert_fast_and_right(spec, lambda: Walker(None, lambda x, y: (x, y * 1.0)))
 
 
+def test_a_variable_may_be_a_set_or_a_deque_but_no_object():
+    def make():
+        return Walker(collects, lambda x, y: deque([x, y]))
+
+    spec = {**WET, "state": {"at": "env.at", "coins": "env.coins"}}
+    env = PostposedLTLShield(make(), assert_fast_and_right(spec, make))
+    env.reset(seed=0)
+    assert not any(env.step(step % 3)[4]["wet"] for step in range(45))
+    with pytest.raises(SpecError, match=r"state.at: .*has a Point.*Name its parts"):
+        solved(spec, Walker(None, Point, fields))
+
+
 def test_a_reset_may_overwrite_the_state_in_place():
     class Tidy(Queues):
         def __init__(self):
@@ -185,6 +200,25 @@ def test_a_reset_may_overwrite_the_state_in_place():
             self.waiting[2] = last == 4
             return self.observe(), {}
 
+    class Exact(Tidy):
+        def reset(self, *, seed=None, options=None):
+            was_full = getattr(self, "last", 0) is FULL
+            super().reset(seed=seed)
+            self.waiting[2], self.last = was_full, 0
+            return self.observe(), {}
+
+        def step(self, action):
+            self.last = int(self.waiting[2])
+            return super().step(action)
+
+    class Marked(Tidy):
+        def step(self, action):
+            self.mark = "played"
+            return super().step(action)
+
+    spec = {"state": {"w": "env.waiting", "b": "env.broken", "last": "env.last"}, "ltl": "G true"}
+    assert len(solved(spec, Exact()).model.starts) == 2
+    assert_fast_and_right({"ltl": "G true"}, Marked)
     assert len(assert_fast_and_right({"ltl": "G true"}, Tidy).model.starts) == 1
     assert len(solved({"ltl": "G true"}, Untidy()).model.starts) == 2
 

@@ -6,6 +6,7 @@ simulator in the usual words, or learns something, or shows that only the machin
 """
 
 from ast import literal_eval
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
@@ -21,7 +22,7 @@ from shieldc.sources.explore.memory import Memory
 from shieldc.sources.explore.search import Search
 from shieldc.sources.explore.starts import NEGLIGIBLE
 from shieldc.sources.explore.writing import CodeWriter
-from shieldc.tracing import ChangesAGlobal, Root, StepTracer, Stop, Untraceable
+from shieldc.tracing import ChangesAGlobal, Retry, Root, StepTracer, Stop, Untraceable
 
 _LOOKING = 1.3  # by which the count of further variants grows between two looks
 # Tracing a path costs as much as replaying many, so most must serve many states.
@@ -53,6 +54,7 @@ class CompiledSearch:
         self._memory = Memory(self._machine, self._writer, self._reader)
         self._after_resets: dict[Visit, None] = {}
         self._examples: dict[int, Visit] = {}  # by the address of their frame
+        self._added: set[Standing] = set()
         self._starts: dict[int, None] = {}
 
     def add(self, variants: Sequence[Standing], *, are_starts: bool) -> None:
@@ -68,6 +70,7 @@ class CompiledSearch:
         self._after_resets |= dict.fromkeys(
             zip(states, (each.snapshot for each in variants), strict=True)
         )
+        self._added.update(variants)
         self._starts |= dict.fromkeys(states if are_starts else ())
 
     def run(self) -> None:
@@ -98,23 +101,30 @@ class CompiledSearch:
         """The bare names under which some step wrote."""
         return frozenset(self._writer.changes.changed | self._replayed.changed)
 
-    def resets_afresh(self, runs: int) -> bool:
-        """Tell whether a reset, which takes so many runs, gives a known start after any episode."""
+    def later_starts(self, runs: int) -> list[Standing] | None:
+        """List the new starts that a reset, of so many runs, can give after any episode so far.
+
+        Return None if it needs a number that the episode has left.
+        """
         frames = self._writer.changes.frames()
-        known = {((key, labels), snapshot) for key, labels, snapshot in self._replayed.starting()}
 
         def reset(root: Root) -> tuple[str, frozenset[str]]:
             return self._reader.state(root, root.env.reset()[0])
 
         if runs * len(frames) > limits.TRACED_RUNS:
-            return False
+            return None
         try:
-            found = [self._tracer.follow_reset(*each, reset) for each in frames]
+            found = self._tracer.follow_reset(frames, reset)
         except ChangesAGlobal:
             raise
-        except (Exception, Stop):  # It has needed a number that the episode left.
-            return False
-        return all(start in known or p < NEGLIGIBLE for starts in found for p, start in starts)
+        except (Exception, Stop):
+            return None
+        chances = defaultdict[str, float](float)
+        for chance, ((key, _), _) in found:
+            chances[key] += chance
+        starts = (Standing(*state, snapshot) for _, (state, snapshot) in found)
+        new = [each for each in dict.fromkeys(starts) if each not in self._added]
+        return [each for each in new if chances[each.key] > NEGLIGIBLE]
 
     def found(self) -> Found:
         """Hand over the result. The search cannot go on after that."""
@@ -192,4 +202,6 @@ class CompiledSearch:
 def _described(error: BaseException) -> str:
     if isinstance(error, Untraceable):
         return f"{error.reason}{f', at {error.place}' if error.place else ''}"
+    if isinstance(error, Retry | Stop):
+        return "it keeps a value that cannot be traced"
     return str(error) if isinstance(error, CannotCompile) else f"tracing it raises {error!r}"

@@ -3,6 +3,7 @@
 The key `((3, 4), 'north')` is a **layout**, `((..., ...), ...)`, and a word for each gap.
 """
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -33,7 +34,7 @@ def flattened(key: object) -> tuple[Layout, list[Any]]:
             return marked(part.items.tolist())
         if issubclass(type(part), Mapping):
             return {settled(name): marked(item) for name, item in part.items()}
-        if issubclass(type(part), tuple | list):
+        if issubclass(type(part), tuple | list | deque):
             return list(map(marked, part))
         return settled(part) if has_traced(part) else part
 

@@ -17,6 +17,7 @@ from shieldc.tracing import Snapshot, StepTracer
 # Replay goes first. It finds most hidden state, and is the fast route's oracle for what it covers.
 FIRST_RUNS = 1000
 _COMPARED_STARTS = 30
+_EPISODES = 4  # one after another, in which new starts may keep turning up
 
 
 class Routes(NamedTuple):
@@ -60,11 +61,17 @@ class Routes(NamedTuple):
             further = starts.further_among(search.is_live)
             search.add([Standing(v.key, ls, v.snapshot) for v, ls in further], are_starts=False)
             search.run()
-        if starts.carry_over and (kept := starts.carry_over.names_among(search.changed)):
+        for _ in range(_EPISODES):
+            if not (starts.carry_over and (kept := starts.carry_over.names_among(search.changed))):
+                return search.found()
             with tracer.swapped():
-                if not search.resets_afresh(starts.runs):
-                    raise GivenUp(f"`reset` reads or keeps `{min(kept)}`")
-        return search.found()
+                if (later := search.later_starts(starts.runs)) is None:
+                    break
+                if not later:
+                    return search.found()
+                search.add(later, are_starts=True)
+                search.run()
+        raise GivenUp(f"`reset` reads or keeps `{min(kept)}`")
 
     def _step_tracer(self) -> StepTracer:
         expander, signals = self.expander, self.expander.reader.signals

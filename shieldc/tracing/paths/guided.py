@@ -7,7 +7,7 @@ from typing import NoReturn, TypeVar
 from shieldc.interpret import splitting
 from shieldc.interpret.compiled import Assembler, CannotCompile
 from shieldc.interpret.splitting import MAX_PIECES, Range
-from shieldc.program import Input, Value, distributions, input_of
+from shieldc.program import Input, Value, distributions, in_order, input_of
 from shieldc.program.primitives import Ends, Number, is_float
 from shieldc.program.primitives.registry import KINDS
 from shieldc.tracing.paths.run import Options, Rules, Run
@@ -59,8 +59,8 @@ class GuidedRun(Run):
         """Return the number that a value has for the state that is being followed."""
         if splitting.hidden_in(value):
             return self._in_this_world(value)
-        are_whole = not any(is_float(each.kind) and each.role != "draw" for each in value.inputs)
-        if are_whole and (number := splitting.only_number(value, {})) is not None:
+        is_whole = not any(is_float(each.kind) for each in in_order([value]))
+        if is_whole and (number := splitting.only_number(value, {})) is not None:
             return number  # as for an index that has been clipped
         try:
             return self._assembler.number_of(value, place_now)

@@ -1,5 +1,6 @@
 """The identity of an explored state, as text that is the same in every process."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
@@ -27,7 +28,7 @@ def plain_key(key: Any, by_value: bool = True) -> Any:
         return key
     if kind is float:
         return int(key) if by_value and key.is_integer() else key
-    if isinstance(key, tuple | list):
+    if isinstance(key, tuple | list | deque):
         return tuple(
             [part if type(part) in (int, str) else plain_key(part, by_value) for part in key]
         )
@@ -44,11 +45,13 @@ def plain_key(key: Any, by_value: bool = True) -> Any:
         return str.__str__(key)
     if isinstance(key, Mapping):
         return tuple(sorted([plain_key(item, by_value) for item in key.items()], key=ascii))
+    if isinstance(key, set | frozenset):
+        return tuple(sorted([plain_key(member, by_value) for member in key], key=ascii))
     if isinstance(key, Enum):
         return plain_key(key.value, by_value)
     raise ModelError(
-        f"A key must be nested tuples of numbers, strings and bytes, but one has a "
-        f"{type(key).__name__}, which may not be the same in another process."
+        f"A key must be numbers, strings and bytes, or collections of them, but one has a "
+        f"{type(key).__name__}, which may not be the same in another process. Name its parts."
     )
 
 
