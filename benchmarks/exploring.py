@@ -75,8 +75,8 @@ class SlowQueues(Queues):
 
 
 def jobs():
-    env = SlowQueues(5)
-    (one, two), shields = race(partial(explore, env), partial(explore, env, jobs=2), rounds=2)
+    env = SlowQueues(9)
+    (one, two), shields = race(partial(explore, env), partial(explore, env, jobs=2), rounds=1)
     require(shields[0].digest == shields[1].digest, "--jobs")
     row("`--jobs 2`, on a slow step that is replayed", f"{times(one / two)} than one job")
 

@@ -15,7 +15,7 @@ from shieldc import limits
 from shieldc.interpret.concrete import evaluate
 from shieldc.program import Constant, Equation, Input, Value, in_order
 from shieldc.program.distributions import Distribution
-from shieldc.program.primitives import Ends, Number, is_float, is_truth
+from shieldc.program.primitives import LOOK_UP, Ends, Number, is_float, is_truth
 
 Range = tuple[int, int]  # of indices
 Ranges = Mapping[Input, Range]  # for the inputs that have been narrowed
@@ -121,7 +121,7 @@ def _at_zeros(value: Equation, parts: list[Ends]) -> Ends | None:
 
 def _may_wrap(value: Equation, parts: list[Ends]) -> bool:
     if value.primitive.enclose is None:
-        return True
+        return value.primitive is not LOOK_UP
     operands = [(np.float64(low), np.float64(high)) for low, high in parts]
     low, high = value.primitive.enclose(*operands)
     limits = np.iinfo(value.kind)

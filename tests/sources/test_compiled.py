@@ -373,9 +373,8 @@ def test_a_step_that_cannot_be_finished_is_refused_after_few_runs(move, cause, m
 
 def test_a_long_chain_of_draws_with_few_ways_is_followed():
     def move(env, x, y):
-        return (
-            next((tries for tries in range(120) if env.np_random.integers(2)), 0) if x == 3 else 1
-        )
+        tries = (count for count in range(30) if env.np_random.integers(5))
+        return next(tries, 0) if (x, y) == (3, 3) else 1
 
     assert by_route("replay", WET, Walker(move)).n_states == 100
 

@@ -144,7 +144,7 @@ def test_keys_are_plain():
     ("spec", "message"),
     [
         (corridor_spec(key_fn=lambda env: (env.cell, env.waited), max_states=50), "more than 50"),
-        (corridor_spec(key_fn=lambda env: {env.cell}), "but one has a set"),
+        (corridor_spec(key_fn=lambda env: [env]), "but one has a Corridor"),
         (corridor_spec(key_fn=lambda env: env.nothing), "AttributeError"),
         (corridor_spec(label_fn=lambda env: "pit"), "bare string"),
         (corridor_spec(key_fn="env.key") | {"labels": {"x": {"states": 1}}}, "order of its own"),

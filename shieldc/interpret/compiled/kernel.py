@@ -133,17 +133,25 @@ def search(
             address &= INDEX
             operation = code[address]
             if operation == BRANCH:
-                side = code[address + 2 + (registers[code[address + 1] & INDEX] != 0)]
-                if not side:
+                # With an `if` for each side, the processor can run ahead of the test.
+                if registers[code[address + 1] & INDEX]:
+                    if not code[address + 3]:
+                        return address
+                    address = code[address + 3]
+                elif code[address + 2]:
+                    address = code[address + 2]
+                else:
                     return address
-                address = side
                 continue
             if not ADD <= operation <= SELECT:
                 return address
             x, y = registers[code[address + 2] & INDEX], registers[code[address + 3] & INDEX]
             if operation == SELECT:
-                result = y if x else registers[code[address + 4] & INDEX]
-            elif operation == LOOK_UP:
+                otherwise = registers[code[address + 4] & INDEX]
+                registers[code[address + 1] & INDEX] = y if x else otherwise
+                address += 5
+                continue
+            if operation == LOOK_UP:
                 result = answers[(x + y) & INDEX]
             elif operation == MINIMUM:
                 result = min(x, y)
@@ -171,7 +179,7 @@ def search(
                 if abs(result) > LARGEST:
                     return address
             registers[code[address + 1] & INDEX] = result
-            address += 5 if operation == SELECT else 4
+            address += 4
 
     def record_of(first: int, count: int) -> int:
         """Find the record of the words in these operands, or make it."""

@@ -1,13 +1,15 @@
 """The entry of a constant table. Each table is a function of its own, and all are one primitive."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from shieldc.program.primitives.ends import Ends
 from shieldc.program.primitives.registry import Number, Primitive
 from shieldc_runtime.core.records import Array, Ints
 
-LOOK_UP = Primitive("entry", (), 1)
+LOOK_UP = Primitive("entry", (), 1, lambda table, index: table.ends)
 
 
 class Lookup:
@@ -19,6 +21,13 @@ class Lookup:
     def __call__(self, index: Number) -> Number:
         """Return one entry."""
         return self.kind(self._entries[index])
+
+    @cached_property
+    def ends(self) -> Ends | None:
+        """The least and the greatest entry, if they are whole."""
+        if self._entries.dtype.kind == "f":
+            return None
+        return self.kind(self._entries.min()), self.kind(self._entries.max())
 
     def words(self, word_of: Callable[[Number], int]) -> Ints:
         """Return a whole number for each entry. One that is whole must be its own."""

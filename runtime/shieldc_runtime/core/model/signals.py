@@ -59,8 +59,9 @@ class Signals(NamedTuple):
 
     def has_info(self, codes: Floats, key: str) -> Bools:
         """Tell in which codes an entry of `info` is set."""
-        found: Bools = codes.astype(np.int32) >> self.info.index(key) & 1 > 0
-        return found
+        bits = codes.astype(np.int32)
+        bits &= 1 << self.info.index(key)
+        return bits.astype(bool)
 
     def describe(self, code: float) -> str:
         """Show a code to a person."""
