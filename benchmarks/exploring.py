@@ -70,12 +70,12 @@ class SlowQueues(Queues):
     """Must be replayed, since it calls a cached function, and is slow to step."""
 
     def step(self, action):
-        self.load = sum(cell * cell for cell in lattice(10_000))
-        return super().step(action)
+        observation, _, *others = super().step(action)
+        return observation, sum(cell * cell for cell in lattice(10_000)), *others
 
 
 def jobs():
-    env = SlowQueues(9)
+    env = SlowQueues(8)
     (one, two), shields = race(partial(explore, env), partial(explore, env, jobs=2), rounds=1)
     require(shields[0].digest == shields[1].digest, "--jobs")
     row("`--jobs 2`, on a slow step that is replayed", f"{times(one / two)} than one job")
