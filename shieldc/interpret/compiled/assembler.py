@@ -8,6 +8,7 @@ code only once a branch or the outcome needs it, so all else is sliced away, dra
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 from shieldc.interpret import splitting
 from shieldc.interpret.compiled import kernel
 from shieldc.interpret.compiled.kernel import Arrives, Stopped
-from shieldc.interpret.compiled.machine import MAX_DRAWS, MAX_WORDS, Machine, Sides
+from shieldc.interpret.compiled.machine import MAX_QUESTIONS, MAX_WORDS, Machine, Question, Sides
 from shieldc.interpret.compiled.questions import Template, template_of, whole_range
 from shieldc.interpret.compiled.words import LARGEST, CannotCompile
 from shieldc.interpret.splitting import MAX_PIECES, Range
@@ -66,11 +67,15 @@ _NATIVE_TESTS: dict[object, list[Any]] = {
 _WIDE = int, np.int32, np.int64  # These hold every word, so they never wrap.
 
 
-class _RangeOf(NamedTuple):
+@dataclass(frozen=True)
+class _RangeOf:
+    """What is left of a draw's range."""
+
     draw: Input
 
 
-class _Taken(NamedTuple):
+@dataclass(frozen=True)
+class _Taken:
     """That a branch has been taken on a value."""
 
     value: Value
@@ -130,8 +135,6 @@ class Assembler:
         register, machine = self.register_of(value), self.machine
         if value.inputs and _Taken(value) not in self._known:
             self._note(_Taken(value), register)
-            if len(self._known) > MAX_DRAWS - MAX_WORDS:
-                raise CannotCompile("it has a loop that runs on for long")
             fork = Fork(self.context, self._trail, len(self._trail), {}, place())
             if is_truth(value.kind):
                 self._forks[machine.code.write([kernel.BRANCH, register, 0, 0])] = fork
@@ -187,7 +190,7 @@ class Assembler:
             if not isinstance(draw := value.distribution, Listed):
                 raise CannotCompile(f"it needs the value of `{value.attribute}`, which is hidden")
             sides = [(p, [machine.words.word_of(n)]) for p, n in zip(*draw.table, strict=True)]
-            return self._ask(draw, lambda asked: sides, [], 1)
+            return self._ask((draw, value.kind), lambda asked: sides, [], 1)
         assert type(value) is Equation
         if not _is_native(value):
             return self._asked(value)
@@ -229,9 +232,9 @@ class Assembler:
         ranges = [self._range_register(draw) for draw in template.draws]
         return template, [*map(self._known.__getitem__, parts), *ranges]
 
-    def _ask(self, identity: Hashable, question: object, operands: list[int], count: int) -> int:
+    def _ask(self, identity: Hashable, question: Question, operands: list[int], count: int) -> int:
         machine = self.machine
-        kind = machine.constant(machine.kind_of_record(identity, question))  # type: ignore[arg-type]
+        kind = machine.constant(machine.kind_of_record(identity, question))
         result = machine.registers.write([0] * count)
         _check_size(operands)
         machine.code.write([kernel.ASK, result, count, 1 + len(operands), kind, *operands])
@@ -255,6 +258,8 @@ class Assembler:
         return found
 
     def _note(self, what: Hashable, register: int) -> None:
+        if len(self._trail) == MAX_QUESTIONS:  # Each is noted, and takes a place on the stack.
+            raise CannotCompile("it has a loop that runs on for long")
         self._known[what] = register
         self._trail.append((what, register))
 

@@ -16,11 +16,12 @@ Sides = Sequence[tuple[float, Sequence[int]]]  # each with its probability and i
 Question = Callable[[list[int]], Sides | None]  # None if there is no code to go on with
 
 MAX_WORDS = 256  # of a variant, or of a key
-MAX_DRAWS = 4096  # and other questions, on one path
+MAX_QUESTIONS = 4096  # on one path
 _MANY_SLOTS = 1 << 22
 _SMALL = 1 << 18  # items. An array is doubled up to this size, and then grows by an eighth.
 _START = 1  # the address of `NEXT`
 _FIRST_FUEL, _MOST_FUEL = 10_000, 2_000_000
+_MOST_ANSWERS = 5000  # between two stops for fuel, at which the search checks its limits
 _STEPS_AN_INSTRUCTION = 10
 
 
@@ -57,7 +58,10 @@ class Machine:
         self.code = Tape(np.int32, [kernel.HOLE, kernel.NEXT])
         self.registers = Tape(np.int64, [0] * (kernel.FIRST_INPUT + MAX_WORDS))
         self._answers, self._weights = Tape(np.int32, [0]), Tape(np.float64, [1.0])
-        self._stack, self._chances = np.zeros(3 * MAX_DRAWS + 6, np.int64), np.ones(MAX_DRAWS + 2)
+        self._stack, self._chances = (
+            np.zeros(3 * MAX_QUESTIONS + 6, np.int64),
+            np.ones(MAX_QUESTIONS + 2),
+        )
         self._slots = np.zeros(1024, np.int64)
         self.records, self.queue, self._states = (np.zeros(0, np.int32) for _ in range(3))
         kinds = np.int32, np.int32, np.int32, np.float64, np.uint16
@@ -70,7 +74,6 @@ class Machine:
         self._kinds: dict[Hashable, int] = {}
         self._fuel = 0
         self._runner: Callable[..., Stopped] = runner(0)
-        self.n_asked = 0
         self._grow()
 
     def count(self, counter: int) -> int:
@@ -162,8 +165,7 @@ class Machine:
         weight = 0 if len(sides) == 1 else self._weights.write([chance for chance, _ in sides])
         rows = (word for at, (_, results) in enumerate(sides) for word in (weight + at, *results))
         self.records[record - kernel.VALUE] = self._answers.write([len(sides), *rows])
-        self.n_asked += 1
-        self.counters[kernel.FUEL] -= self._fuel // 5000  # so that it runs out in good time
+        self.counters[kernel.FUEL] -= self._fuel // _MOST_ANSWERS
         return True
 
     def _grow(self) -> None:
