@@ -2,6 +2,7 @@
 
 A `Tracer` follows a step from one known state, and gives each outcome with its probability. A
 `SymbolicTracer` follows it from all states at once, and a `VariantSearch` makes a program of that.
+A `StepTracer` follows one path for all states of a frame, as the machine's code is written.
 
     paths/     replays a run until every fork is taken
     values/    the numbers, arrays and generators that the simulator is given
@@ -79,4 +80,4 @@ __all__ = [
     "traced_array",
     "value_of",
     "wrappers_of",
-]  # fmt: skip
+]

@@ -1,12 +1,7 @@
 """A simulator in a file of its own, which other processes do not have on their path."""
 
 SIMULATOR = """
-import functools
 import gymnasium as gym
-
-@functools.cache  # so that it must be replayed
-def around(place):
-    return place % 25
 
 class Torus(gym.Env):
     action_space, observation_space = gym.spaces.Discrete(2), gym.spaces.Discrete(1)
@@ -14,7 +9,8 @@ class Torus(gym.Env):
         self.at = [0, 0]
         return 0, {}
     def step(self, action):
-        self.at[action] = around(self.at[action] + 1)
+        assert id(action)  # so that it must be replayed
+        self.at[action] = (self.at[action] + 1) % 25
         return 0, 0, False, False, {}
 
 def key(env):

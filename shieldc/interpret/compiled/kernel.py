@@ -11,6 +11,7 @@ It can stop before any instruction and go on later, since all that it knows is i
 from enum import IntEnum
 
 from shieldc.interpret.compiled.words import LARGEST
+from shieldc.interpret.splitting import LEAST
 from shieldc.kernels import INDEX
 from shieldc_runtime.core.records import Floats, Ints
 
@@ -71,7 +72,6 @@ VALUE, LABELS, FIRST_VARIANT, ROWS = 1, 2, 3, 4  # Each is 0 until it is set.
 ROOM = 1024  # that one instruction may need in an array
 
 MAX_TAGS = 1 << 16
-LEAST = 1e-300
 _FACTOR = 0x2545F4914F6CDD1D
 
 

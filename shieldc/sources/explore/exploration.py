@@ -202,10 +202,8 @@ class Explored(Source):
         if "max_states" in options.model_fields_set:
             return Growth(self._reader, options.max_states, is_default=False)
         has_floats = isinstance(space, gym.spaces.Box) and np.dtype(space.dtype).kind == "f"
-        if has_floats and not (
-            self.spec.variables or options.key_fn
-        ):  # Such keys may never repeat.
-            default = limits.EXPLORED_FLOAT_STATES
+        if has_floats and not (self.spec.variables or options.key_fn):
+            default = limits.EXPLORED_FLOAT_STATES  # Such keys may never repeat.
         return Growth(self._reader, default, is_default=True)
 
     def _state_map(self) -> StateMap:
