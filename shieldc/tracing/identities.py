@@ -81,7 +81,8 @@ class Identities:
         elif load.opname == "LOAD_ATTR" and name not in self._survey.edited:
             values = [0 if each is None else each for each in self._attributes.get(name, [0])]
         else:
-            return bool(name == "self")
+            # Python 3.14 itself asks whether `any`, `all` and `tuple` are its own.
+            return name == "self" or load.opname == "LOAD_COMMON_CONSTANT"
         # The tracer keeps truths plain wherever code asks `is True`.
         is_literal = load.opname == "LOAD_CONST" and type(name) is bool
         return is_literal or all(

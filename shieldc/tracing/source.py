@@ -31,7 +31,8 @@ class Code:
     """Some functions. A name stands for every function, variable and attribute that has it."""
 
     def __init__(self, functions: Iterable[FunctionType]) -> None:
-        self.functions = list(functions)
+        # Python 3.14 makes a function of a class's annotations, which no step calls.
+        self.functions = [each for each in functions if each.__name__ != "__annotate__"]
 
     @cached_property
     def trees(self) -> dict[FunctionType, Definition]:
