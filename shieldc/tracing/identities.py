@@ -7,13 +7,13 @@ would come out one way for all states, with no branch.
 import builtins
 import dis
 from collections import defaultdict
-from collections.abc import Iterator
 from enum import Enum, EnumType
 from functools import cached_property
 from itertools import pairwise
-from types import CodeType, FunctionType
+from types import FunctionType
 
 from shieldc.tracing.heap.constants import is_plain_data
+from shieldc.tracing.nested_code import codes_in
 from shieldc.tracing.paths.stops import is_users
 from shieldc.tracing.survey import Survey
 from shieldc_runtime.ties.code.reach import Reach
@@ -56,7 +56,7 @@ class Identities:
     def _listings(self) -> list[tuple[FunctionType, list[dis.Instruction]]]:
         functions = (f for f in self._reach.uses if is_users(f.__code__.co_filename))
         return [
-            (f, [*dis.get_instructions(code)]) for f in functions for code in _within(f.__code__)
+            (f, [*dis.get_instructions(code)]) for f in functions for code in codes_in(f.__code__)
         ]
 
     @cached_property
@@ -88,9 +88,3 @@ class Identities:
         return is_literal or all(
             each is None or isinstance(each, Enum) or not is_plain_data(each) for each in values
         )
-
-
-def _within(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        yield from _within(each) if isinstance(each, CodeType) else ()

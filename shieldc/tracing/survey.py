@@ -9,6 +9,7 @@ from types import CodeType
 
 from shieldc.tracing.heap.root import Function, Root
 from shieldc.tracing.heap.surroundings import Surroundings, outside
+from shieldc.tracing.nested_code import codes_in
 from shieldc.tracing.patches import other_threads
 from shieldc.tracing.patches.stray_draws import GeneratorWatch
 from shieldc.tracing.paths.handlers import has_handlers
@@ -85,9 +86,8 @@ def _tests_identity(code: CodeType) -> bool:
     """Tell whether code could tell a traced truth from a real one, as by `is True`."""
     if not is_users(code.co_filename):
         return False
-    pairs = pairwise(dis.get_instructions(code))
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    is_tested = any(
-        type(first.argval) is bool and second.opname == "IS_OP" for first, second in pairs
+    return any(
+        type(first.argval) is bool and second.opname == "IS_OP"
+        for each in codes_in(code)
+        for first, second in pairwise(dis.get_instructions(each))
     )
-    return is_tested or any(map(_tests_identity, inner))

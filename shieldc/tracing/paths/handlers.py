@@ -8,6 +8,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar
 
+from shieldc.tracing.nested_code import codes_in
 from shieldc.tracing.paths.stops import Stop, frames_of_run, is_users
 
 T = TypeVar("T")
@@ -23,8 +24,7 @@ class Caught(NamedTuple):
 
 def has_handlers(code: CodeType) -> bool:
     """Tell whether a function of the simulator's, or one inside it, has a `try` or a `with`."""
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return bool(_guarded_offsets(code)) or any(map(has_handlers, inner))
+    return any(map(_guarded_offsets, codes_in(code)))
 
 
 def is_handled() -> bool:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shieldc.tracing.nested_code import codes_in
 from shieldc.tracing.sets.blindness import Blindness
 from shieldc.tracing.sets.unordered import MAKERS, hashes_alike
 from shieldc.tracing.source import name_of
@@ -80,7 +81,7 @@ class PlainSets:
 
     def _may_tell(self, function: CodeType, merges_loops: bool) -> bool:
         """Judge a function whose source is lost by its instructions."""
-        codes = _codes_in(function)
+        codes = list(codes_in(function))
         names = {name for each in codes for name in each.co_names}
         constants = (value for each in codes for value in each.co_consts)
         has_text = any(isinstance(c, str | frozenset) and not hashes_alike(c) for c in constants)
@@ -324,17 +325,12 @@ def _depths_of_sets(value: object) -> set[int]:
     return {depth + 1 for part in parts for depth in _depths_of_sets(part)}
 
 
-def _codes_in(code: CodeType) -> list[CodeType]:
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return [code, *(found for each in inner for found in _codes_in(each))]
-
-
 def _builds_a_set(code: CodeType, views: frozenset[str] = _VIEWS) -> bool:
     return any(
         dis.opmap["BUILD_SET"] in each.co_code[::2]
         or frozenset in map(type, each.co_consts)
         or views.intersection(each.co_names)
-        for each in _codes_in(code)
+        for each in codes_in(code)
     )
 
 
